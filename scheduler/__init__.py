@@ -1,0 +1,3 @@
+"""A partition lifecycle scheduler for PostgreSQL and Citus."""
+
+__version__ = "0.1.0"
