@@ -78,7 +78,9 @@ class Server:
             self.programs = copy / "bin"
 
     def create(self, settings: Mapping[str, str] | None = None) -> "Server":
-        self.call("initdb", "-D", self.data, "-U", "postgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
+        self.call(
+            "initdb", "-D", self.data, "-U", "postgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync"
+        )
         self.configure({"fsync": "off", **(settings or {})})
         self.start()
         return self

@@ -1,0 +1,91 @@
+"""A policy for every time-partitioned table in a database."""
+
+from datetime import UTC
+
+from scheduler import text
+from scheduler.adoption import inference
+from scheduler.adoption.draft import Draft, Entry, flow
+from scheduler.planning import layout
+from scheduler.planning.layout import Found, Unmanageable
+from scheduler.planning.periods import BEGINNING, END
+from scheduler.planning.snapshot import Table
+from scheduler.policy.model import MOST_SUBPARTITIONS
+from scheduler.policy.names import Name, quoted
+from scheduler.postgres import catalog, partman
+from scheduler.postgres.catalog import Server
+from scheduler.postgres.connection import Database
+from scheduler.postgres.quoting import oids
+
+
+def draft(db: Database) -> tuple[Draft, Server, dict[Name, Table]]:
+    host = catalog.server(db)
+    tables = catalog.tables(db, host, [])
+    # Under a table that is partitioned by list or hash, each partition that has ranges stands on its own.
+    by_range = db.rows("SELECT partrelid::regclass::text FROM pg_partitioned_table WHERE partstrat = 'r'")
+    roots = [table for table in tables.values() if table.kind == "p" and (table.parent,) not in by_range]
+    partitions = catalog.partitions(db, [table.oid for table in roots])
+    result, newest = Draft(f"the database {db.label}"), {}
+    for table in roots:
+        try:
+            entry, last = _entry(table, partitions[table.oid])
+        except Unmanageable as problem:
+            result.left_out.append(f"{table.name} {problem}")
+            continue
+        if table.partman:
+            entry.notes.append(
+                f"Left alone until pg_partman hands it over: {partman.handover(table, host.role)}"
+            )
+        result.entries.append(entry)
+        newest[last] = entry
+    _add_subpartitions(db, newest)
+    return result, host, tables
+
+
+def _entry(table: Table, found: list[Found]) -> tuple[Entry, int]:
+    layout.check_shape(table)
+    encoding = inference.encoding_of(table, [bound for _, _, bound, _, _ in found])
+    key = layout.key_of(table, UTC, encoding)
+    partitions = layout.decode(key, found)
+    periods = tuple((p.lower, p.upper) for p in partitions if p.lower != BEGINNING and p.upper != END)
+    zone = UTC if key.holds_wall_time or not periods else inference.zone_of(periods)
+    entry = Entry(
+        table.name, {"interval": str(inference.interval_of(periods, zone)) if periods else "1 month"}
+    )
+    if periods:
+        span = f"{text.moment(partitions[0].lower, zone)} to {text.moment(partitions[-1].upper, zone)}"
+        entry.notes.append(
+            f"{text.plural(len(partitions), 'partition')} by {quoted(table.column or '')}, {span}."
+        )
+    else:
+        entry.remarks["interval"] = "a guess, as no partition has two bounds yet"
+    entry.values["retain"], entry.remarks["retain"] = "forever", "set, say, 12 months to drop what is older"
+    if key.holds_wall_time:
+        entry.values["timezone"], entry.remarks["timezone"] = (
+            "UTC",
+            "the key has no zone: say whose clock it holds",
+        )
+    elif str(zone) != "UTC":
+        entry.values["timezone"], entry.remarks["timezone"] = (
+            str(zone),
+            "fits the bounds; other zones may too",
+        )
+    if encoding:
+        entry.values["key"] = encoding
+    if foreign := [partition.name.name for partition in partitions if partition.kind == "foreign"]:
+        entry.notes.append(f"Foreign tables are left alone: {text.some(foreign)}.")
+    return entry, partitions[-1].oid if partitions else 0
+
+
+def _add_subpartitions(db: Database, newest: dict[int, Entry]) -> None:
+    for oid, strategy, column, count in db.rows(
+        f"""SELECT partrelid, partstrat, attname, (SELECT count(*) FROM pg_inherits WHERE inhparent = partrelid)
+            FROM pg_partitioned_table
+            LEFT JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0] AND partnatts = 1
+            WHERE partrelid = ANY ({oids(list(newest))})"""
+    ):
+        if strategy == "h" and column and 2 <= count <= MOST_SUBPARTITIONS:
+            newest[oid].values["subpartition"] = flow(quoted(column), count)
+        else:
+            newest[oid].notes.append(
+                "Its partitions have partitions, not by hash. New ones will be plain tables."
+            )

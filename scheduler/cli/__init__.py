@@ -1,0 +1,1 @@
+"""Commands and rendering, with no logic of their own."""

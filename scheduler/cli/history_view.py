@@ -1,0 +1,27 @@
+"""Prints the history."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from scheduler.cli import output
+from scheduler.reports.records import FIELDS, Source, oldest_first
+from scheduler.text import amount
+
+
+def show(sources: Sequence[Source], form: str) -> None:
+    records = oldest_first(sources)
+    if form != "table":
+        output.records(form, FIELDS, records)
+    elif first := next(records, None):
+        rows = (
+            (
+                record["at"][:19].replace("T", " "),
+                *(record[name] for name in ("table", "action", "partition", "outcome")),
+                amount(record["bytes"], record["rows"], record["rows_estimated"]),
+                record["reason"],
+            )
+            for record in chain([first], records)
+        )
+        output.table(("AT (UTC)", "TABLE", "ACTION", "PARTITION", "OUTCOME", "AMOUNT", "REASON"), rows)
+    else:
+        output.show("No records.")

@@ -1,0 +1,60 @@
+"""The `lifecycle` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import gc
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from scheduler import __version__
+from scheduler.cli import holds, maintaining, policies, reporting
+from scheduler.cli.options import new_app
+from scheduler.errors import LifecycleError
+from scheduler.text import printable, scrub
+
+app = new_app(
+    "Creates time partitions ahead of time, drops expired ones, and records each action.", completion=True
+)
+for command in (
+    *(policies.demo, policies.init, policies.validate, policies.schema, reporting.plan, maintaining.run_now),
+    *(maintaining.serve, reporting.status, reporting.history, reporting.audit),
+    *(maintaining.restore, maintaining.rescue, maintaining.convert),
+):
+    app.command()(command)
+app.add_typer(holds.app, name="hold")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lifecycle {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    # Libraries log URLs with their tokens, and would reach stderr if nothing else took their records.
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+def main() -> None:
+    gc.set_threshold(100_000, 20, 20)  # A survey makes many objects and no cycles.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="lifecycle")
+    except Exception as error:
+        if os.environ.get("LIFECYCLE_DEBUG"):
+            raise
+        known = isinstance(error, LifecycleError)
+        message = (
+            str(error)
+            if known
+            else f"unexpected error: {error!r}. LIFECYCLE_DEBUG=1 shows where it happened."
+        )
+        print("\n".join(printable(line) for line in scrub(message).split("\n")), file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, LifecycleError) else 1)

@@ -1,0 +1,153 @@
+"""Prints results as a table, JSON or CSV. Whatever a name holds, it stays text."""
+
+import csv
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import chain, islice
+from threading import Lock
+from typing import Any
+
+from scheduler.logs import coloured
+from scheduler.text import printable, scrub
+
+Record = dict[str, Any]
+
+_STYLES = {"bad": "31", "good": "32", "notice": "33", "title": "1", "soft": "2"}
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def width() -> int:
+    """Zero where there is no limit, as in a pipe."""
+    return shutil.get_terminal_size((0, 0)).columns
+
+
+def styled(line: str, style: str | None) -> str:
+    return f"\x1b[{_STYLES[style]}m{line}\x1b[0m" if style and coloured(sys.stdout) else line
+
+
+def show(line: str = "", style: str | None = None, indent: int = 0, hang: int = 2) -> None:
+    line, limit = printable(scrub(line)), width()
+    if limit and len(line) + indent > limit:
+        line = textwrap.fill(
+            line,
+            limit,
+            initial_indent=" " * indent,
+            subsequent_indent=" " * (indent + hang),
+            break_on_hyphens=False,
+        )
+    else:
+        line = " " * indent + line
+    print(styled(line, style))
+
+
+def say(line: str) -> None:
+    print(printable(scrub(line)), file=sys.stderr)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> None:
+    """The first rows set the widths, so that any number can follow without being kept."""
+    cells = ([printable("" if cell is None else str(cell)) for cell in row] for row in rows)
+    first = list(islice(cells, 2000))
+    widths = [max(map(len, column)) for column in zip(headings, *first, strict=True)]
+    for place, row in enumerate(chain([headings], first, cells)):
+        line = (
+            " " * indent
+            + "  ".join(cell.ljust(wide) for cell, wide in zip(row, widths, strict=True) if wide).rstrip()
+        )
+        print(line if place else styled(line, "soft"))
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat() if 1 < value.year < 9999 else "-infinity" if value.year == 1 else "infinity"
+    return str(value)
+
+
+to_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
+
+
+def json_array(records: Iterable[object], end: str = "\n") -> None:
+    write, opening = sys.stdout.write, "[\n"
+    for record in records:
+        write(opening + to_json(record))
+        opening = ",\n"
+    write(("[]" if opening == "[\n" else "\n]") + end)
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    cell = (
+        value
+        if isinstance(value, str)
+        else to_json(value)
+        if isinstance(value, dict | list)
+        else _plain(value)
+    )
+    return "'" + cell if cell.lstrip(" ").startswith(_FORMULA) else cell
+
+
+def records(form: str, fields: Sequence[str], rows: Iterable[Record]) -> None:
+    """As JSON or CSV."""
+    if form == "json":
+        json_array(rows)
+        return
+    writer = csv.writer(sys.stdout)
+    writer.writerow(fields)
+    writer.writerows([_cell(row.get(name)) for name in fields] for row in rows)
+
+
+def ask(question: str) -> bool:
+    """False unless a person at a terminal says yes."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    sys.stdout.flush()
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int | None], None]]:
+    """Gives a function of what, how much is done, and of how much. Bars show on a terminal, once it is called."""
+    bars: Any = None
+    tasks: dict[str, Any] = {}
+    lock, terminal = Lock(), sys.stderr.isatty()
+
+    def update(what: str, done: int, total: int | None) -> None:
+        nonlocal bars
+        if not terminal:
+            return
+        with lock:
+            if not bars:
+                from rich import progress as parts
+                from rich.console import Console
+
+                columns = (
+                    parts.TextColumn("{task.description}", markup=False),
+                    parts.BarColumn(),
+                    parts.TaskProgressColumn(),
+                )
+                bars = parts.Progress(
+                    *columns,
+                    parts.TimeElapsedColumn(),
+                    console=Console(stderr=True),
+                    transient=True,
+                    redirect_stdout=False,
+                )
+                bars.start()
+            if what not in tasks:
+                for earlier in [task for task in bars.tasks if task.total is None]:
+                    bars.remove_task(earlier.id)
+                tasks[what] = bars.add_task(printable(what), total=total)
+            bars.update(tasks[what], completed=done, total=total)
+
+    try:
+        yield update
+    finally:
+        if bars:
+            bars.stop()

@@ -1,0 +1,61 @@
+"""`lifecycle demo`: the real commands, one after another, on a throwaway server."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+from scheduler.cli import output
+from scheduler.demo.stage import Stage
+from scheduler.errors import LifecycleError
+
+_STORY = (
+    ("Nothing is ready for next month, and old rows pile up.", ["status"], 1),
+    ("What would a run do? This changes nothing.", ["plan"], 0),
+    ("Do it.", ["run-now"], 0),
+    ("A second run has nothing to do.", ["run-now"], 0),
+    ("Each action was recorded in the transaction that took it.", ["history"], 0),
+    ("And this is what an auditor sees.", ["audit"], 0),
+)
+
+
+def tour(keep: bool) -> None:
+    stage, kept = Stage(), False
+    try:
+        output.show(stage.set_up(), "soft")
+        output.show("$ cat policies.yaml", "title")
+        print(stage.policies.read_text("utf-8"))
+        settings = {"LIFECYCLE_DSN": stage.dsn, "LIFECYCLE_CONFIG": str(stage.policies)}
+        for remark, arguments, expected in _STORY:
+            output.show(f"# {remark}", "soft")
+            output.show(f"$ lifecycle {shlex.join(arguments)}", "title")
+            sys.stdout.flush()
+            done = subprocess.run(
+                [sys.executable, "-m", "scheduler", *arguments],
+                env=os.environ | settings,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+            if done.returncode != expected:
+                raise LifecycleError(
+                    f"lifecycle {arguments[0]} exited with {done.returncode}: {done.stderr.strip()}"
+                )
+            print()
+        kept = keep
+    finally:
+        if not kept:
+            stage.remove()
+    if not kept:
+        output.show("The server is gone again. To keep it and try the other commands: lifecycle demo --keep")
+        return
+    print("The server is still running. Try:\n")
+    for name, value in settings.items():
+        print(f"  export {name}={shlex.quote(value)}")
+    for arguments_text in (
+        "status",
+        "hold add events --reason 'a trial'",
+        "plan --at 2040-01-01",
+        "audit --format html > audit.html",
+    ):
+        print(f"  {shlex.quote(sys.argv[0])} {arguments_text}")
+    print(f"\nTo remove it:\n\n  {stage.removal()}")

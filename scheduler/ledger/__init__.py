@@ -1,0 +1,1 @@
+"""The `lifecycle` schema: history, holds, and what is known of each table."""

@@ -1,0 +1,19 @@
+-- All but the ordinary partitions: those still attached, as we left them, and open to writes.
+WITH unusual AS MATERIALIZED (
+    SELECT p.*, i.inhrelid IS NOT NULL AS attached
+    FROM lifecycle.partitions p
+    JOIN lifecycle.tables t ON t.id = p.table_id
+    LEFT JOIN pg_inherits i ON i.inhrelid = p.relation AND i.inhparent = t.relation
+    WHERE i.inhrelid IS NULL OR p.state <> 'attached' OR p.seal IS NOT NULL
+)
+SELECT p.table_id, p.relation::oid, p.schema, p.name, p.bound, p.state, p.since,
+       CASE WHEN p.attached THEN 'attached'
+            WHEN c.oid IS NULL THEN 'gone'
+            WHEN c.relname = p.name AND n.nspname = p.schema
+                 AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) THEN 'detached'
+            ELSE 'elsewhere' END,
+       p.seal
+FROM unusual p
+LEFT JOIN pg_class c ON c.oid = p.relation AND c.relkind IN ('r', 'p', 'f')
+LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
+ORDER BY p.since, p.name

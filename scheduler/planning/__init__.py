@@ -1,0 +1,1 @@
+"""What should happen to a table. Pure: no connection and no clock."""

@@ -1,0 +1,64 @@
+"""Rules that tie a policy's keys to each other."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cache
+
+from scheduler.policy.durations import Duration
+from scheduler.policy.model import Policy
+from scheduler.policy.times import in_zone
+
+MOST_PARTITIONS = 10_000
+
+
+def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
+    """Each key that cannot hold beside the others, and why."""
+    if policy.expire == "detach":
+        for key in ("grace", "archive"):
+            if getattr(policy, key):
+                yield key, f'goes with a drop, and "expire: detach" never drops. Write "{key}: none".'
+    if policy.subpartition and policy.columnar_after:
+        yield "columnar_after", "cannot be used with subpartition."
+    if policy.lock_timeout.seconds > 60:
+        yield "lock_timeout", "is over 1 minute. Writers would queue behind a lock request for that long."
+    if policy.max_age and (why := _unmet_max_age(policy, policy.max_age)):
+        yield "max_age", why
+    if why := _too_many_partitions(policy, now):
+        yield "interval", why
+
+
+def _unmet_max_age(policy: Policy, limit: Duration) -> str | None:
+    if not policy.retain:
+        return 'cannot be met with "retain: forever".'
+    if policy.expire == "detach":
+        return 'cannot be met with "expire: detach", which keeps expired rows for good. Use grace instead.'
+    parts = {"interval": policy.interval, "retain": policy.retain, "grace": policy.grace or Duration()}
+    oldest = sum(parts.values(), Duration())
+    if not _can_outlast(oldest, limit):
+        return None
+    total = " + ".join(f"{key} {length}" for key, length in parts.items() if length != Duration())
+    return f"{limit} cannot be met: a row may live for {total} = {oldest}. Raise max_age or shorten those."
+
+
+@cache
+def _can_outlast(length: Duration, limit: Duration) -> bool:
+    """Months vary, so compare from the start of each month of a leap cycle."""
+    starts = (datetime(2024 + month // 12, month % 12 + 1, 1, tzinfo=UTC) for month in range(48))
+    return any(length.after(start) > limit.after(start) for start in starts)
+
+
+def _too_many_partitions(policy: Policy, now: datetime) -> str | None:
+    if policy.retain:
+        past, words = policy.retain.typical, f"retain {policy.retain} + "
+    elif policy.start:
+        past = max(now - in_zone(policy.start, policy.timezone), timedelta())
+        words = f"{past.days:,} days since start + "
+    else:
+        past, words = timedelta(), ""
+    count = round((past + policy.lead.typical) / policy.interval.typical)
+    if count <= MOST_PARTITIONS:
+        return None
+    return (
+        f"({words}ahead {policy.lead}) / {policy.interval} = {count:,} partitions, "
+        f"and the limit is {MOST_PARTITIONS:,}. Widen the interval, or shorten retain or ahead."
+    )

@@ -1,0 +1,208 @@
+"""Loads the policy file, or refuses it whole with every problem and its line."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from scheduler import text
+from scheduler.errors import UsageError
+from scheduler.policy.checks import contradictions
+from scheduler.policy.document import Mapping, Problem, parse_document, read_bytes, refuse
+from scheduler.policy.model import Policy, Subpartition
+from scheduler.policy.names import Pattern
+from scheduler.policy.schedule import Schedule
+from scheduler.policy.times import parse_zone
+
+_TOP_KEYS = ("schedule", "notify", "defaults", "policies")
+_OTHER_WORDS = {
+    "retention": "retain",
+    "keep": "retain",
+    "premake": "ahead",
+    "dsn": "database",
+    "tz": "timezone",
+}
+_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(\w+)(?::-([^}]*))?\}")
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    policies: tuple[Policy, ...]
+    schedule: Schedule
+    notify: tuple[str, ...] = ()
+
+    def by_database(self, dsn: str | None) -> dict[str, list[Policy]]:
+        """The policies for each connection string. The empty one leaves it to libpq's own settings."""
+        groups: dict[str, list[Policy]] = {}
+        for policy in self.policies:
+            groups.setdefault(policy.database or "", []).append(policy)
+        if not dsn:
+            return groups or {"": []}
+        if len(groups) > 1:
+            raise UsageError(
+                "--dsn (or LIFECYCLE_DSN) cannot be used, because the policy file names several databases."
+            )
+        return {dsn: list(self.policies)}
+
+
+def load(path: Path, serving: bool = False) -> PolicyFile:
+    return parse(read_bytes(path), path, serving)
+
+
+def parse(content: bytes, path: Path, serving: bool = False) -> PolicyFile:
+    """With `serving`, the default schedule too must be quick enough for every policy."""
+    document, problems = parse_document(content, path)
+    if not isinstance(document, Mapping):
+        raise refuse(path, [Problem(1, 'the file needs a "policies:" list. See: lifecycle init --help')])
+    loader = _Loader(path, problems)
+    found = loader.file(document, serving)
+    if problems:
+        raise refuse(path, problems)
+    return found
+
+
+def _unknown(key: str, known: list[str]) -> str:
+    word = key.strip().lower()
+    near = [_OTHER_WORDS[word]] if _OTHER_WORDS.get(word) in known else get_close_matches(word, known, 1)
+    if key in _TOP_KEYS and key not in known:
+        return f"{key}: belongs at the top of the file, without indentation."
+    if key in Policy.model_fields:
+        return f"{key}: belongs in a policy" + ("." if key == "table" else ", or under defaults.")
+    return f"{key[:60]}: unknown key. " + (
+        f'Did you mean "{near[0]}"?' if near else f"Use: {', '.join(known)}."
+    )
+
+
+@dataclass
+class _Loader:
+    path: Path
+    problems: list[Problem]
+
+    def note(self, mapping: Mapping, key: str, message: str) -> None:
+        self.problems.append(Problem(mapping.line_of(key), f"{key}: {message}"))
+
+    def file(self, document: Mapping, serving: bool) -> PolicyFile:
+        for key in document:
+            if key not in _TOP_KEYS and not key.startswith("x-"):
+                self.problems.append(Problem(document.line_of(key), _unknown(key, list(_TOP_KEYS))))
+        defaults = document.get("defaults") or Mapping(1)
+        if not isinstance(defaults, Mapping):
+            self.note(document, "defaults", "must be a mapping of policy keys.")
+            defaults = Mapping(1)
+        if "table" in defaults:
+            self.note(defaults, "table", "belongs in a policy, not under defaults.")
+        self.validated(defaults, complete=False)
+        entries = document.get("policies")
+        if not isinstance(entries, list) or not all(isinstance(entry, Mapping) for entry in entries):
+            self.note(document, "policies", 'must be a list, each entry starting with "- table: NAME".')
+            entries = []
+        schedule = self.schedule(document, defaults)
+        policies = self.policies(entries, defaults, schedule if serving or "schedule" in document else None)
+        return PolicyFile(policies, schedule, self.notify(document))
+
+    def expand(self, value: Any, mapping: Mapping, key: str) -> Any:
+        def substitute(found: re.Match[str]) -> str:
+            if not found[1]:
+                return "$"
+            if (known := os.environ.get(found[1]) or found[2]) is None:
+                self.note(mapping, key, f"the environment variable {found[1]} is not set, or is empty.")
+                return found[0]
+            return known
+
+        if isinstance(value, Mapping):
+            return {name: self.expand(item, value, name) for name, item in value.items()}
+        return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value
+
+    def schedule(self, document: Mapping, defaults: Mapping) -> Schedule:
+        schedule = Schedule.parse("@hourly")
+        try:
+            written = self.expand(document.get("schedule", "@hourly"), document, "schedule")
+            if not isinstance(written, str):
+                raise ValueError('must be cron such as "17 * * * *", or a duration such as "15 minutes".')
+            schedule = Schedule.parse(written)
+        except ValueError as problem:
+            self.note(document, "schedule", str(problem))
+        try:
+            zone = self.expand(defaults.get("timezone", "UTC"), defaults, "timezone")
+            return replace(schedule, zone=parse_zone(str(zone)))
+        except ValueError:
+            return schedule  # Reported with the other defaults.
+
+    def notify(self, document: Mapping) -> tuple[str, ...]:
+        written = document.get("notify") or []
+        urls = [
+            self.expand(url, document, "notify")
+            for url in (written if isinstance(written, list) else [written])
+        ]
+        if not all(isinstance(url, str) and ("://" in url or "${" in url or not url) for url in urls):
+            self.note(document, "notify", "must be a URL or a list of URLs, such as json://localhost:8080.")
+            return ()
+        return tuple(filter(None, urls))
+
+    def validated(self, entry: Mapping, complete: bool = True) -> Policy | None:
+        values = self.expand(entry, entry, "")
+        if str(values.get("subpartition")).lower() == "none":
+            values.pop("subpartition", None)
+        try:
+            return Policy.model_validate(values)
+        except ValidationError as invalid:
+            for error in invalid.errors(include_url=False):
+                key, *inner = map(str, error["loc"])
+                place, last = (entry[key], inner[0]) if inner else (entry, key)
+                if error["type"] == "extra_forbidden":
+                    known = list((Subpartition if inner else Policy).model_fields)
+                    self.problems.append(Problem(place.line_of(last), _unknown(last, known)))
+                elif error["type"] == "missing":
+                    if complete or inner:
+                        self.note(
+                            place,
+                            last,
+                            "is required" + ' (a duration, or "forever")' * (key == "retain") + ".",
+                        )
+                elif error["type"] != "value_error":
+                    self.note(entry, key, "must look like {hash: device_id, count: 8}.")
+                elif not _VARIABLE.search(str(error["input"])):  # An unset variable is reported already.
+                    self.note(place, last, str(error["ctx"]["error"]))
+            return None
+
+    def policies(
+        self, entries: list[Mapping], defaults: Mapping, schedule: Schedule | None
+    ) -> tuple[Policy, ...]:
+        now = datetime.now(UTC)
+        policies = []
+        seen: dict[tuple[str, Pattern], int] = {}
+        for written in entries:
+            entry = Mapping(written.line)
+            entry.inherit(written)
+            entry.inherit(defaults)
+            self.claim(entry, seen)
+            if not (policy := self.validated(entry)):
+                continue
+            for key, message in contradictions(policy, now):
+                self.note(entry, key, message)
+            if schedule and schedule.longest_gap > policy.lead.typical:
+                gap = text.span(schedule.longest_gap)
+                message = (
+                    f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
+                )
+                self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")
+            if policy.archive and "://" not in policy.archive:
+                folder = self.path.absolute().parent / Path(policy.archive).expanduser()
+                policy = Policy.model_construct(**{**dict(policy), "archive": os.path.normpath(folder)})
+            policies.append(policy)
+        return tuple(policies)
+
+    def claim(self, entry: Mapping, seen: dict[tuple[str, Pattern], int]) -> None:
+        try:
+            table = Pattern.parse(str(self.expand(entry["table"], entry, "table")))
+        except (KeyError, ValueError):
+            return  # Reported with the policy's other problems.
+        key = (str(self.expand(entry.get("database"), entry, "database")), table)
+        if key in seen:
+            self.note(entry, "table", f"{table} already has a policy, on line {seen[key]}. Keep one.")
+        seen.setdefault(key, entry.line_of("table"))

@@ -1,0 +1,1 @@
+"""PostgreSQL and Citus: connecting, reading the catalog, and the text of DDL."""

@@ -1,0 +1,157 @@
+"""Sizes and row counts. These touch the partitions, so they never wait for long and may come back unknown."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+from scheduler.errors import Busy, Rejected
+from scheduler.planning.creation import Range, gaps
+from scheduler.planning.keys import split_bound
+from scheduler.planning.periods import END
+from scheduler.planning.snapshot import Partition, Size, Snapshot
+from scheduler.postgres import citus
+from scheduler.postgres.connection import QUICK, SLOW, Database
+from scheduler.postgres.quoting import ident, literal, oids, query
+from scheduler.postgres.ranges import between, key_column
+
+COUNTED_BYTES = 1 << 20
+"""Rows are counted in a partition up to this size, and estimated in a larger one."""
+PATIENCE = 0.2
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Storage(NamedTuple):
+    bytes: int
+    heap: int
+    rows: int
+    locked: bool
+
+
+def storage(db: Database, local: Sequence[int], sharded: Sequence[int] = ()) -> dict[int, Storage]:
+    """Leaves out what could not be measured, as when a worker is down."""
+    found = {}
+    for start in range(0, len(local), 10_000):
+        chosen = f"oid = ANY ({oids(list(local[start : start + 10_000]))})"
+        for _ in range(3):  # A lock taken since the query looked is seen by the next try.
+            try:
+                rows = db.read(query(__package__, "sizes", root="oid", chosen=chosen), lock_timeout=PATIENCE)[
+                    0
+                ]
+            except Busy:
+                continue
+            found |= {oid: Storage(*figures) for oid, *figures in rows[0][0]}
+            break
+    return found | (_shard_storage(db, list(sharded)) if sharded else {})
+
+
+def _shard_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
+    owners = citus.shards(db, relations)
+    number = r"substring(relname FROM '_(\d{1,18})$')::bigint"
+    chosen = f"relkind = 'r' AND {number} = ANY ({literal(list(owners))}::bigint[])"
+    answers = citus.on_workers(
+        db, query(__package__, "sizes", root=number, chosen=chosen), coordinator_too=True
+    )
+    shards = {shard: figures for _, rows in answers for shard, *figures in rows}
+    unknown = {relation for shard, relation in owners.items() if shard not in shards}
+    totals: dict[int, Storage] = {}
+    for shard, relation in owners.items():
+        if relation not in unknown:
+            before = totals.get(relation, Storage(0, 0, 0, False))
+            totals[relation] = Storage(*(a + b for a, b in zip(before, shards[shard], strict=True)))
+    return totals
+
+
+def probe(db: Database, questions: Mapping[K, str], seconds: float = QUICK) -> dict[K, Any]:
+    """The value of each scalar subquery, or the `Rejected` that it met. Many go in one statement."""
+    answers: dict[K, Any] = {}
+    pending = iter(questions.items())
+    while chunk := dict(islice(pending, 100)):
+        try:
+            statement = "SELECT " + ", ".join(f"({question})" for question in chunk.values())
+            answers |= zip(
+                chunk, db.read(statement, seconds=seconds, lock_timeout=PATIENCE)[0][0], strict=True
+            )
+        except Rejected as refusal:
+            for key, question in chunk.items():
+                answers |= probe(db, {key: question}, seconds) if len(chunk) > 1 else {key: refusal}
+    return answers
+
+
+def rows_of(snapshot: Snapshot, partition: Partition) -> str:
+    """A FROM clause. A role that does not own the table may have been granted only the parent."""
+    if snapshot.table.owned or partition.oid in snapshot.detached:
+        return f"{ident(partition.name)} WHERE true"
+    return f"{ident(snapshot.table.name)} WHERE {between(snapshot.table, *split_bound(partition.bound))}"
+
+
+def default_rows_of(snapshot: Snapshot) -> str:
+    table = snapshot.table
+    if table.owned and table.default:
+        return ident(table.default.name)
+
+    encode = snapshot.key.encode
+    uncovered = [
+        between(table, encode(a), "MAXVALUE" if b == END else encode(b)) for a, b in gaps(snapshot.partitions)
+    ]
+    return f"{ident(table.name)} WHERE " + " OR ".join([f"{key_column(table)} IS NULL", *uncovered])
+
+
+def extreme(snapshot: Snapshot, function: str) -> str:
+    """`min` or `max` of the key, as text. UUIDs have neither function."""
+    column = key_column(snapshot.table)
+    return (
+        f'{function}({column}::text COLLATE "C")'
+        if snapshot.key.type == "uuid"
+        else f"{function}({column})::text"
+    )
+
+
+def as_time(snapshot: Snapshot, value: str | None) -> datetime | None:
+    try:
+        return None if value is None else snapshot.key.decode(value)
+    except ValueError:
+        return None
+
+
+def histogram(snapshot: Snapshot, bounds: list[datetime]) -> str:
+    """A question for how many rows of the default partition follow each of `bounds`, by place from 1."""
+    kind = snapshot.key.type
+    edges = literal([snapshot.key.encode(bound) for bound in bounds])
+    bucket = f"width_bucket({key_column(snapshot.table)}::{kind}, {edges}::{kind}[])"
+    counts = f"SELECT {bucket} AS place, count(*) FROM {default_rows_of(snapshot)} GROUP BY 1"
+    return f"SELECT json_agg(json_build_array(place, count)) FROM ({counts}) counts"
+
+
+def count_periods(db: Database, snapshot: Snapshot, periods: list[Range]) -> dict[Range, int]:
+    """How many rows of the default partition fall in each of `periods`, leaving out the empty ones."""
+    bounds = sorted({bound for period in periods for bound in period})
+    counts = {
+        bounds[place - 1]: n for place, n in db.rows(histogram(snapshot, bounds), SLOW)[0][0] or () if place
+    }
+    return {period: counts[period[0]] for period in periods if period[0] in counts}
+
+
+def measure(db: Database, wanted: Sequence[tuple[Snapshot, Partition, bool]]) -> None:
+    """Fills in `sizes`. Where the flag is set, it also counts the rows, or sees whether there are any."""
+    stored = storage(
+        db, *([p.oid for s, p, _ in wanted if s.table.sharded == kind] for kind in (False, True))
+    )
+    questions = {}
+    for snapshot, partition, closely in wanted:
+        if not (found := stored.get(partition.oid)):
+            continue
+        empty = not found.heap and not found.locked
+        snapshot.sizes[partition.oid] = Size(found.bytes, found.rows, counted=empty, empty=empty)
+        if closely and found.heap and not found.locked:
+            small = found.heap <= COUNTED_BYTES and partition.kind != "columnar"
+            rows = f"SELECT 1 FROM {rows_of(snapshot, partition)}{'' if small else ' LIMIT 1'}"
+            questions[partition.oid, small] = f"SELECT count(*) FROM ({rows}) found"
+    owners = {partition.oid: snapshot for snapshot, partition, _ in wanted}
+    for (oid, small), count in probe(db, questions).items():
+        if not isinstance(count, Rejected):
+            size = owners[oid].sizes[oid]
+            owners[oid].sizes[oid] = Size(
+                size.bytes, count if small or not count else size.rows, small, not count
+            )

@@ -1,0 +1,47 @@
+"""Names and values as SQL. Nothing from outside enters a statement but through these."""
+
+from datetime import datetime
+from functools import cache, lru_cache
+from importlib.resources import files
+
+from psycopg import sql
+
+from scheduler.planning.periods import BEGINNING, END
+from scheduler.policy.names import Name
+
+
+@lru_cache(maxsize=1 << 12)
+def ident(name: Name | str) -> str:
+    return (sql.Identifier(*name) if isinstance(name, Name) else sql.Identifier(name)).as_string()
+
+
+def idents(names: list[str]) -> str:
+    return ", ".join(map(ident, names))
+
+
+def literal(value: object) -> str:
+    if isinstance(value, datetime):
+        value = stamp(value)
+    return sql.Literal(value).as_string().strip()
+
+
+def stamp(instant: datetime) -> str:
+    return "-infinity" if instant == BEGINNING else "infinity" if instant == END else instant.isoformat()
+
+
+def oids(numbers: list[int]) -> str:
+    return "'{" + ",".join(f"{number:d}" for number in numbers) + "}'::oid[]"
+
+
+def regclass(name: Name) -> str:
+    return f"{literal(ident(name))}::regclass"
+
+
+@cache
+def _source(package: str, name: str) -> str:
+    return (files(package) / "sql" / f"{name}.sql").read_text("utf-8")
+
+
+def query(package: str | None, name: str, **parts: str) -> str:
+    """A statement from the package's `sql` folder. Each part is SQL already."""
+    return _source(package or "", name).format(**parts)

@@ -1,0 +1,1 @@
+"""Status and audit, derived from the snapshot, the plan and the ledger."""

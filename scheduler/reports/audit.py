@@ -1,0 +1,201 @@
+"""The retention audit: policy, catalog and history, compared. It only reads."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+
+from scheduler import text
+from scheduler.ledger.evidence import Chain, Evidence, Note, Removal, Totals
+from scheduler.maintenance.bookkeeping import difference, has_vanished, how_it_left
+from scheduler.maintenance.survey import survey
+from scheduler.planning.expiry import drops_at, holds_of
+from scheduler.planning.periods import BEGINNING, END
+from scheduler.planning.plan import Finding, Plan
+from scheduler.planning.snapshot import Hold
+from scheduler.policy.durations import parse_duration
+from scheduler.policy.model import Policy
+from scheduler.policy.names import Pattern
+from scheduler.policy.schedule import Schedule
+from scheduler.postgres import citus
+from scheduler.postgres.connection import SLOW, Database
+from scheduler.reports import lateness, retention, tampering, timeline
+from scheduler.reports.tampering import Head
+from scheduler.reports.timeline import Stretch
+
+LATEST = 12
+
+
+@dataclass
+class TableAudit:
+    database: str
+    table: str
+    policy: dict[str, str] | None = None
+    """None for a table that has a history and no policy any more."""
+    zone: tzinfo = UTC
+    findings: list[Finding] = field(default_factory=list)
+    cutoff: datetime | None = None
+    oldest: datetime | None = None
+    oldest_is_exact: bool = False
+    next_expiry: tuple[str, datetime] | None = None
+    partitions: int = 0
+    bytes: int = 0
+    holds: list[Hold] = field(default_factory=list)
+    detached: list[tuple[str, datetime | None]] = field(default_factory=list)
+    """Each table, and when it is dropped."""
+    notes: list[Note] = field(default_factory=list)
+    totals: list[Totals] = field(default_factory=list)
+    latest: list[Removal] = field(default_factory=list)
+    chain: Chain | None = None
+    timeline: list[Stretch] = field(default_factory=list)
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.attention]
+
+    @property
+    def removed(self) -> dict[str, int]:
+        drops = [totals for totals in self.totals if totals.action == "drop"]
+        return {
+            "dropped": sum(totals.partitions for totals in drops),
+            "detached": sum(totals.partitions for totals in self.totals if totals.action == "detach"),
+            "bytes": sum(totals.bytes for totals in drops),
+            "rows": sum(totals.rows for totals in drops),
+            "rows_estimated": any(totals.rows_estimated for totals in drops),
+        }
+
+
+@dataclass
+class Audit:
+    database: str
+    role: str
+    now: datetime
+    tables: list[TableAudit]
+    without_policy: list[str]
+    evidence: Evidence | None
+
+    def removals(self) -> Iterator[Removal]:
+        if self.evidence:
+            with self.evidence.db:
+                yield from self.evidence.removals()
+
+
+def read(
+    db: Database,
+    policies: Sequence[Policy],
+    schedule: Schedule,
+    chosen: Sequence[Pattern] = (),
+    since: datetime | None = None,
+    at: datetime | None = None,
+    earlier: Sequence[Head] = (),
+) -> Audit:
+    found = survey(db, policies, chosen, at=at, all_sizes=True, seconds=SLOW)
+    ids = [plan.memory.id for plan in found.plans if plan.memory.id] if chosen else None
+    evidence = Evidence(db, ids, since or BEGINNING) if found.ledger.exists else None
+    oldest = retention.read_oldest(db, [plan for plan in found.plans if plan.snapshot])
+    shards = citus.awaiting_cleanup(db) if db.citus else []
+    totals = evidence.totals() if evidence else {}
+    tables = [
+        _table(db.label, plan, schedule, oldest, shards, totals.get(plan.memory.id or 0, []))
+        for plan in found.plans
+    ]
+    by_id = {plan.memory.id: table for plan, table in zip(found.plans, tables, strict=True) if plan.memory.id}
+
+    def section(table_id: int, name: str) -> TableAudit:
+        if table_id not in by_id:
+            by_id[table_id] = next(
+                (t for t in tables if t.table == name and not t.chain), None
+            ) or TableAudit(db.label, name)
+            tables.extend([by_id[table_id]] * all(table is not by_id[table_id] for table in tables))
+        return by_id[table_id]
+
+    chains = evidence.chains() if evidence else []
+    notes, latest = (evidence.notes(), evidence.latest_removals(LATEST)) if evidence else ({}, {})
+    for chain in chains:
+        if chain.length or chain.id in by_id:
+            table = section(chain.id, chain.table)
+            table.chain, table.totals, table.latest = (
+                chain,
+                totals.get(chain.id, []),
+                latest.get(chain.id, []),
+            )
+            table.notes[:0] = notes.get(chain.id, [])
+            table.findings += _from_history(table)
+    earlier = [
+        head
+        for head in earlier
+        if ids is None or head.id in ids or any(t.table == head.table for t in tables)
+    ]
+    for table_id, name, finding in tampering.alterations(chains, earlier, evidence):
+        section(table_id, name).findings.append(finding)
+    tables.sort(key=lambda table: (not table.problems, table.table))
+    loose = [] if chosen else [str(table.name) for table in found.without_policy]
+    return Audit(db.label, found.host.role, at or found.host.now, tables, loose, evidence)
+
+
+def _table(
+    database: str,
+    plan: Plan,
+    schedule: Schedule,
+    oldest: retention.Oldest,
+    shards: list[str],
+    totals: list[Totals],
+) -> TableAudit:
+    policy, overdue = plan.policy, lateness.overdue(plan, schedule)
+    table = TableAudit(
+        database, str(plan.name), policy.settings, policy.timezone, cutoff=policy.cutoff(plan.now)
+    )
+    table.findings += retention.findings(plan, overdue, oldest, shards)
+    if not (snapshot := plan.snapshot):
+        return table
+    table.oldest, table.oldest_is_exact = retention.oldest_data(plan, oldest)
+    table.next_expiry, table.holds = retention.next_expiry(plan), holds_of(snapshot, plan.now)
+    table.partitions = len(snapshot.partitions)
+    table.bytes = snapshot.default_rows.bytes + sum(size.bytes for size in snapshot.sizes.values())
+    for tracked in plan.memory.tracked:
+        if partition := snapshot.detached.get(tracked.oid):
+            when = drops_at(policy, partition, tracked)
+            table.detached.append((plan.label(partition.name), None if when == END else when))
+        if has_vanished(tracked):
+            table.findings.append(
+                Finding("vanished", f"{plan.label(tracked.name)} {how_it_left(tracked)}, with no record.")
+            )
+    if plan.memory.policy not in (None, policy.recorded):
+        change = difference(json.loads(plan.memory.policy or "{}"), policy.settings)
+        table.notes.append(
+            Note(plan.now, "policy", None, f"not yet applied by a run: {change}", "the policy file")
+        )
+    bounds = [bound for t in totals if t.action == "drop" for bound in (t.lower, t.upper) if bound]
+    table.timeline = timeline.stretches(plan, overdue, (min(bounds), max(bounds)) if bounds else None)
+    return table
+
+
+def _from_history(table: TableAudit) -> Iterator[Finding]:
+    for note in table.notes:
+        if note.action == "vanish":
+            noticed = text.moment(note.at, table.zone)
+            yield Finding(
+                "vanished", f"{note.partition} {note.reason}, with no record. A run noticed on {noticed}."
+            )
+    for totals in table.totals:
+        if (
+            totals.action == "drop"
+            and totals.youngest is not None
+            and totals.youngest < _least_retained(totals.policy)
+        ):
+            age = text.span(max(totals.youngest, timedelta()))
+            yield Finding(
+                "early",
+                f"a partition was dropped {age} after its upper bound, sooner than its policy allowed.",
+            )
+
+
+def _least_retained(policy: str | None) -> timedelta:
+    """The shortest that a recorded `retain` can be, over all months and clock changes."""
+    try:
+        retain = parse_duration(json.loads(policy or "")["retain"])
+    except (ValueError, KeyError, TypeError):
+        return timedelta.min
+    return retain.typical - timedelta(
+        days=3 * bool(retain.months), hours=2 * bool(retain.months or retain.days)
+    )

@@ -1,0 +1,64 @@
+"""The history of chosen tables, as records."""
+
+import heapq
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from scheduler.ledger import history, memory, schema
+from scheduler.policy.names import Pattern
+from scheduler.postgres import catalog
+from scheduler.postgres.connection import Database
+
+FIELDS = (*history.FIELDS, "database")
+
+
+@lru_cache(maxsize=256)
+def _document(stored: str | None) -> Any:
+    with suppress(ValueError):
+        return stored and json.loads(stored)
+    return stored  # An altered record is still shown.
+
+
+@dataclass(frozen=True)
+class Source:
+    db: Database
+    ids: list[int] | None
+    since: datetime | None
+    actions: Sequence[str]
+
+    @classmethod
+    def find(
+        cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]
+    ) -> "Source":
+        host = catalog.server(db)
+        if not chosen:
+            return cls(db, None if schema.version(db, host) else [], since, actions)
+        ledger = memory.read(db, host)
+        # A table is found by the name it has now, and by the one it had at its last run.
+        tables = catalog.tables(db, host, []).values()
+        now = {table.oid for table in tables if any(pattern.matches(table.name) for pattern in chosen)}
+        ids = [
+            known.id or 0
+            for known in (*ledger.by_oid.values(), *ledger.orphans.values())
+            if known.oid in now
+            or any(pattern.matches(Pattern.parse(known.name or "").name) for pattern in chosen)
+        ]
+        return cls(db, ids, since, actions)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        if self.ids == []:
+            return
+        with self.db:
+            for values in history.read(self.db, self.ids, self.since, self.actions):
+                record = dict(zip(FIELDS, (*values, self.db.label), strict=True))
+                record["policy"], record["detail"] = _document(record["policy"]), _document(record["detail"])
+                yield record
+
+
+def oldest_first(sources: Sequence[Source]) -> Iterator[dict[str, Any]]:
+    return heapq.merge(*sources, key=lambda record: datetime.fromisoformat(record["at"]))

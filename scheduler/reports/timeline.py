@@ -1,0 +1,64 @@
+"""A table's time as stretches of one kind each, for `status` and the audit's page."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.planning.creation import gaps
+from scheduler.planning.periods import BEGINNING
+from scheduler.planning.plan import Plan, Step
+
+# Where stretches share a character, the later kind here shows.
+MARKS = {"removed": " ", "ahead": ">", "kept": "=", "detached": "d", "held": "H", "overdue": "X", "gap": "."}
+
+
+class Stretch(NamedTuple):
+    lower: datetime
+    upper: datetime
+    kind: str
+    count: int = 1
+
+
+def stretches(
+    plan: Plan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None
+) -> list[Stretch]:
+    snapshot, policy, now = plan.state, plan.policy, plan.now
+    kinds = dict.fromkeys(snapshot.detached, "detached") | {step.partition.oid: "overdue" for step in overdue}
+    kinds |= {partition.oid: "held" for partition, _ in plan.held}
+    last = policy.lead.after(now, policy.timezone)
+    parts = [
+        Stretch(p.lower, p.upper, kinds.get(p.oid) or ("ahead" if p.lower > now else "kept"))
+        for p in (*snapshot.detached.values(), *snapshot.partitions)
+    ]
+    wanted_from = max(
+        policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in snapshot.partitions[:1])])
+    )
+    parts += [
+        Stretch(max(a, wanted_from), min(b, last), "gap", 0)
+        for a, b in gaps(snapshot.partitions)
+        if b > wanted_from and a < last
+    ]
+    parts += [Stretch(*removed, "removed", 0)] if removed else []
+    # An open end is drawn a little past the rest.
+    finite = [bound for part in parts for bound in part[:2] if 1900 < bound.year < 2200]
+    first, last = min([now, *finite]), max([last, *finite])
+    margin = (last - first) / 10
+    merged: list[Stretch] = []
+    for lower, upper, kind, count in sorted(parts):
+        lower, upper = max(lower, first - margin), min(upper, last + margin)
+        if merged and merged[-1].kind == kind and merged[-1].upper == lower:
+            merged[-1] = Stretch(merged[-1].lower, upper, kind, merged[-1].count + count)
+        else:
+            merged.append(Stretch(lower, upper, kind, count))
+    return merged
+
+
+def as_text(parts: list[Stretch], width: int) -> str:
+    if not parts:
+        return ""
+    first = parts[0].lower
+    length, cells = max(part.upper for part in parts) - first, [" "] * width
+    for part in sorted(parts, key=lambda part: list(MARKS).index(part.kind)):
+        start, end = (min(int((bound - first) / length * width), width) for bound in part[:2])
+        for place in range(min(start, width - 1), max(end, min(start + 1, width))):
+            cells[place] = MARKS[part.kind]
+    return "".join(cells)

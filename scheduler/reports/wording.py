@@ -1,0 +1,85 @@
+"""The audit's facts in words, shared by its terminal form and its page."""
+
+from datetime import datetime, tzinfo
+
+from scheduler import text
+from scheduler.ledger.evidence import Removal
+from scheduler.reports.audit import Audit, TableAudit
+
+_ABOUT_RETENTION = ("interval", "retain", "expire", "grace", "archive", "max_age", "timezone", "window")
+
+
+def verdict(audits: list[Audit], failures: list[str]) -> tuple[bool, str]:
+    tables = [table for audit in audits for table in audit.tables]
+    troubled, count = (
+        [table for table in tables if table.problems],
+        sum(len(table.problems) for table in tables),
+    )
+    if failures:
+        return False, f"The audit is incomplete: {text.plural(len(failures), 'database')} could not be read."
+    if count:
+        return (
+            False,
+            f"{text.plural(count, 'finding')} in {len(troubled):,} of {text.plural(len(tables), 'table')}.",
+        )
+    return True, f"Retention is met: no findings in {text.plural(len(tables), 'table')}."
+
+
+def when(stamp: str | None, zone: tzinfo) -> str:
+    return text.moment(datetime.fromisoformat(stamp), zone) if stamp and stamp[0].isdigit() else stamp or ""
+
+
+def removal(entry: Removal, zone: tzinfo) -> list[str]:
+    return [
+        when(entry.at, zone),
+        entry.action + " (archived)" * bool(entry.archive),
+        entry.partition,
+        f"{when(entry.lower, zone)} to {when(entry.upper, zone)}",
+        text.amount(entry.bytes, entry.rows, entry.rows_estimated),
+        f"{entry.role}@{entry.host}",
+    ]
+
+
+def facts(table: TableAudit) -> list[tuple[str, str]]:
+    zone, removed = table.zone, table.removed
+    settings = (
+        ", ".join(f"{key} {table.policy[key]}" for key in _ABOUT_RETENTION if key in table.policy)
+        if table.policy
+        else ""
+    )
+    lines = [("Policy", settings or "none any more; only its history is checked")]
+    if table.timeline:
+        oldest = table.oldest and ("" if table.oldest_is_exact else "not before ") + text.moment(
+            table.oldest, zone
+        )
+        cutoff = f" (the cutoff is {text.moment(table.cutoff, zone)})" if table.cutoff else ""
+        expiry = table.next_expiry and f"{table.next_expiry[0]} on {text.moment(table.next_expiry[1], zone)}"
+        lines += [
+            ("Stored", f"{text.plural(table.partitions, 'partition')}, {text.size(table.bytes)}"),
+            ("Oldest data", f"{oldest or 'none'}{cutoff}"),
+            ("Next expiry", expiry or "none"),
+        ]
+    for hold in table.holds:
+        until = f", until {text.moment(hold.until, zone)}" if hold.until else ""
+        lines.append((f"Hold {hold.id}", f"{hold.extent(zone)}{until}, by {hold.placed_by}: {hold.reason}"))
+    for name, drops in table.detached:
+        lines.append(
+            ("Detached", f"{name}, {f'dropped from {text.moment(drops, zone)}' if drops else 'kept'}")
+        )
+    for note in table.notes:
+        if note.action in ("policy", "release", "restore"):
+            label = {"policy": "Policy change", "release": "Released", "restore": "Restored"}[note.action]
+            what = f"{note.partition}: " if note.partition else ""
+            lines.append((label, f"{text.moment(note.at, zone)}, by {note.role}: {what}{note.reason}"))
+    done = []
+    if removed["dropped"]:
+        size = text.amount(removed["bytes"], removed["rows"], removed["rows_estimated"])
+        done.append(f"{text.plural(removed['dropped'], 'partition')} dropped ({size})")
+    if removed["detached"]:
+        done.append(f"{removed['detached']:,} detached")
+    if ages := [totals.youngest for totals in table.totals if totals.action == "drop" and totals.youngest]:
+        done.append(f"no dropped row was younger than {text.span(min(ages))}")
+    lines.append(("Removed", "; ".join(done) or "nothing"))
+    if table.chain and table.chain.length:
+        lines.append(("History", f"{text.plural(table.chain.length, 'record')}, head {table.chain.head}"))
+    return lines

@@ -1,0 +1,91 @@
+"""What the service last saw, as Prometheus metrics. A scrape never reaches the database."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from threading import Lock
+
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from scheduler.maintenance.runner import Result
+from scheduler.planning.periods import END
+from scheduler.reports.status import Status
+
+
+def _runway(status: Status) -> float | None:
+    if not status.covered_until:
+        return None
+    return inf if status.covered_until == END else max(status.covered_until.timestamp() - time.time(), 0)
+
+
+_GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
+    "runway_seconds": ("Time until the first instant that has no partition.", _runway),
+    "partitions": ("Partitions with bounds.", lambda status: status.partitions),
+    "missing_partitions": ("Partitions that should exist by now.", lambda status: status.missing),
+    "overdue_partitions": ("Partitions past their expiry.", lambda status: status.overdue),
+    "held_partitions": ("Expired partitions that a hold keeps.", lambda status: status.held),
+    "default_rows": ("Rows in the default partition.", lambda status: status.default_rows or 0),
+    "bytes": ("Size of the table with its indexes.", lambda status: status.bytes),
+    "pending_approvals": (
+        "1 while the brake holds expiry.",
+        lambda s: any(f.kind == "approval" for f in s.findings),
+    ),
+    "needs_attention": ("1 while lifecycle status has a finding.", lambda status: status.needs_attention),
+    "last_success_timestamp_seconds": (
+        "When a run last left nothing undone, or 0.",
+        lambda status: status.last_success.timestamp() if status.last_success else 0,
+    ),
+}
+
+
+@dataclass(eq=False)
+class Metrics(Collector):
+    reload_rejected: bool = False
+    reachable: dict[str, bool] = field(default_factory=dict)
+    statuses: dict[str, list[Status]] = field(default_factory=dict)
+    _steps: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    _retries: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    _runs: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    _lock: Lock = field(default_factory=Lock)
+
+    def count(self, result: Result) -> None:
+        with self._lock:
+            self._runs[result.database,] += 1
+            for job in result.jobs:
+                table = (result.database, str(job.plan.name))
+                self._retries[table] += job.retries
+                self._steps.update({(*table, *key): count for key, count in job.outcomes.items()})
+
+    def keep_only(self, databases: set[str]) -> None:
+        self.reachable = {name: up for name, up in self.reachable.items() if name in databases}
+        self.statuses = {name: found for name, found in self.statuses.items() if name in databases}
+
+    def collect(self) -> Iterator[Metric]:
+        statuses = [status for found in list(self.statuses.values()) for status in found]
+        for name, (meaning, value_of) in _GAUGES.items():
+            gauge = GaugeMetricFamily(f"lifecycle_{name}", meaning, labels=["database", "table"])
+            for status in statuses:
+                if (value := value_of(status)) is not None:
+                    gauge.add_metric([status.database, status.table], value)
+            yield gauge
+        up = GaugeMetricFamily("lifecycle_database_up", "1 if the last run could work.", labels=["database"])
+        for database, reached in list(self.reachable.items()):
+            up.add_metric([database], reached)
+        yield up
+        yield GaugeMetricFamily(
+            "lifecycle_reload_rejected", "1 while the policy file is refused.", self.reload_rejected
+        )
+        counters = (
+            ("steps", "Steps taken or tried.", ["database", "table", "action", "outcome"], self._steps),
+            ("lock_retries", "Tries that a lock turned away.", ["database", "table"], self._retries),
+            ("runs", "Runs that have ended.", ["database"], self._runs),
+        )
+        for name, meaning, labels, counts in counters:
+            counter = CounterMetricFamily(f"lifecycle_{name}", meaning, labels=labels)
+            with self._lock:
+                for values, count in counts.items():
+                    counter.add_metric(values, count)
+            yield counter
