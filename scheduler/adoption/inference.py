@@ -11,7 +11,7 @@ from scheduler.planning.keys import ENCODINGS_OF, Key, split_bound
 from scheduler.planning.layout import Unmanageable
 from scheduler.planning.periods import wall_time
 from scheduler.planning.snapshot import Table
-from scheduler.policy.durations import Duration
+from scheduler.policy.durations import Duration, parse_duration
 
 Period = tuple[datetime, datetime]
 
@@ -83,6 +83,8 @@ def _width(period: Period, zone: tzinfo) -> Duration:
         and (days > 28 or lower.day == 1)
     ):
         return Duration(months=round(days / 30.44))
+    if days % 7 == 0:
+        return parse_duration(f"{days // 7} weeks")
     hours = round((upper - lower) / timedelta(hours=1))
     return Duration(days=days) if abs(hours - 24 * days) <= 1 else Duration(milliseconds=hours * 3_600_000)
 

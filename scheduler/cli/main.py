@@ -48,9 +48,9 @@ def main() -> None:
     try:
         app(prog_name="lifecycle")
     except Exception as error:
-        if os.environ.get("LIFECYCLE_DEBUG"):
-            raise
         known = isinstance(error, LifecycleError)
+        if not known and os.environ.get("LIFECYCLE_DEBUG"):
+            raise
         message = (
             str(error)
             if known

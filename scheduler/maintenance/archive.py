@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from scheduler import __version__
+from scheduler.errors import LifecycleError
 from scheduler.ledger import memory
 from scheduler.ledger.history import Entry
 from scheduler.maintenance import store
@@ -50,10 +51,8 @@ def archive(db: Database, plan: Plan, step: Step) -> str:
             store.write(url, db.copy_out(copy), _manifest(plan, step, database, columns))
         manifest = store.verify(url)
         current = [{"name": column.name, "type": column.type} for column in columns]
-        same = literal(manifest["columns"] == current)
-        db.send(
-            [f"SELECT lifecycle.expect({same}, 'the columns have changed since the partition was archived')"]
-        )
+        if manifest["columns"] != current:
+            raise LifecycleError("the columns have changed since it was archived, so it is archived anew")
         before = plan.size_of(step)
         plan.state.sizes[partition.oid] = Size(
             before.bytes if before else 0, manifest["rows"], True, not manifest["rows"]

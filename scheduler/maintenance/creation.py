@@ -20,16 +20,16 @@ def create(
     db: Database,
     creations: Sequence[Creation],
     use_citus: bool = False,
-    on_fallback: Callable[[], None] = bool,
+    on_fallback: Callable[[], None] = lambda: None,
 ) -> float:
     """Several at once only where none has a fence or moves rows. Returns the seconds under lock."""
     first = creations[0]
     if use_citus:
         try:
             return _commit(db, [first], [first.with_citus()])
-        except Stale:
-            raise
-        except Rejected:  # Refused its lock, past its time, or not as planned: attach instead.
+        except Rejected as refusal:  # Refused its lock, past its time, or not as planned: attach instead.
+            if refusal.sqlstate == "LC001":
+                raise
             on_fallback()
     if first.fence:
         put_up(db, first.plan.policy, first.fence, first.blueprint.fences, [first.expect_absent()])

@@ -14,13 +14,14 @@ from scheduler.maintenance.creation import create
 from scheduler.maintenance.retry import Patience
 from scheduler.maintenance.scripts import by_citus, creation_of
 from scheduler.maintenance.survey import Survey
-from scheduler.maintenance.transaction import Blocked, is_half_detached, recorder
+from scheduler.maintenance.transaction import Blocked, recorder
 from scheduler.planning.plan import REMOVALS, Finding, Plan, Step
 from scheduler.postgres.connection import Database
 
 HOLD_TARGET = 0.015
 """Seconds for which a batch of steps aims to keep writers waiting."""
 _MOST_FAILURES = 10
+_MOST_REPLANS = 4
 _ABOUT_ONE_PARTITION = ("23503", "2BP01")
 _PARTICIPLES = {"create": "created", "drop": "dropped", "columnar": "compressed", "archive": "archived"}
 
@@ -47,7 +48,8 @@ class Job:
         self._archives: dict[int, str] = {}
         self._first_holders: set[tuple[str, str]] = set()
         self._batch = self._first_batch() if self.plan.steps else 1
-        self._stale = self._failures = 0
+        self._stale: Counter[tuple[str, object]] = Counter()
+        self._failures = 0
         self._follow_up = self._concurrently = self._citus_failed = False
         self._load()
 
@@ -140,7 +142,7 @@ class Job:
             removal.detach_concurrently(db, plan, first)
             steps[0] = Step("detach", first.partition, first.reason, first.due)
         else:
-            self._follow_up |= is_half_detached(plan, first)
+            self._follow_up |= first.finishes
             copied = (
                 self._archives[first.partition.oid]
                 if first.action == "drop" and plan.policy.archive
@@ -159,7 +161,6 @@ class Job:
             self.freed += size.bytes if step.action == "drop" and (size := self.plan.size_of(step)) else 0
         self.done += steps
         self._batch = max(min(int(len(steps) * HOLD_TARGET / max(held, 1e-6)), 4 * self._batch, 100), 1)
-        self._stale = 0
         self.patience.progress()
         if steps[0].action == "create" and self.steps and self.steps[0].action != "create":
             self._batch = self._first_batch()
@@ -168,11 +169,10 @@ class Job:
         self._batch = 1
         if isinstance(problem, Busy | TooSlow):
             self._busy(db, steps[0], problem, patient)
-        elif isinstance(problem, Stale) and self._stale < 3 + 50 * (problem.sqlstate == "LC001"):
-            # While another run works through the same steps, each of ours is out of date in turn.
-            self._stale += 1
+        elif isinstance(problem, Stale) and self._stale[_identity(steps[0])] < _MOST_REPLANS:
+            self.not_before = time.monotonic() + 0.1 * self._stale[_identity(steps[0])]
+            self._stale[_identity(steps[0])] += 1
             self.outdated = True
-            self.not_before = time.monotonic() + min(0.02 * self._stale, 0.5) * (self._stale > 1)
         elif len(steps) == 1:
             self._fail(db, steps[0], problem)
 
@@ -208,7 +208,6 @@ class Job:
         state = problem.sqlstate if isinstance(problem, Rejected) else ""
         self._failures += state not in _ABOUT_ONE_PARTITION
         self.patience.progress()
-        self._stale = 0
         alike = (step.action == "create", self._failures >= _MOST_FAILURES or step.action == "archive")
         waiting = [
             other
@@ -254,7 +253,8 @@ def _advice(plan: Plan, step: Step, problem: LifecycleError, state: str) -> str:
     if state == "42501" and "row-level security" in str(problem):
         return "Row security would hide rows from this role. Give it BYPASSRLS."
     if state == "42501":
-        return f"Connect as {plan.state.table.owner}, or as a member of that role, with CREATE on the schema."
+        owner = plan.state.table.owner
+        return f"The table's owner, {owner}, must own every partition too, and have CREATE on the schema."
     if isinstance(problem, TooSlow) and plan.state.table.incoming:
         return "Checking the foreign keys would hold up writers. Index the referring columns, or raise lock_timeout."
     return "Nothing was changed, and the next run tries again."

@@ -9,7 +9,7 @@ from threading import Thread
 from scheduler.errors import Busy, LifecycleError, TooSlow
 from scheduler.ledger import memory
 from scheduler.ledger.history import Entry
-from scheduler.maintenance.transaction import claim, expect_unchanged, is_half_detached, recorder, transact
+from scheduler.maintenance.transaction import claim, expect_unchanged, recorder, transact
 from scheduler.planning.expiry import state_after_detach
 from scheduler.planning.plan import Plan, Step
 from scheduler.postgres import removing
@@ -54,7 +54,7 @@ def _entry(plan: Plan, step: Step, sql: list[str], archive: str | None) -> Entry
 
 def _counting(plan: Plan, steps: Sequence[Step]) -> list[str]:
     """Leaves the exact number of rows in each small partition where `lifecycle.record` finds it."""
-    if plan.state.table.sharded or plan.policy.archive or is_half_detached(plan, steps[0]):
+    if plan.state.table.sharded or plan.policy.archive or steps[0].finishes:
         return []
     counts = []
     for step in steps:
@@ -122,4 +122,9 @@ def detach_concurrently(db: Database, plan: Plan, step: Step) -> None:
             watcher.join()
     detached = replace(plan, snapshot=replace(plan.state, detached={partition.oid: partition}))
     leaves = state_after_detach(policy)
-    remove(db, detached, [Step("detach", partition, step.reason, step.due, leaves)], sql=[statement])
+    remove(
+        db,
+        detached,
+        [Step("detach", partition, step.reason, step.due, leaves, finishes=True)],
+        sql=[statement],
+    )

@@ -1,7 +1,7 @@
 """Brings back a detached or archived partition, under a hold."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from scheduler.maintenance.runner import one_table
 from scheduler.maintenance.transaction import claim_partition, expect_unchanged, put_up, recorder, transact
 from scheduler.planning.expiry import hold_on
 from scheduler.planning.layout import decode_bound
+from scheduler.planning.names import variant
 from scheduler.planning.plan import Step
 from scheduler.planning.snapshot import Hold, Partition, Size
 from scheduler.policy.model import Policy
@@ -50,7 +51,7 @@ class Restore:
         detached = next((p for p in snapshot.detached.values() if self._is(p.name, wanted)), None)
         if detached and not manifest_url:
             hold, size = self._hold(detached), None
-            partition = detached
+            partition = self._rebuilt(detached) if snapshot.table.sharded else detached
         else:
             manifest_url = manifest_url or self._find_archive(wanted)
             partition, hold, size = self._load(manifest_url, wanted)
@@ -66,9 +67,9 @@ class Restore:
         for values in history.read(self.db, [self.plan.memory.id or 0], None, ["drop", "restore"], "done"):
             record = dict(zip(history.FIELDS, values, strict=True))
             if record["partition"] == wanted and (url := json.loads(record["detail"] or "{}").get("archive")):
-                outstanding = [other for other in outstanding if other != url] + [url] * (
-                    record["action"] == "drop"
-                )
+                outstanding = [other for other in outstanding if other != url]
+                if record["action"] == "drop":
+                    outstanding.append(url)
         found = [url for url in outstanding if store.exists(url)]
         if not found and self.plan.policy.archive:
             database = self.db.rows("SELECT current_database()")[0][0]
@@ -99,11 +100,49 @@ class Restore:
         return holding.place(self.db, self.table, partition.lower, partition.upper, None, self.reason)
 
     def _change(self, script: Script, checks: Sequence[str] = (), after: Sequence[str] = ()) -> None:
-        plan = self.plan
-        attempt = partial(
-            transact, self.db, plan.state.table, plan.policy, script, checks=checks, after=after
+        table, policy = self.plan.state.table, self.plan.policy
+        self._persist(partial(transact, self.db, table, policy, script, checks=checks, after=after))
+
+    def _persist(self, attempt: Callable[[], object]) -> None:
+        persist(attempt, self.plan.policy.retry_for.seconds, self.db.stop)
+
+    def _empty_table(self, name: Name) -> list[str]:
+        table = self.plan.state.table
+        return [
+            *blueprint.create_like(table, self.blueprint, name, None, indexed=False),
+            *blueprint.furnish(table, replace(self.blueprint, extra_indexes=[]), [name]),
+            *[f"ALTER TABLE {ident(name)} ENABLE ROW LEVEL SECURITY"] * self.blueprint.row_security,
+            *citus.distribute(table, name),
+        ]
+
+    def _made(self, partition: Partition) -> Partition:
+        made = partition._replace(oid=self.db.rows(f"SELECT {regclass(partition.name)}::oid")[0][0])
+        self.plan.state.detached[made.oid] = made
+        return made
+
+    def _rebuilt(self, old: Partition) -> Partition:
+        """Citus renames a CHECK that is added to a distributed table, and ATTACH then does not know it."""
+        table, table_id, copy = self.plan.state.table, self.plan.memory.id, variant(old.name, "_r")
+        if not aligning.lacks_checks(self.db, table, old):
+            return old
+        stored = {c.name: c.type for c in columns_of(self.db, old.oid) if not c.generated}
+        aligning.check_columns(
+            stored, {c.name: c.type for c in columns_of(self.db, table.oid)}, str(old.name)
         )
-        persist(attempt, plan.policy.retry_for.seconds, self.db.stop)
+        columns = idents(list(stored))
+        fill = f"INSERT INTO {ident(copy)} ({columns}) SELECT {columns} FROM {ident(old.name)}"
+        swap = [
+            f"DROP TABLE {ident(old.name)}",
+            f"ALTER TABLE {ident(copy)} RENAME TO {ident(old.name.name)}",
+        ]
+        prepare = [f"LOCK TABLE {ident(old.name)} IN SHARE MODE", *self._empty_table(copy), fill]
+        locks = [removing.on_partition(old), *on_neighbours(table, EXCLUSIVE, None)]
+        script = Script(locks, swap, prepare, citus.settings(table), slow=True)
+        self._change(
+            script, after=[memory.forget(table_id, [old.oid]), memory.track(table_id, [old], "kept")]
+        )
+        self.sql += script.statements
+        return self._made(old)
 
     def _load(self, url: str, wanted: str) -> tuple[Partition, Hold, Size]:
         table, table_id = self.plan.state.table, self.plan.memory.id
@@ -126,26 +165,17 @@ class Restore:
                 f"{self.table}: the name {name} is taken by another table. Rename that first."
             )
         hold = self._hold(partition)
-        made = [
-            *(
-                statement
-                for t in left
-                for statement in (f"DROP TABLE {ident(name)}", memory.forget(table_id, [t.oid]))
-            ),
-            *blueprint.create_like(table, self.blueprint, name, None, indexed=False),
-            *blueprint.furnish(table, replace(self.blueprint, extra_indexes=[]), [name]),
-            *[f"ALTER TABLE {ident(name)} ENABLE ROW LEVEL SECURITY"] * self.blueprint.row_security,
-            *citus.distribute(table, name),
-        ]
+        made = self._empty_table(name)
+        if left:  # From a restore that was cut off.
+            made[:0] = [f"DROP TABLE {ident(name)}", memory.forget(table_id, [left[0].oid])]
         self._change(
             Script([], [], made, citus.settings(table)),
             after=[memory.track(table_id, [partition], "loading")],
         )
-        partition = partition._replace(oid=self.db.rows(f"SELECT {regclass(name)}::oid")[0][0])
+        partition = self._made(partition)
         copy = f"COPY {ident(name)} ({idents(list(stored))}) FROM STDIN"
         loading = f"SELECT state = 'loading' FROM lifecycle.partitions WHERE {memory.row_of(table_id, partition.oid)}"
         with self.db.transaction():
-            # The rows go to a table that is not attached, where the role that owns it is not filtered.
             self.db.send(
                 [
                     *archive.PORTABLE,
@@ -156,13 +186,12 @@ class Restore:
             self.db.copy_in(copy, store.read(url, manifest))
             self.db.send([memory.track(table_id, [partition], "kept")])
         self.sql += [*made, copy]
-        self.plan.state.detached[partition.oid] = partition
         return partition, hold, Size(manifest["bytes"], manifest["rows"], True)
 
     def _attach(self, partition: Partition, url: str | None, size: Size | None) -> None:
         plan, snapshot, table, name = self.plan, self.plan.state, self.plan.state.table, ident(partition.name)
         step = Step("restore", partition, self.reason, plan.now)
-        persist(partial(sealing.unseal, self.db, plan, step), plan.policy.retry_for.seconds, self.db.stop)
+        self._persist(partial(sealing.unseal, self.db, plan, step))
         for statement, locks_others in aligning.alignment(self.db, table, partition):
             if locks_others:
                 self._change(
@@ -187,11 +216,7 @@ class Restore:
             )
         creation = Creation(plan, step, self.blueprint)
         if fence := creation.fence:
-            persist(
-                partial(put_up, self.db, plan.policy, fence, self.blueprint.fences),
-                plan.policy.retry_for.seconds,
-                self.db.stop,
-            )
+            self._persist(partial(put_up, self.db, plan.policy, fence, self.blueprint.fences))
         script = creation.attach_existing()
         # ATTACH replaces the table's own foreign keys, which locks their targets.
         script.locks = [lock._replace(mode=EXCLUSIVE) if not lock.explicit else lock for lock in script.locks]

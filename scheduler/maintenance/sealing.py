@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from scheduler.errors import Busy, LifecycleError
+from scheduler.errors import Busy, LifecycleError, Stale
 from scheduler.ledger import memory
 from scheduler.ledger.history import Entry
 from scheduler.maintenance.transaction import claim_partition, expect_unchanged, recorder, transact
@@ -49,8 +49,8 @@ def sealed(db: Database, plan: Plan, step: Step) -> Iterator[str]:
         transact(db, plan.state.table, plan.policy, script, checks=checks)
     try:
         yield seal
-    except Busy:
-        raise  # It is tried again.
+    except (Busy, Stale):
+        raise  # It is tried again, or the next plan unseals it.
     except LifecycleError:
         with suppress(LifecycleError):
             unseal(db, plan, step, recorded=False)

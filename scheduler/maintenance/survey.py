@@ -202,9 +202,9 @@ def _read_blueprints(db: Database, result: Survey, subjects: list[_Subject], tho
             snapshot.cannot_create = snapshot.cannot_compress = "the table has just been dropped."
             continue
         snapshot.cannot_create = _obstacle(snapshot.table, policy, found)
-        if policy.template and (template := result.tables.get(policy.template)):
+        if policy.template and (model := result.tables.get(policy.template)):
             try:
-                blueprint.add_template(db, found, snapshot.table, template)
+                blueprint.add_template(db, found, snapshot.table, model)
             except Rejected as refusal:
                 snapshot.cannot_create = f"the template {policy.template} could not be read: {refusal}"
         snapshot.most_moved = creating.most_moved(snapshot, found)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from threading import Lock as Mutex
 
-from scheduler.errors import Busy, LifecycleError, Rejected, Stale
+from scheduler import text
+from scheduler.errors import Busy, LifecycleError, Rejected
 from scheduler.ledger.history import Recorder
 from scheduler.ledger.schema import LOCK_SPACE
 from scheduler.planning.plan import REMOVALS, Plan, Step
@@ -17,8 +18,6 @@ from scheduler.postgres.fence import Fence
 from scheduler.postgres.locks import EXCLUSIVE, Blocker, Lock, Script
 from scheduler.postgres.quoting import ident, literal, stamp
 
-# What PostgreSQL answers when someone else made, dropped or changed a table after the plan was made.
-_OVERTAKEN = ("42P01", "42P07", "42P17", "42704", "42710", "23514")
 ROWS_IN_USE = "the rows to be moved are being changed"
 _CLOCK = "SELECT clock_timestamp()"
 _turns: dict[tuple[str, int], Mutex] = {}
@@ -29,7 +28,8 @@ class Blocked(Busy):
 
     def __init__(self, refusal: Busy, blockers: list[Blocker]) -> None:
         ours = any(words in str(refusal) for words in ("another lifecycle run", ROWS_IN_USE))
-        others = f", and {len(blockers) - 1} more locks are in the way" if len(blockers) > 1 else ""
+        more = len({(blocker.node, blocker.pid) for blocker in blockers}) - 1
+        others = f" (and {text.plural(more, 'other connection')} too)" if more > 0 else ""
         super().__init__(
             f"{blockers[0]}{others}" if blockers and not ours else str(refusal), refusal.sqlstate
         )
@@ -58,16 +58,11 @@ def expect_unchanged(plan: Plan, steps: Sequence[Step]) -> str:
             "bound": None if step.partition.oid in plan.state.detached else step.partition.bound,
             "lower": stamp(step.partition.lower),
             "upper": stamp(step.partition.upper),
-            "removes": step.action in (*REMOVALS, "archive") and not is_half_detached(plan, step),
+            "removes": step.action in (*REMOVALS, "archive") and not step.finishes,
         }
         for step in steps
     ]
     return f"SELECT lifecycle.expect_unchanged({plan.oid:d}, {literal(str(plan.name))}, {literal(json.dumps(planned))})"
-
-
-def is_half_detached(plan: Plan, step: Step) -> bool:
-    """Such a partition has left its table already. All that remains is to finish, and to say so."""
-    return step.action == "detach" and (step.partition.pending or step.partition.oid in plan.state.detached)
 
 
 def transact(
@@ -101,8 +96,6 @@ def transact(
             )
     except Busy as refusal:
         raise Blocked(refusal, _blockers(db, table, script)) from None
-    except Rejected as refusal:
-        raise (Stale(str(refusal), refusal.sqlstate) if refusal.sqlstate in _OVERTAKEN else refusal) from None
     return float((results[-1][0][0] - results[len(head)][0][0]).total_seconds())
 
 
@@ -132,20 +125,12 @@ def put_up(
     after: Sequence[str] = (),
 ) -> None:
     """Does nothing when the fence stands already."""
-    if not db.rows(f"SELECT {fence.stands}")[0][0]:
-        transact(
-            db,
-            fence.table,
-            policy,
-            Script([Lock(fence.relation, EXCLUSIVE)], fence.put_up(earlier)),
-            first=first,
-            after=after,
-        )
-        try:
-            if fence.expects_none:
-                with suppress(Rejected):  # One scan is enough, unless it meets a stray after all.
-                    db.write(*fence.closed_for(fence.validate()[0]), seconds=SLOW)
-                    return
-            db.write(*fence.validate(), seconds=SLOW)
-        except Rejected as refusal:
-            raise (Stale(str(refusal)) if refusal.sqlstate in _OVERTAKEN else refusal) from None
+    if db.rows(f"SELECT {fence.stands}")[0][0]:
+        return
+    script = Script([Lock(fence.relation, EXCLUSIVE)], fence.put_up(earlier))
+    transact(db, fence.table, policy, script, first=first, after=after)
+    if fence.expects_none:
+        with suppress(Rejected):  # One scan is enough, unless it meets a stray after all.
+            db.write(*fence.closed_for(fence.validate()[0]), seconds=SLOW)
+            return
+    db.write(*fence.validate(), seconds=SLOW)

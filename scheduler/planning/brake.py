@@ -11,7 +11,7 @@ Approval = bool | frozenset[int]
 
 
 def removals(plan: Plan) -> list[Step]:
-    return [step for step in plan.steps if step.action in REMOVALS and step.partition.upper <= plan.now]
+    return [step for step in plan.steps if step.action in REMOVALS and not step.finishes]
 
 
 def is_approved(plan: Plan, approved: Approval) -> bool:
@@ -56,7 +56,7 @@ def apply_brake(plan: Plan, approved: Approval) -> None:
     if is_approved(plan, approved) or not steps or not (why := _why(plan, steps)):
         return
     for step in plan.steps:
-        if step.action in (*REMOVALS, "archive"):
+        if step.action in (*REMOVALS, "archive") and not step.finishes:
             step.waits = "approval"
     total = sum(size.bytes for step in steps if (size := plan.size_of(step)))
     names = text.some([plan.label(step.partition.name) for step in steps], 12)

@@ -119,7 +119,8 @@ def _interrupted(plan: Plan) -> Iterator[Step]:
         reason = "finishes an interrupted concurrent detach" + (
             "" if due else "; not expired, so the table is kept"
         )
-        yield Step("detach", partition, reason, plan.now, state_after_detach(plan.policy) if due else "kept")
+        leaves = state_after_detach(plan.policy) if due else "kept"
+        yield Step("detach", partition, reason, plan.now, leaves, finishes=True)
 
 
 def _sealed_in_vain(plan: Plan) -> Iterator[Step]:

@@ -22,6 +22,8 @@ class Step:
     """Since when a run could have taken this step."""
     leaves: str = ""
     """For `detach`, the state that the table is tracked in afterwards."""
+    finishes: bool = False
+    """For `detach`: the partition has left its table already, and what remains is to finish and to say so."""
     moves: int = 0
     """For `create`, rows that come from the default partition."""
     waits: str = ""

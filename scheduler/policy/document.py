@@ -14,6 +14,7 @@ from scheduler.errors import UsageError
 MOST_BYTES = 4 * 1024 * 1024
 MOST_DEPTH = 20
 MOST_VALUES = 500_000
+_TOO_DEEP = f"the file is nested more than {MOST_DEPTH} levels deep."
 
 
 @dataclass(frozen=True, order=True)
@@ -67,7 +68,7 @@ class _Reader:
         event = self.parser.get_event()
         self.line, before = event.start_mark.line + 1, self.values
         if depth > MOST_DEPTH:
-            raise _Refused(f"the file is nested more than {MOST_DEPTH} levels deep.")
+            raise _Refused(_TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise _Refused(
@@ -141,7 +142,8 @@ def parse_document(content: bytes, path: Path) -> tuple[Any, list[Problem]]:
         # Not str(error), which may quote a line that holds a password.
         line = error.problem_mark.line + 1 if error.problem_mark else reader.line
         hint = "Indent with spaces, not tabs, and put quotes around a value with *, @, \" or ': ' in it."
-        problem = Problem(line, f"not valid YAML: {error.problem}. {hint}")
+        too_deep = "nesting depth" in str(error.problem)
+        problem = Problem(line, _TOO_DEEP if too_deep else f"not valid YAML: {error.problem}. {hint}")
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
         problem = Problem(line, f"not readable as text: {error.reason}. Save the file as UTF-8.")

@@ -52,7 +52,9 @@ class Duration:
     """In the units it was written in, so that "12 months" is not shown as "1 year"."""
 
     def __add__(self, other: "Duration") -> "Duration":
-        return Duration(self.months + other.months, self.days + other.days, self.milliseconds + other.milliseconds)
+        return Duration(
+            self.months + other.months, self.days + other.days, self.milliseconds + other.milliseconds
+        )
 
     def __mul__(self, times: int) -> "Duration":
         return Duration(self.months * times, self.days * times, self.milliseconds * times)
@@ -63,12 +65,10 @@ class Duration:
         hours, rest = divmod(self.milliseconds, 3_600_000)
         minutes, rest = divmod(rest, 60_000)
         years = self.months // 12 if self.months % 12 == 0 else 0
-        weeks = self.days // 7 if self.days in (7, 14) else 0
         parts = {
             "year": years,
             "month": self.months - 12 * years,
-            "week": weeks,
-            "day": self.days - 7 * weeks,
+            "day": self.days,
             "hour": hours,
             "minute": minutes,
             "second": rest // 1000,

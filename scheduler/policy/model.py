@@ -31,7 +31,7 @@ def _reads(parse: Callable[[str], Any], unset: str = "") -> PlainValidator:
     def validate(value: Any) -> Any:
         if not isinstance(value, str | None):
             raise ValueError("must be a single value, not a list or a mapping.")
-        if not (value or "").strip():
+        if not value or not value.strip():
             raise ValueError("has no value." + f' Give it one, or write "{unset}".' * bool(unset))
         return None if value.strip().lower() == unset else parse(value.strip())
 

@@ -41,6 +41,11 @@ def _constraints(db: Database, relation: int) -> list[tuple[str, str, str]]:
     )
 
 
+def lacks_checks(db: Database, table: Table, partition: Partition) -> bool:
+    own = {name for name, _, _ in _constraints(db, partition.oid)}
+    return any(kind == "c" and name not in own for name, kind, _ in _constraints(db, table.oid))
+
+
 def alignment(db: Database, table: Table, partition: Partition) -> Iterator[tuple[str, bool]]:
     """Each statement, and whether it locks the tables that foreign keys refer to.
 

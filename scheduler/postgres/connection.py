@@ -39,13 +39,14 @@ _SETTINGS = {
     "IntervalStyle": "postgres",
     "extra_float_digits": "3",
     "row_security": "off",  # An error, rather than a silently filtered result.
-    "client_min_messages": "error",
+    "client_min_messages": "warning",
     "quote_all_identifiers": "off",
     "jit": "off",
     "search_path": "",
 }
 _BUSY = ("55P03", "40P01", "40001")
-_STALE = ("LC001",)
+# Our own check, and what PostgreSQL answers when someone made, dropped or changed a table meanwhile.
+_STALE = ("LC001", "42P01", "42P07", "42P17", "42704", "42710", "23514")
 _CONNECTION = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 
 
@@ -87,6 +88,7 @@ class Database:
         self.label = describe(dsn)
         self.stop = stop or Event()
         self.citus = False
+        self._warning: tuple[str, str] | None = None
         self._connection: psycopg.Connection[Any] | None = None
 
     def __enter__(self) -> Self:
@@ -165,9 +167,10 @@ class Database:
             wire.exit_pipeline_mode()
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
+                refusal = self._refusal(result)
                 if wire.transaction_status != pq.TransactionStatus.IDLE:
                     self.send(["ROLLBACK"])
-                raise self._refusal(result)
+                raise refusal
         return [self._load(result) if result.ntuples else [] for result in results]
 
     def alone(self, statement: str, seconds: float = SLOW) -> None:
@@ -231,8 +234,11 @@ class Database:
             if not self._connection:
                 defaults = {k: v for k, v in _CONNECTION.items() if f"PG{k.upper()}" not in os.environ}
                 options: dict[str, Any] = {"fallback_application_name": "lifecycle", **defaults, **parts}
-                self._connection = psycopg.connect(**options | {"client_encoding": "utf8"})
+                options["client_encoding"] = "utf8"
+                self._connection = psycopg.connect(**options)
                 self._connection.adapters.register_loader("timestamptz", _Instant)
+                self._connection.add_notice_handler(self._warned)
+            self._warning = None
             yield self._connection.pgconn
         except psycopg.Error as problem:
             self.close()
@@ -242,6 +248,9 @@ class Database:
             self.cancel()
             self.close()
             raise
+
+    def _warned(self, notice: psycopg.errors.Diagnostic) -> None:
+        self._warning = self._warning or (notice.sqlstate or "", notice.message_primary or "")
 
     def _result(self, wire: pq.abc.PGconn, deadline: float) -> pq.abc.PGresult | None:
         while (writing := bool(wire.flush())) or wire.is_busy():
@@ -284,11 +293,13 @@ class Database:
     def _refusal(self, result: pq.abc.PGresult) -> Rejected:
         state = self._field(result, pq.DiagnosticField.SQLSTATE)
         message = self._field(result, pq.DiagnosticField.MESSAGE_PRIMARY)
+        if "marked as essential" in message and self._warning:  # Citus gives a worker's error as a warning.
+            state, message = self._warning[0], f"{self._warning[1]}: {message}"
         # The detail of a constraint violation quotes the row, and users' data stays out of the history.
-        if state[:2] not in ("22", "23") and (
-            detail := self._field(result, pq.DiagnosticField.MESSAGE_DETAIL)
-        ):
-            message += f" ({detail})"
+        detail = self._field(result, pq.DiagnosticField.MESSAGE_DETAIL)
+        if state[:2] in ("22", "23"):
+            detail = "".join(re.findall(r'still referenced from table "[^"]*"(?=\.$)', detail))
+        message += f" ({detail})" * bool(detail)
         kind = (
             Busy
             if state in _BUSY

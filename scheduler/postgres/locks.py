@@ -149,4 +149,6 @@ def blockers(db: Database, locks: Sequence[Lock], sharded: bool) -> list[Blocker
             for node, rows in citus.on_workers(db, statement)
             for row in rows
         ]
-    return sorted(found, key=lambda blocker: -(blocker.seconds or 0))
+    # A query through the coordinator shows on the workers too, under a name that Citus gives it.
+    direct = [blocker for blocker in found if not blocker.application.startswith("citus_internal")]
+    return sorted(direct or found, key=lambda blocker: -(blocker.seconds or 0))

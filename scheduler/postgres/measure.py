@@ -31,7 +31,7 @@ class Storage(NamedTuple):
 
 def storage(db: Database, local: Sequence[int], sharded: Sequence[int] = ()) -> dict[int, Storage]:
     """Leaves out what could not be measured, as when a worker is down."""
-    found = {}
+    found: dict[int, Storage] = {}
     for start in range(0, len(local), 10_000):
         chosen = f"oid = ANY ({oids(list(local[start : start + 10_000]))})"
         for _ in range(3):  # A lock taken since the query looked is seen by the next try.

@@ -66,7 +66,7 @@ def oldest_data(plan: Plan, oldest: Oldest) -> tuple[datetime | None, bool]:
             exact = isinstance(found, datetime) and partition.oid in oldest
             candidates.append((found if exact and isinstance(found, datetime) else partition.lower, exact))
             break
-    return min(candidates, default=(None, False))  # type: ignore[type-var]
+    return min(candidates, default=(None, False))
 
 
 def next_expiry(plan: Plan) -> tuple[str, datetime] | None:

@@ -15,7 +15,6 @@ class Stretch(NamedTuple):
     lower: datetime
     upper: datetime
     kind: str
-    count: int = 1
 
 
 def stretches(
@@ -33,22 +32,22 @@ def stretches(
         policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in snapshot.partitions[:1])])
     )
     parts += [
-        Stretch(max(a, wanted_from), min(b, last), "gap", 0)
+        Stretch(max(a, wanted_from), min(b, last), "gap")
         for a, b in gaps(snapshot.partitions)
         if b > wanted_from and a < last
     ]
-    parts += [Stretch(*removed, "removed", 0)] if removed else []
+    parts += [Stretch(*removed, "removed")] if removed else []
     # An open end is drawn a little past the rest.
     finite = [bound for part in parts for bound in part[:2] if 1900 < bound.year < 2200]
     first, last = min([now, *finite]), max([last, *finite])
     margin = (last - first) / 10
     merged: list[Stretch] = []
-    for lower, upper, kind, count in sorted(parts):
+    for lower, upper, kind in sorted(parts):
         lower, upper = max(lower, first - margin), min(upper, last + margin)
         if merged and merged[-1].kind == kind and merged[-1].upper == lower:
-            merged[-1] = Stretch(merged[-1].lower, upper, kind, merged[-1].count + count)
+            merged[-1] = Stretch(merged[-1].lower, upper, kind)
         else:
-            merged.append(Stretch(lower, upper, kind, count))
+            merged.append(Stretch(lower, upper, kind))
     return merged
 
 

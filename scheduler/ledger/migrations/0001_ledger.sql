@@ -153,7 +153,7 @@ BEGIN
 END $$;
 
 -- Appends to a table's history. Each hash covers the record and the hash before it.
--- What is known only inside the transaction comes in the settings lifecycle.counts and lifecycle.detail.
+-- Rows counted under the step's locks come in the setting lifecycle.counts.
 CREATE FUNCTION lifecycle.record(id integer, shared json, entries json) RETURNS void
 LANGUAGE plpgsql SET TimeZone = 'UTC' SET DateStyle = 'ISO, YMD' AS $$
 DECLARE
@@ -175,7 +175,6 @@ BEGIN
             r.row_count := counts[place];
             r.rows_estimated := false;
         END IF;
-        r.detail := coalesce(r.detail, nullif(current_setting('lifecycle.detail', true), ''));
         r.number := chain.length + place;
         r.at := clock_timestamp();
         r.hash := sha256(chain.head || convert_to(ROW(

@@ -71,8 +71,8 @@ WITH t AS (
     SELECT 3, 6 + step.number, step.text FROM t, publications, unnest(ARRAY[
         format('ALTER PUBLICATION %I DROP TABLE %s', pubname, {first}::text),
         format('ALTER PUBLICATION %I ADD TABLE %s%s%s', pubname, t.name,
-               (SELECT ' (' || string_agg(quote_ident(name), ', ') || ')'
-                FROM jsonb_array_elements_text(listed -> 'attnames') name WHERE has_columns),
+               (SELECT ' (' || string_agg(quote_ident(attname), ', ') || ')'
+                FROM jsonb_array_elements_text(listed -> 'attnames') attname WHERE has_columns),
                ' WHERE (' || (listed ->> 'rowfilter') || ')')
     ]) WITH ORDINALITY step (text, number) WHERE member IS NOT NULL
     UNION ALL

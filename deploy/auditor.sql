@@ -1,0 +1,27 @@
+-- A role that can run audit, status, plan and history, and can change nothing. First:
+--   CREATE ROLE lifecycle_auditor LOGIN;
+-- Then run this as the role that runs lifecycle, after its first run.
+
+GRANT USAGE ON SCHEMA lifecycle TO lifecycle_auditor;
+GRANT SELECT ON ALL TABLES IN SCHEMA lifecycle TO lifecycle_auditor;
+
+-- The partition key alone, of each table with a policy: enough to date the rows without seeing them.
+DO $$
+DECLARE
+    managed record;
+BEGIN
+    FOR managed IN
+        SELECT t.relation, c.relnamespace::regnamespace AS schema, a.attname
+        FROM lifecycle.tables t
+        JOIN pg_class c ON c.oid = t.relation
+        JOIN pg_partitioned_table p ON p.partrelid = c.oid
+        JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = p.partattrs[0]
+    LOOP
+        EXECUTE format('GRANT USAGE ON SCHEMA %s TO lifecycle_auditor', managed.schema);
+        BEGIN
+            EXECUTE format('GRANT SELECT (%I) ON %s TO lifecycle_auditor', managed.attname, managed.relation);
+        EXCEPTION WHEN feature_not_supported THEN  -- Older Citus has no grants on columns.
+            EXECUTE format('GRANT SELECT ON %s TO lifecycle_auditor', managed.relation);
+        END;
+    END LOOP;
+END $$;

@@ -1,0 +1,8 @@
+schedule: "17 * * * *"
+
+policies:
+  - table: public.events
+    interval: 1 month
+    ahead: 3 months
+    retain: 12 months
+    create_with: attach  # never blocks writers of events; "auto" calls create_time_partitions

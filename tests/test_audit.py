@@ -1,0 +1,191 @@
+"""The audit's findings and formats, and tables that are detached."""
+
+import csv
+import io
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.world import month, named, names
+
+GRANTS = Path(__file__).parent.parent / "deploy" / "auditor.sql"
+
+
+@pytest.fixture
+def tidy(one):
+    one.table(range(-4, 0), rows=3)
+    one.policy()
+    one.converge()
+    return one
+
+
+def test_a_partition_is_overdue_only_once_the_schedule_has_had_its_chance(world):
+    world.table(range(-2, 4), rows=1)
+    world.policy(top={"schedule": "@daily"})
+    assert world.findings("--at", (month(1) + timedelta(hours=23)).isoformat()) == {}
+    assert named(-2) in world.findings("--at", (month(1) + timedelta(hours=26)).isoformat())["overdue"]
+
+
+def test_the_report_gives_the_evidence(tidy):
+    report = tidy.run("audit", "--format", "json").json
+    (table,) = report["tables"]
+    assert (report["passed"], table["oldest"], table["oldest_is_exact"]) == (
+        True,
+        month(-2).isoformat(),
+        True,
+    )
+    assert table["next_expiry"] == {"partition": named(-2), "at": month(1).isoformat()}
+    assert (table["removed"]["dropped"], table["removed"]["rows"]) == (2, 6)
+    assert [entry["partition"] for entry in report["removals"]] == names([-4, -3])
+    assert report["chains"][0]["head"] == tidy.history()[-1]["hash"]
+    assert report["chains"][0]["head"] in tidy.run("audit").out
+    assert tidy.run("audit", "--format", "json", "--since", "2999-01-01").json["removals"] == []
+
+
+def test_rows_older_than_max_age(one):
+    one.table(range(-1, 2))
+    one.partition("wide", month(-30), month(-1))
+    one.insert(month(-2))
+    one.policy(max_age="3 months")
+    assert one.findings() == {}
+    one.insert(month(-20))
+    assert (
+        f"wide has rows older than max_age 3 months, the oldest dated {month(-20):%Y-%m-%d}"
+        in one.findings()["max-age"]
+    )
+
+
+@pytest.mark.parametrize("how", ["DROP TABLE {}", "ALTER TABLE events DETACH PARTITION {}"])
+def test_a_partition_that_leaves_without_a_record_is_found_before_and_after_a_run(tidy, how):
+    tidy.sql(how.format(named(-1)))
+    assert named(-1) in tidy.findings()["vanished"]
+    for _ in range(2):
+        tidy.converge()
+        assert named(-1) in tidy.findings()["vanished"]
+    assert len(tidy.history("vanish")) == 1
+    assert tidy.findings("--since", (datetime.now(UTC) + timedelta(minutes=1)).isoformat()) == {}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE lifecycle.history SET row_count = 0 WHERE number = 3",
+        "UPDATE lifecycle.history SET at = at - interval '1 microsecond' WHERE number = 1",
+        "UPDATE lifecycle.history SET policy = 'not json' WHERE number = 4",
+        "DELETE FROM lifecycle.history WHERE number = 2",
+        "DELETE FROM lifecycle.history WHERE number = 4",
+        "TRUNCATE lifecycle.history",
+        "CREATE TEMP TABLE h AS TABLE lifecycle.history LIMIT 1; UPDATE h SET number = 5; INSERT INTO lifecycle.history TABLE h",
+    ],
+)
+def test_altered_history_is_found(tidy, change):
+    tidy.sql(change)
+    assert "history-altered" in tidy.findings()
+    tidy.run("history")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        """DELETE FROM lifecycle.history WHERE number = 4;
+           UPDATE lifecycle.chains SET length = 3, head = (SELECT hash FROM lifecycle.history WHERE number = 3)""",
+        "DROP SCHEMA lifecycle CASCADE",
+    ],
+)
+def test_an_earlier_report_catches_a_cut_off_tail(tidy, change):
+    earlier = tidy.folder / "earlier.json"
+    earlier.write_text(tidy.run("audit", "--format", "json").out, "utf-16")
+    assert tidy.findings("--against", earlier) == {}
+    tidy.sql(change)
+    assert tidy.findings() == {}
+    assert "cut short" in tidy.findings("--against", earlier)["history-altered"]
+    assert "is not a report" in tidy.run("audit", "--against", tidy.config, code=2).err
+
+
+def test_text_stays_text_in_csv_and_html(tidy):
+    tidy.partition('"=cmd|<script>"', month(-9), month(-8))
+    tidy.converge()
+    tidy.run("hold", "add", "events", "--reason", "<img src=x onerror=alert(1)>")
+    for command in ("audit", "history"):
+        cells = [
+            cell for row in csv.reader(io.StringIO(tidy.run(command, "--format", "csv").out)) for cell in row
+        ]
+        assert "'=cmd|<script>" in cells
+        assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]
+    page = tidy.run("audit", "--format", "html").out
+    assert not re.search(r"<script|<img|<link|https?:", page)
+    assert "&lt;img src=x" in page
+    assert page.index("Retention is met") < page.index('class="removed" style')
+
+
+def test_the_shipped_grants_are_enough_for_an_auditor_who_can_change_nothing(world):
+    world.table(range(-3, 1), rows=2, default=True)
+    world.policy(max_age="1 year")
+    world.converge()
+    world.insert("2001-01-01")
+    dsn = world.role("lifecycle_auditor")
+    world.sql(GRANTS.read_text())
+    assert set(world.findings(dsn=dsn)) == set(world.findings()) == {"over-age", "max-age"}
+    for command in (["plan"], ["status"]):
+        assert "events_default" in world.run(*command, dsn=dsn, code=1).out
+    assert named(-3) in world.run("history", dsn=dsn).out
+    assert "permission denied" in world.run("hold", "add", "events", "--reason", "x", dsn=dsn, code=1).err
+
+
+def end_grace(world):
+    world.sql("UPDATE lifecycle.partitions SET since = since - interval '8 days'")
+
+
+def test_a_detached_table_is_dropped_after_its_grace(world):
+    world.table(range(-3, 2), rows=2)
+    world.policy(grace="7 days")
+    world.converge()
+    assert (world.count(named(-3)), world.partitions()) == (2, names(range(-2, 2)))
+    assert named(-3) in world.run("status").out
+    assert f"{named(-3)}, dropped from" in world.run("audit").out
+    end_grace(world)
+    assert named(-3) in world.findings()["overdue"]
+    world.converge()
+    assert not world.exists(named(-3))
+    assert [(record["action"], record["rows"]) for record in world.history()] == [("detach", 2), ("drop", 2)]
+
+
+@pytest.mark.parametrize("change", ["retain", "hold", "replaced", "renamed", "attached"])
+def test_after_the_grace_it_must_still_be_the_same_expired_table(one, change):
+    one.table(range(-3, 2), rows=2)
+    one.policy(grace="7 days")
+    one.converge()
+    end_grace(one)
+    name = named(-3)
+    if change == "retain":
+        one.policy(grace="7 days", retain="1 year")
+    elif change == "hold":
+        one.run("hold", "add", "events", "--reason", "wait")
+    elif change == "replaced":
+        one.sql(
+            f"CREATE TABLE copy AS TABLE {name}", f"DROP TABLE {name}", f"ALTER TABLE copy RENAME TO {name}"
+        )
+    elif change == "renamed":
+        one.sql(f"ALTER TABLE {name} RENAME TO keep_this")
+        name = "keep_this"
+    else:
+        one.table(name="cold")
+        one.sql(f"ALTER TABLE cold ATTACH PARTITION {name} DEFAULT")
+    for _ in range(2):
+        one.converge("--yes")
+    assert one.count(name) == 2
+
+
+def test_a_kept_table_is_never_dropped_and_the_audit_says_when_it_should_go(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy(expire="detach")
+    one.converge()
+    end_grace(one)
+    assert one.findings() == {}
+    one.policy()
+    one.converge("--yes")
+    assert f"detached table {named(-3)}" in one.findings()["over-age"]
+    one.sql(f"DROP TABLE {named(-3)}")
+    assert one.findings() == {}

@@ -1,0 +1,201 @@
+"""From a plain table to a partitioned one, online."""
+
+import signal
+from datetime import timedelta
+
+import psycopg
+import pytest
+
+from tests.servers import OWNER
+from tests.world import COLUMNS, INSERT, eventually, month, named
+
+CONVERT = ("convert", "events", "--by", "event_time")
+
+
+def plain_table(world, columns=COLUMNS, rows=2000):
+    world.sql(f"CREATE TABLE events ({columns})")
+    world.insert(month(-5) + timedelta(days=2), rows)
+    world.policy()
+
+
+def kind(world):
+    return world.value("SELECT relkind FROM pg_class WHERE oid = 'events'::regclass")
+
+
+def test_without_yes_it_shows_everything_and_changes_nothing(plain):
+    plain_table(plain)
+    shown = plain.run(*CONVERT).out
+    assert all(
+        words in shown
+        for words in ("ATTACH PARTITION", "2,000 rows stay", "expires whole on", "Nothing was changed")
+    )
+    assert (kind(plain), plain.exists("lifecycle.history")) == ("r", False)
+
+
+def test_no_write_is_lost_or_fails_and_no_row_is_copied(plain):
+    plain_table(plain, f"id bigserial, {COLUMNS}, touched int DEFAULT 0, PRIMARY KEY (id)", 20_000)
+    plain.sql("CREATE VIEW recent AS SELECT * FROM events WHERE id < 9")
+    file = plain.value("SELECT pg_relation_filenode('events')")
+    backdated = "INSERT INTO events (device_id, event_time) VALUES (2, '2001-01-01')"
+    with (
+        plain.traffic(INSERT, backdated, pause=0.01) as inserted,
+        plain.traffic("UPDATE events SET touched = touched + 1 WHERE id = 1") as updated,
+        plain.traffic(
+            "DELETE FROM events WHERE id = (SELECT max(id) FROM events WHERE id <= 20000)", pause=0.01
+        ) as deleted,
+        plain.traffic("SELECT count(*) FROM recent") as seen,
+    ):
+        plain.run(*CONVERT, "--extend-keys", "--yes", code=None)
+        count = len(inserted)
+        eventually(lambda: len(inserted) > count + 10)
+    assert (kind(plain), set(seen), set(updated), set(deleted)) == ("p", {8}, {1}, {1})
+    assert (
+        plain.count()
+        == plain.value("SELECT count(DISTINCT id) FROM events")
+        == 20_000 + 2 * len(inserted) - len(deleted)
+    )
+    assert plain.value("SELECT touched FROM events WHERE id = 1") == len(updated)
+    first = plain.history("convert")[-1]
+    assert plain.value(f"SELECT pg_relation_filenode('{first['partition']}')") == file
+    assert len(plain.history("convert")) == 3
+    assert named(1) in plain.partitions()
+
+
+DESCRIPTION = """
+SELECT (SELECT array_agg((attname, atttypid, attnotnull, attidentity, attgenerated, attacl, pg_get_expr(adbin, adrelid),
+                          col_description(c.oid, attnum))::text ORDER BY attnum)
+        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attrelid = c.oid AND attnum > 0),
+       (SELECT array_agg(replace(pg_get_indexdef(indexrelid), 'ONLY ', '') || coalesce(obj_description(indexrelid), '') || indisvalid
+                         ORDER BY indexrelid::regclass::text) FROM pg_index WHERE indrelid = c.oid),
+       (SELECT array_agg(conname || pg_get_constraintdef(oid) ORDER BY conname) FROM pg_constraint WHERE conrelid = c.oid),
+       (SELECT array_agg(pg_get_triggerdef(oid) || tgenabled::text ORDER BY tgname) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
+       (SELECT array_agg(p::text) FROM pg_policies p WHERE tablename = 'events'),
+       (SELECT array_agg(p::text) FROM pg_publication_tables p),
+       (SELECT array_agg(stxname) FROM pg_statistic_ext WHERE stxrelid = c.oid),
+       (SELECT (pg_get_viewdef(oid), reloptions, relacl)::text FROM pg_class WHERE relname = 'busy'),
+       pg_get_serial_sequence('events', 'id'), pg_get_serial_sequence('events', 'n'),
+       relowner::regrole::text, relacl::text, relrowsecurity, relreplident, obj_description(c.oid)
+FROM pg_class c WHERE c.oid = 'events'::regclass"""
+
+
+def test_everything_the_application_sees_carries_over(plain):
+    reader, member = plain.role("lifecycle_reader"), plain.role("lifecycle_converter")
+    plain.admin(f"GRANT {OWNER} TO lifecycle_converter")
+    plain.sql(
+        "CREATE TABLE devices (device_id bigint PRIMARY KEY)",
+        "INSERT INTO devices SELECT generate_series(0, 50)",
+    )
+    plain_table(
+        plain,
+        f"""id bigint GENERATED ALWAYS AS IDENTITY (INCREMENT 2), n serial, {COLUMNS} DEFAULT '{{}}' CHECK (device_id >= 0),
+            half bigint GENERATED ALWAYS AS (device_id / 2) STORED, PRIMARY KEY (id, event_time), FOREIGN KEY (device_id) REFERENCES devices""",
+    )
+    plain.sql(
+        "CREATE INDEX by_detail ON events USING gin (detail) WHERE device_id > 3",
+        "CREATE TABLE fired (id bigint)",
+        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO public.fired VALUES (NEW.id); RETURN NULL; END $$",
+        "INSERT INTO events (device_id, event_time) VALUES (3, '2100-01-01')",
+        "CREATE TRIGGER note AFTER INSERT OR DELETE ON events FOR EACH ROW EXECUTE FUNCTION note()",
+        "CREATE TRIGGER off AFTER UPDATE ON events EXECUTE FUNCTION note(); ALTER TABLE events DISABLE TRIGGER off",
+        "GRANT SELECT, UPDATE (detail) ON events TO lifecycle_reader",
+        "ALTER TABLE events ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY USING INDEX events_pkey",
+        "CREATE POLICY mine ON events FOR SELECT TO lifecycle_reader USING (device_id = 1)",
+        "COMMENT ON TABLE events IS 'it''s'; COMMENT ON COLUMN events.detail IS 'x'; COMMENT ON INDEX by_detail IS 'y'",
+        "CREATE VIEW busy WITH (security_barrier) AS SELECT id, event_time FROM events; GRANT SELECT ON busy TO lifecycle_reader",
+        "CREATE PUBLICATION feed FOR TABLE events" + " WHERE (id > 0)" * (plain.version >= 15),
+        "CREATE STATISTICS related ON device_id, n FROM events",
+    )
+    before = plain.sql(DESCRIPTION)
+    assert "1 row dated far in the future" in plain.run(*CONVERT, "--yes", dsn=member).out
+    assert plain.sql(DESCRIPTION) == before
+    assert plain.sql(
+        f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}') RETURNING id, n"
+    ) == [(4003, 2002)]
+    assert (plain.sql("TABLE fired"), plain.count("busy"), plain.count("events_default")) == (
+        [(4003,)],
+        2002,
+        1,
+    )
+    with plain.connect(reader) as connection:
+        assert connection.execute("SELECT count(*) FROM events").fetchone() == (41,)
+    plain.sql(
+        f"DROP TABLE {named(-5)}", f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}')"
+    )
+    assert plain.count("busy") == 3
+
+
+def test_uniqueness_is_never_weakened_silently(plain):
+    plain_table(plain, f"id serial PRIMARY KEY, {COLUMNS}, code text UNIQUE DEFERRABLE")
+    plain.sql("CREATE UNIQUE INDEX lowered ON events (lower(code)) INCLUDE (device_id) WHERE code <> ')'")
+    refusal = plain.run(*CONVERT, "--yes", code=1).err
+    assert all(words in refusal for words in ("events_pkey", "lowered", "--extend-keys", "ON CONFLICT (id)"))
+    assert kind(plain) == "r"
+    plain.run(*CONVERT, "--yes", "--extend-keys")
+    definitions = " ".join(
+        text for (text,) in plain.sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'events'")
+    )
+    assert all(
+        key in definitions
+        for key in ("(id, event_time)", "(code, event_time)", "(lower(code), event_time) INCLUDE")
+    )
+    assert plain.value(f"SELECT count(*) FROM pg_indexes WHERE tablename = '{named(-5)}'") == 3
+    with pytest.raises(psycopg.errors.UniqueViolation):
+        plain.sql("INSERT INTO events SELECT * FROM events LIMIT 1")
+
+
+def test_what_cannot_carry_over_is_listed_before_anything_changes(plain):
+    plain_table(plain, f"id serial, {COLUMNS}, PRIMARY KEY (id, event_time)")
+    plain.sql(
+        "CREATE TABLE pins (id int, at timestamptz, CONSTRAINT pinned FOREIGN KEY (id, at) REFERENCES events)",
+        "CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM events",
+        "CREATE FUNCTION newest() RETURNS SETOF events LANGUAGE sql AS 'TABLE events'",
+        "CREATE RULE quiet AS ON DELETE TO events DO INSTEAD NOTHING",
+        "ALTER TABLE events ADD CONSTRAINT unchecked CHECK (id > 5) NOT VALID",
+        "CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.event_time := now(); RETURN NEW; END $$",
+        "CREATE TRIGGER stamper BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION stamp()",
+    )
+    refusal = plain.run(*CONVERT, "--yes", code=1).err
+    assert all(name in refusal for name in ("pinned", "totals", "newest", "quiet", "unchecked", "stamper"))
+    assert len(refusal.splitlines()) == 7
+    assert "has no column" in plain.run("convert", "events", "--by", "time", code=1).err
+    assert (kind(plain), plain.exists("lifecycle.history")) == ("r", False)
+
+
+def test_null_keys_are_explained(plain):
+    plain_table(plain, "id serial PRIMARY KEY, device_id bigint, event_time timestamptz, detail jsonb")
+    plain.sql("INSERT INTO events (device_id) VALUES (1), (2)")
+    assert "NULL in 2 rows" in plain.run(*CONVERT, "--yes", "--extend-keys", code=1).err
+    plain.sql("ALTER TABLE events DROP CONSTRAINT events_pkey")
+    assert "2 rows where event_time is NULL" in plain.run(*CONVERT, "--yes").out
+    assert (plain.count(), plain.count("events_default")) == (2002, 2)
+
+
+def test_killed_before_the_swap_it_rejects_no_write_and_resumes(plain):
+    plain_table(plain)
+    plain.sql("CREATE VIEW recent AS SELECT 1 FROM events")
+    plain.run("hold", "add", "events", "--reason", "placed on the plain table")
+    with plain.holding("ALTER VIEW recent OWNER TO current_user"):
+        process = plain.spawn(*CONVERT, "--yes")
+        eventually(
+            lambda: (
+                plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence' AND convalidated")
+                or process.poll()
+            )
+        )
+        process.send_signal(signal.SIGKILL)
+        eventually(lambda: not plain.lifecycle_connections())
+    for at in (month(1), month(40)):
+        plain.insert(at)
+    assert kind(plain) == "r"
+    plain.run(*CONVERT, "--yes")
+    assert plain.count() == 2002
+    assert plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence'") == 0
+    assert "already" in plain.run(*CONVERT, "--yes").out
+    assert "kept by hold 1" in plain.run("plan", "--at", month(12).isoformat(), code=None).out
+
+
+def test_a_distributed_table_is_refused_with_the_reason(citus):
+    plain_table(citus, rows=10)
+    citus.distribute("events")
+    assert "is distributed by Citus" in citus.run(*CONVERT, "--yes", code=1).err
+    assert kind(citus) == "r"

@@ -1,0 +1,123 @@
+"""`init`: from real bounds, from pg_partman, and from a ppm file."""
+
+import pytest
+import yaml
+
+from tests.servers import OWNER
+from tests.world import COLUMNS, lifecycle, month
+
+
+def drafted(world, *arguments, dsn=None):
+    text = world.run("init", *arguments, dsn=dsn).out
+    world.config.write_text(text)
+    return {policy["table"]: policy for policy in yaml.safe_load(text)["policies"]}, text
+
+
+@pytest.mark.parametrize(
+    ("zone", "first", "step", "interval"),
+    [
+        ("UTC", "2025-01-01", "1 month", "1 month"),
+        ("America/New_York", "2025-01-01", "1 month", "1 month"),
+        ("Europe/Berlin", "2025-10-20", "1 day", "1 day"),
+        ("Asia/Kathmandu", "2025-01-01", "1 hour", "1 hour"),
+        ("UTC", "2025-01-05", "7 days", "1 week"),
+        ("UTC", "2025-01-03", "5 days", "5 days"),
+        ("UTC", "2022-02-01", "3 months", "3 months"),
+        ("UTC", "2025-01-01", "15 minutes", "15 minutes"),
+    ],
+)
+def test_interval_and_zone_come_from_the_bounds(one, zone, first, step, interval):
+    one.table()
+    one.sql(
+        f"SET TimeZone = '{zone}'",
+        f"""DO $$ DECLARE at timestamptz := '{first}'; BEGIN FOR n IN 1..12 LOOP
+            EXECUTE format('CREATE TABLE django_%s PARTITION OF events FOR VALUES FROM (%L) TO (%L)', n, at, at + '{step}');
+            at := at + '{step}'; END LOOP; END $$""",
+    )
+    policy = drafted(one)[0]["public.events"]
+    assert (policy["interval"], policy.get("timezone", "UTC"), policy["retain"]) == (
+        interval,
+        zone,
+        "forever",
+    )
+    steps = one.run(
+        "plan", "--format", "json", "--at", "2025-01-02" if "25-01-01" in first else "2025-11-01"
+    ).json
+    assert {step["action"] for step in steps} <= {"create"}
+
+
+def test_what_cannot_be_managed_is_listed_with_the_reason(one):
+    one.sql(
+        "CREATE TABLE ids (id bigint) PARTITION BY RANGE (id)",
+        "CREATE TABLE ids_1 PARTITION OF ids FOR VALUES FROM (0) TO (1000000)",
+        "CREATE TABLE regions (region text, at date) PARTITION BY LIST (region)",
+        "CREATE TABLE north PARTITION OF regions FOR VALUES IN ('n') PARTITION BY RANGE (at)",
+    )
+    policies, text = drafted(one)
+    assert list(policies) == ["public.north"]
+    assert "public.ids has the key id (bigint), whose bounds do not read as times" in text
+    assert "public.regions is partitioned by list" in text
+    one.converge()
+    assert len(one.partitions("north")) == 5
+
+
+def test_pg_partman_is_imported_and_left_alone_until_handed_over(with_extension):
+    world = with_extension("pg_partman")
+    world.admin("CREATE SCHEMA partman", "CREATE EXTENSION pg_partman SCHEMA partman")
+    for name in ("events", "logs"):
+        world.sql(f"CREATE TABLE {name} ({COLUMNS}) PARTITION BY RANGE (event_time)")
+        world.admin(
+            f"SELECT partman.create_parent('public.{name}', 'event_time', 'native', 'monthly', p_start_partition => '{month(-5)}')"
+        )
+    world.admin(
+        *(f"ALTER TABLE {name} OWNER TO {OWNER}" for name in world.bounds()),
+        "UPDATE partman.part_config SET retention = '2 mons 12:00:00', premake = 6, constraint_cols = '{device_id}'",
+        "UPDATE partman.part_config SET retention_keep_table = false WHERE parent_table = 'public.logs'",
+    )
+    policies, text = drafted(world, "--from", "pg_partman", dsn=world.admin_dsn)
+    assert policies["public.events"] == {
+        "table": "public.events",
+        "interval": "1 month",
+        "retain": "2 months 12 hours",
+        "ahead": "6 months",
+        "expire": "detach",
+        "template": "partman.template_public_events",
+    }
+    assert "expire" not in policies["public.logs"]
+    assert "Not carried over: constraint_cols" in text
+    before = world.partitions()
+    outcome = world.run("run-now", "events", "--yes", code=1)
+    assert world.partitions() == before
+    world.admin(outcome.out.partition("To hand it over: ")[2])
+    world.run("run-now", "events")
+    assert len(world.history("detach")) >= 2
+    assert (
+        world.value(
+            f"SELECT count(*) FROM pg_tables WHERE tablename ~ '^events_p' AND tableowner = '{OWNER}'"
+        )
+        == 12
+    )
+    assert "pg_partman" in world.run("plan", "logs", code=1).out
+
+
+def test_a_ppm_file_is_imported_without_its_password(tmp_path):
+    source = tmp_path / "ppm.yaml"
+    source.write_text(
+        """connection-url: postgres://app:hunter2@db/app
+lock-timeout: 300
+partitions:
+  by_day: {schema: public, table: Logs, partitionKey: at, interval: daily, retention: 30, preProvisioned: 7, cleanupPolicy: drop}
+  by_quarter: {schema: a, table: b, partitionKey: at, interval: quarterly, retention: 2, preProvisioned: 1, cleanupPolicy: detach}
+"""
+    )
+    outcome = lifecycle("init", "--from", source)
+    assert "hunter2" not in outcome.text
+    assert "lock-timeout" in outcome.out
+    (tmp_path / "new.yaml").write_text(outcome.out)
+    policies = lifecycle("validate", "-c", tmp_path / "new.yaml", "--format", "json").json["policies"]
+    assert [(p["table"], p["retain"], p["ahead"], p["expire"]) for p in policies] == [
+        ('public."Logs"', "30 days", "7 days", "drop"),
+        ("a.b", "6 months", "3 months", "detach"),
+    ]
+    source.write_text(source.read_text().replace("retention: 30", "retention: thirty"))
+    assert "ppm.yaml:4: by_day: retention" in lifecycle("init", "--from", source, code=2).err
