@@ -1,5 +1,6 @@
 """One line for each event, on stderr: readable on a terminal, JSON otherwise."""
 
+import json
 import os
 import sys
 from collections.abc import MutableMapping
@@ -22,8 +23,9 @@ class _Stderr:
     info = warning = error = msg
 
 
-def _clean(_logger: Any, _level: str, event: MutableMapping[str, Any]) -> dict[str, Any]:
-    return {key: scrub(value) if isinstance(value, str) else value for key, value in event.items()}
+def _clean(_logger: Any, _level: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+    event["event"] = scrub(event["event"])  # The other fields are names and numbers.
+    return event
 
 
 def _readable(_logger: Any, level: str, event: MutableMapping[str, Any]) -> str:
@@ -35,7 +37,11 @@ def _readable(_logger: Any, level: str, event: MutableMapping[str, Any]) -> str:
 def _logger() -> Any:
     import structlog  # Takes 0.1 s, and an idle run logs nothing.
 
-    render = _readable if sys.stderr.isatty() else structlog.processors.JSONRenderer(default=str)
+    render = (
+        _readable
+        if sys.stderr.isatty()
+        else structlog.processors.JSONRenderer(lambda event, **_: json.dumps(event))
+    )
     stamp = structlog.processors.TimeStamper("iso", key="at")
     steps = [structlog.processors.add_log_level, stamp, _clean, render]
     return structlog.wrap_logger(_Stderr(), processors=steps).bind()  # type: ignore[arg-type]

@@ -13,6 +13,8 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 def scrub(text: str) -> str:
     """Hides passwords in URLs and libpq keyword strings."""
+    if "@" not in text and "=" not in text:
+        return text
     return _SECRETS.sub(lambda found: (found["user"] or found["key"]) + "***", text)
 
 

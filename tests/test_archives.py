@@ -119,9 +119,7 @@ def test_a_full_disk_means_no_drop_and_no_file(one):
     one.sql(
         f"INSERT INTO events SELECT n, '{month(-3)}', to_jsonb(random()) FROM generate_series(1, 20000) n"
     )
-    limited = (
-        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)); import scheduler.__main__"
-    )
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)); from scheduler.__main__ import start; start()"
     done = subprocess.run(
         [sys.executable, "-c", limited, "run-now"],
         env=os.environ | one.environment(),

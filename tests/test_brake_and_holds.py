@@ -31,6 +31,16 @@ def test_partitions_whose_rows_were_deleted_do_not_count(one):
     assert "2 of the 3" in one.run("run-now", code=1).out
 
 
+def test_a_lock_that_hides_the_sizes_neither_trips_nor_releases_the_brake(one):
+    one.table(range(-4, 2))
+    for offset in (-4, -3):
+        one.insert(month(offset))
+    one.policy(retry_for="1 second")
+    with one.holding(f"LOCK {', '.join(names(range(-2, 2)))}"):
+        assert "could not be measured" in one.run("run-now", code=1).out
+    assert "2 of the 2" in one.run("run-now", code=1).out
+
+
 def test_a_shortened_retain_waits_until_approved_once(one):
     one.table(range(-3, 2), rows=5)
     one.policy(retain="3 months")

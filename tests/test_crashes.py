@@ -1,6 +1,7 @@
 """Kills, restarts, failovers, poolers, and several runs at once."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -58,7 +59,8 @@ def test_replicas_behind_pgbouncer_take_each_step_once_and_leave_nothing_behind(
     )
     with pgbouncer(plain) as dsn:
         processes = [plain.spawn("run-now", dsn=dsn) for _ in range(3)]
-        assert [process.wait() for process in processes] == [0, 0, 0], str(plain.history(outcome="failed"))
+        for process in processes:
+            assert process.wait() == 0, re.sub(r'.*"done".*\n', "", process.log.read_text())
         assert plain.findings(dsn=dsn) == {}
         assert plain.value("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == 0
         pooled = [plain.connect(dsn) for _ in range(4)]

@@ -1,6 +1,5 @@
 """The `lifecycle` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import gc
 import logging
 import os
 import sys
@@ -43,7 +42,6 @@ def _root(
 
 
 def main() -> None:
-    gc.set_threshold(100_000, 20, 20)  # A survey makes many objects and no cycles.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="lifecycle")

@@ -1,5 +1,6 @@
 """Creates and upgrades the `lifecycle` schema through numbered migrations."""
 
+from dataclasses import replace
 from importlib.resources import files
 
 from scheduler.errors import LifecycleError, Rejected
@@ -36,11 +37,11 @@ def version(db: Database, host: Server) -> int:
     return found
 
 
-def migrate(db: Database, host: Server) -> None:
+def migrate(db: Database, host: Server) -> Server:
     host.require_primary(db)
     pending = list(enumerate(_migrations(), 1))[version(db, host) :]
     if not pending:
-        return
+        return host
     # CREATE SCHEMA IF NOT EXISTS needs CREATE on the database even when the schema is there.
     body = """
         IF to_regnamespace('lifecycle') IS NULL THEN CREATE SCHEMA lifecycle; END IF;
@@ -64,3 +65,4 @@ def migrate(db: Database, host: Server) -> None:
             f"{db.label}: nothing was changed, because the lifecycle schema could not be set up: {refusal}. "
             f"Have an administrator run: CREATE SCHEMA lifecycle AUTHORIZATION {ident(host.role)};"
         ) from None
+    return replace(host, has_ledger=True)

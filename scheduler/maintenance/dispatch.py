@@ -11,9 +11,11 @@ from scheduler.errors import Stopped, Unreachable
 from scheduler.maintenance.job import Job
 from scheduler.postgres.connection import Database
 
-CONNECTIONS = 3
+_CONNECTIONS = 2
+_FAR = 0.003
+"""A server this many seconds away gets twice the connections, since each mostly waits."""
 _SLOW = ("archive", "columnar")
-"""One of each at a time, which leaves a connection for everything else."""
+"""One of each at a time, with a connection of its own."""
 _MOST_RECONNECTS = 3
 
 
@@ -41,7 +43,7 @@ class Dispatcher:
             self._queue(job)
 
     def run(self) -> None:
-        others = [self._db.another() for _ in range(min(CONNECTIONS, len(self._open)) - 1)]
+        others = [self._db.another() for _ in range(self._connections() - 1)]
         threads = [Thread(target=self._work, args=(db,)) for db in others]
         for thread in threads:
             thread.start()
@@ -51,6 +53,14 @@ class Dispatcher:
             db.close()
         if self._error:
             raise self._error
+
+    def _connections(self) -> int:
+        if len(self._open) <= _CONNECTIONS:
+            return len(self._open)
+        began = time.monotonic()
+        self._db.send(["SELECT"])
+        slow = {step.action for job in self._open.values() for step in job.steps} & set(_SLOW)
+        return min(_CONNECTIONS * (1 + (time.monotonic() - began > _FAR)) + len(slow), len(self._open))
 
     def _referrers_first(self) -> dict[int, set[int]]:
         """For each table, those that must expire before it. A cycle is cut where it closes."""

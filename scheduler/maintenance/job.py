@@ -14,8 +14,9 @@ from scheduler.maintenance.creation import create
 from scheduler.maintenance.retry import Patience
 from scheduler.maintenance.scripts import by_citus, creation_of
 from scheduler.maintenance.survey import Survey
-from scheduler.maintenance.transaction import Blocked, recorder
+from scheduler.maintenance.transaction import Blocked, blocked, recorder
 from scheduler.planning.plan import REMOVALS, Finding, Plan, Step
+from scheduler.postgres import removing
 from scheduler.postgres.connection import Database
 
 HOLD_TARGET = 0.015
@@ -58,7 +59,7 @@ class Job:
         return not (self.steps or self.outdated)
 
     def _load(self) -> None:
-        steps = (step for step in self.plan.steps if not step.waits and self.wanted(step))
+        steps = (step for step in self.plan.steps if step.waits in ("", "lock") and self.wanted(step))
         self.steps = deque(step for step in steps if _identity(step) not in self._given_up)
 
     def _first_batch(self) -> int:
@@ -125,6 +126,11 @@ class Job:
     def _take(self, db: Database, steps: list[Step]) -> float:
         """Returns the seconds for which it kept writers waiting."""
         first, plan, table = steps[0], self.plan, self.plan.state.table
+        if first.waits:
+            self.outdated = True
+            raise blocked(
+                db, table, removing.removal(plan, first), Busy("some partitions could not be measured")
+            )
         if first.action == "create":
             creations = [creation_of(self.survey, plan, step) for step in steps]
             held = create(db, creations, self._uses_citus(first), self._drop_citus)

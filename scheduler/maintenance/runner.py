@@ -1,5 +1,6 @@
 """One run: survey each database, take the steps, and note how it went."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from scheduler.planning.plan import Finding, Plan, Step
 from scheduler.policy.model import Policy
 from scheduler.policy.names import Name, Pattern
 from scheduler.postgres import catalog
-from scheduler.postgres.connection import SLOW, Database
+from scheduler.postgres.connection import QUICK, SLOW, Database
 
 T = TypeVar("T")
 
@@ -48,6 +49,7 @@ class Result:
     unfinished: list[Plan] = field(default_factory=list)
     """Tables with work that `only` left out."""
     error: LifecycleError | None = None
+    seconds: float = 0
 
 
 def findings_of(job: Job, options: Options) -> list[Finding]:
@@ -65,26 +67,40 @@ def in_each(groups: Mapping[str, Sequence[Policy]], work: Callable[[str, Sequenc
 
 def run(dsn: str, policies: Sequence[Policy], options: Options) -> Result:
     with Database(dsn, options.stop) as db:
-        result = Result(db.label)
+        result, began = Result(db.label), time.monotonic()
         try:
             _run(db, policies, options, result)
         except LifecycleError as error:
             result.error = error
+        result.seconds = time.monotonic() - began
         return result
 
 
-def prepared(db: Database, policies: Sequence[Policy], chosen: Sequence[Pattern], **how: object) -> Survey:
+def prepared(
+    db: Database,
+    policies: Sequence[Policy],
+    chosen: Sequence[Pattern],
+    approved: Approval = False,
+    thorough: bool = False,
+) -> Survey:
     """A survey for a command that writes: the ledger exists, and has each table."""
-    host = catalog.server(db)
-    schema.migrate(db, host)
-    found = survey(db, policies, chosen, **how)  # type: ignore[arg-type]
+    host = schema.migrate(db, catalog.server(db))
+    found = survey(
+        db,
+        policies,
+        chosen,
+        host=host,
+        approved=approved,
+        thorough=thorough,
+        seconds=SLOW if thorough else QUICK,
+    )
     bookkeeping.enrol(db, found.plans)
     return found
 
 
 def one_table(db: Database, policies: Sequence[Policy], name: Name) -> tuple[Survey, Plan]:
     """For the commands that add partitions to one table."""
-    found = prepared(db, policies, [Pattern(name)], thorough=True, seconds=SLOW)
+    found = prepared(db, policies, [Pattern(name)], thorough=True)
     if not found.plans:
         raise LifecycleError(f"{name}: is not a partitioned table. Check its name.")
     plan = found.plans[0]

@@ -51,6 +51,7 @@ def survey(
     policies: Sequence[Policy],
     chosen: Sequence[Pattern] = (),
     *,
+    host: Server | None = None,
     at: datetime | None = None,
     approved: Approval = False,
     all_sizes: bool = False,
@@ -58,7 +59,7 @@ def survey(
     seconds: float = QUICK,
 ) -> Survey:
     """`thorough` reads what adding a partition needs even where none is due. `seconds` limits each scan."""
-    host = catalog.server(db)
+    host = host or catalog.server(db)
     names = [name for p in policies for name in (p.table.name, p.template) if name]
     result = Survey(db.label, host, memory.read(db, host), catalog.tables(db, host, names))
     matches = list(match(policies, result.tables))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from threading import Lock as Mutex
 
 from scheduler import text
-from scheduler.errors import Busy, LifecycleError, Rejected
+from scheduler.errors import Busy, Rejected
 from scheduler.ledger.history import Recorder
 from scheduler.ledger.schema import LOCK_SPACE
 from scheduler.planning.plan import REMOVALS, Plan, Step
@@ -95,7 +95,7 @@ def transact(
                 *statements, seconds=SLOW if script.slow else QUICK + 3 * timeout, lock_timeout=timeout
             )
     except Busy as refusal:
-        raise Blocked(refusal, _blockers(db, table, script)) from None
+        raise blocked(db, table, script, refusal) from None
     return float((results[-1][0][0] - results[len(head)][0][0]).total_seconds())
 
 
@@ -109,11 +109,11 @@ def _in_turn(db: Database, table: Table, script: Script) -> ExitStack:
     return stack
 
 
-def _blockers(db: Database, table: Table, script: Script) -> list[Blocker]:
+def blocked(db: Database, table: Table, script: Script, refusal: Busy) -> Blocked:
     try:
-        return locks.blockers(db, script.locks, table.sharded) if script.locks else []
-    except LifecycleError:
-        return []
+        return Blocked(refusal, locks.blockers(db, script.locks, table.sharded) if script.locks else [])
+    except Rejected:
+        return Blocked(refusal, [])
 
 
 def put_up(

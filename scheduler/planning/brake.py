@@ -31,37 +31,43 @@ def goes_beyond_applied(plan: Plan) -> bool:
     return any(has_expired(plan.state, p, cutoff) and not has_expired(plan.state, p, before) for p in leaving)
 
 
-def _why(plan: Plan, steps: list[Step]) -> str | None:
-    snapshot = plan.state
-    if goes_beyond_applied(plan):
-        return (
-            f"retain was shortened from {snapshot.memory.applied_retain or 'forever'} to {plan.policy.retain}"
-        )
-    if len(steps) < 2:
-        return None
-    leaving = {step.partition.oid for step in steps}
-    # Where a size is unknown, assume whatever makes the brake hold.
-    with_rows = [
-        partition.oid in leaving
-        for partition in snapshot.partitions
-        if (not size.empty if (size := snapshot.sizes.get(partition.oid)) else partition.oid in leaving)
-    ]
-    if sum(with_rows) >= 2 and 2 * sum(with_rows) > len(with_rows):
-        return f"that is {sum(with_rows)} of the {len(with_rows)} partitions that hold rows"
-    return None
+def _share(plan: Plan, steps: list[Step], fearing: bool) -> tuple[int, int]:
+    """How many partitions with rows would leave, and how many there are.
+
+    A locked partition cannot be looked into. With `fearing`, it counts as whatever makes the brake hold.
+    """
+    leaving, with_rows = {step.partition.oid for step in steps}, []
+    for partition in plan.state.partitions:
+        leaves, size = partition.oid in leaving, plan.state.sizes.get(partition.oid)
+        empty = size.empty if size and size.empty is not None else leaves != fearing
+        with_rows += [leaves] * (not empty and partition.kind != "foreign")
+    return sum(with_rows), len(with_rows)
+
+
+def _is_most(leaving: int, total: int) -> bool:
+    return leaving >= 2 and 2 * leaving > total
 
 
 def apply_brake(plan: Plan, approved: Approval) -> None:
     steps = removals(plan)
-    if is_approved(plan, approved) or not steps or not (why := _why(plan, steps)):
+    if not steps or is_approved(plan, approved):
+        return
+    if goes_beyond_applied(plan):
+        why = f"retain was shortened from {plan.memory.applied_retain or 'forever'} to {plan.policy.retain}"
+    elif _is_most(*(share := _share(plan, steps, fearing=False))):
+        why = "that is {} of the {} partitions that hold rows".format(*share)
+    elif _is_most(*_share(plan, steps, fearing=True)):
+        why = None  # The run looks again, as it would for any lock.
+    else:
         return
     for step in plan.steps:
         if step.action in (*REMOVALS, "archive") and not step.finishes:
-            step.waits = "approval"
-    total = sum(size.bytes for step in steps if (size := plan.size_of(step)))
-    names = text.some([plan.label(step.partition.name) for step in steps], 12)
-    message = (
-        f"removing {text.plural(len(steps), 'partition')} ({text.size(total)}) needs approval, because {why}: "
-        f"{names}. To approve: lifecycle run-now {shlex.quote(str(plan.name))} --yes"
-    )
-    plan.findings.append(Finding("approval", message))
+            step.waits = "approval" if why else "lock"
+    if why:
+        total = sum(size.bytes for step in steps if (size := plan.size_of(step)))
+        names = text.some([plan.label(step.partition.name) for step in steps], 12)
+        message = (
+            f"removing {text.plural(len(steps), 'partition')} ({text.size(total)}) needs approval, because "
+            f"{why}: {names}. To approve: lifecycle run-now {shlex.quote(str(plan.name))} --yes"
+        )
+        plan.findings.append(Finding("approval", message))

@@ -27,7 +27,7 @@ class Step:
     moves: int = 0
     """For `create`, rows that come from the default partition."""
     waits: str = ""
-    """What a run needs before it takes the step: `approval`, `window`, `rescue` or `repair`."""
+    """What a run needs before it takes the step: `approval`, `window`, `lock`, `rescue` or `repair`."""
 
     @property
     def values(self) -> tuple[str, str]:

@@ -73,7 +73,9 @@ def _apply_window(plan: Plan) -> None:
     window = plan.policy.window
     if not window or window.is_open(plan.now, plan.policy.timezone):
         return
-    if waiting := [step for step in plan.steps if step.action not in ("create", "unseal") and not step.waits]:
+    if waiting := [
+        step for step in plan.steps if step.action not in ("create", "unseal") and step.waits != "approval"
+    ]:
         for step in waiting:
             step.waits = "window"
         message = f"the window {window} ({plan.policy.timezone}) is closed: {text.plural(len(waiting), 'step')} left."

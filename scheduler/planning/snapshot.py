@@ -34,7 +34,8 @@ class Size(NamedTuple):
     rows: int
     """An estimate, unless `counted`."""
     counted: bool = False
-    empty: bool = False
+    empty: bool | None = None
+    """None when the partition is locked."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
+from functools import lru_cache
 
 from dateutil.relativedelta import relativedelta
 
@@ -85,12 +86,17 @@ class Duration:
         return self.typical.total_seconds()
 
     def after(self, instant: datetime, zone: tzinfo = UTC) -> datetime:
-        if self.months or self.days:
-            instant = instant.astimezone(zone) + relativedelta(months=self.months, days=self.days)
-        return instant.astimezone(UTC) + timedelta(milliseconds=self.milliseconds)
+        return _shifted(instant, zone, self.months, self.days, self.milliseconds)
 
     def before(self, instant: datetime, zone: tzinfo = UTC) -> datetime:
-        return (self * -1).after(instant, zone)
+        return _shifted(instant, zone, -self.months, -self.days, -self.milliseconds)
+
+
+@lru_cache(maxsize=1 << 12)  # Tables with the same policy ask the same questions.
+def _shifted(instant: datetime, zone: tzinfo, months: int, days: int, milliseconds: int) -> datetime:
+    if months or days:
+        instant = instant.astimezone(zone) + relativedelta(months=months, days=days)
+    return instant.astimezone(UTC) + timedelta(milliseconds=milliseconds)
 
 
 def parse_duration(written: str) -> Duration:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cache
 from typing import NamedTuple
 
 from scheduler import text
@@ -25,6 +26,7 @@ _CONFLICTS = {
     EXCLUSIVE: f" AccessShareLock RowShareLock RowExclusiveLock{_DDL}",
 }
 _STRENGTH = list(_CONFLICTS)
+_quoted = cache(literal)
 
 
 class Lock(NamedTuple):
@@ -112,7 +114,7 @@ def acquire(script: Script, timeout: float, sharded: bool) -> list[str]:
 
 def _wanted(locks: Iterable[Lock]) -> str:
     relations, modes = zip(*((lock.relation.oid, _CONFLICTS[lock.mode]) for lock in locks), strict=True)
-    return f"{oids(list(relations))}, {literal(list(modes))}::text[]"
+    return f"{oids(list(relations))}, ARRAY[{', '.join(map(_quoted, modes))}]"
 
 
 def await_quiet(script: Script, timeout: float) -> list[str]:

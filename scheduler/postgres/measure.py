@@ -1,11 +1,14 @@
 """Sizes and row counts. These touch the partitions, so they never wait for long and may come back unknown."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
+from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
-from scheduler.errors import Busy, Rejected
+from scheduler.errors import Busy, Rejected, Stale
 from scheduler.planning.creation import Range, gaps
 from scheduler.planning.keys import split_bound
 from scheduler.planning.periods import END
@@ -18,6 +21,7 @@ from scheduler.postgres.ranges import between, key_column
 COUNTED_BYTES = 1 << 20
 """Rows are counted in a partition up to this size, and estimated in a larger one."""
 PATIENCE = 0.2
+_AT_ONCE = 2000
 
 K = TypeVar("K", bound=Hashable)
 
@@ -31,19 +35,31 @@ class Storage(NamedTuple):
 
 def storage(db: Database, local: Sequence[int], sharded: Sequence[int] = ()) -> dict[int, Storage]:
     """Leaves out what could not be measured, as when a worker is down."""
-    found: dict[int, Storage] = {}
-    for start in range(0, len(local), 10_000):
-        chosen = f"oid = ANY ({oids(list(local[start : start + 10_000]))})"
-        for _ in range(3):  # A lock taken since the query looked is seen by the next try.
-            try:
-                rows = db.read(query(__package__, "sizes", root="oid", chosen=chosen), lock_timeout=PATIENCE)[
-                    0
-                ]
-            except Busy:
-                continue
-            found |= {oid: Storage(*figures) for oid, *figures in rows[0][0]}
-            break
-    return found | (_shard_storage(db, list(sharded)) if sharded else {})
+    found = _shard_storage(db, list(sharded)) if sharded else {}
+    if len(local) <= _AT_ONCE:
+        return found | (_local_storage(db, list(local)) if local else {})
+
+    def share(relations: list[int]) -> dict[int, Storage]:
+        with (
+            db.another() as connection
+        ):  # A new one each time, or the server's caches would grow without end.
+            return _local_storage(connection, relations)
+
+    shares = 2 * ceil(len(local) / 2 / 5000)
+    with ThreadPoolExecutor(2) as pool:
+        for part in pool.map(share, [list(local[start::shares]) for start in range(shares)]):
+            found |= part
+    return found
+
+
+def _local_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
+    statement = query(__package__, "sizes", root="oid", chosen=f"oid = ANY ({oids(relations)})")
+    for _ in range(3):  # A lock taken since the query looked is seen by the next try.
+        with suppress(Busy):
+            ((rows,),) = db.read(statement, lock_timeout=PATIENCE)[0]
+            dropped = dict.fromkeys(relations, Storage(0, 0, 0, False))
+            return dropped | {oid: Storage(*figures) for oid, *figures in rows}
+    return {}
 
 
 def _shard_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
@@ -142,16 +158,18 @@ def measure(db: Database, wanted: Sequence[tuple[Snapshot, Partition, bool]]) ->
     for snapshot, partition, closely in wanted:
         if not (found := stored.get(partition.oid)):
             continue
-        empty = not found.heap and not found.locked
-        snapshot.sizes[partition.oid] = Size(found.bytes, found.rows, counted=empty, empty=empty)
+        empty = None if found.locked else not found.heap
+        snapshot.sizes[partition.oid] = Size(found.bytes, found.rows, counted=bool(empty), empty=empty)
         if closely and found.heap and not found.locked:
             small = found.heap <= COUNTED_BYTES and partition.kind != "columnar"
             rows = f"SELECT 1 FROM {rows_of(snapshot, partition)}{'' if small else ' LIMIT 1'}"
             questions[partition.oid, small] = f"SELECT count(*) FROM ({rows}) found"
     owners = {partition.oid: snapshot for snapshot, partition, _ in wanted}
     for (oid, small), count in probe(db, questions).items():
-        if not isinstance(count, Rejected):
-            size = owners[oid].sizes[oid]
+        size = owners[oid].sizes[oid]
+        if isinstance(count, Busy | Stale):
+            owners[oid].sizes[oid] = size._replace(empty=None)
+        elif not isinstance(count, Rejected):
             owners[oid].sizes[oid] = Size(
                 size.bytes, count if small or not count else size.rows, small, not count
             )

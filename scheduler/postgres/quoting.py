@@ -25,6 +25,7 @@ def literal(value: object) -> str:
     return sql.Literal(value).as_string().strip()
 
 
+@lru_cache(maxsize=1 << 12)
 def stamp(instant: datetime) -> str:
     return "-infinity" if instant == BEGINNING else "infinity" if instant == END else instant.isoformat()
 

@@ -127,4 +127,11 @@ class Worker:
         self._said[lane] = set(found)
         steps = sum(len(job.done) for job in result.jobs)
         if lane == "create" or steps:
-            logs.info("run finished", database=self.label, lane=lane, tables=len(result.jobs), steps=steps)
+            logs.info(
+                "run finished",
+                database=self.label,
+                lane=lane,
+                tables=len(result.jobs),
+                steps=steps,
+                seconds=round(result.seconds, 3),
+            )

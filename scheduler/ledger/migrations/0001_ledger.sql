@@ -128,28 +128,27 @@ END $$;
 CREATE FUNCTION lifecycle.expect_unchanged(parent oid, parent_name text, planned json) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    p record;
+    problem text;
 BEGIN
-    FOR p IN SELECT * FROM json_to_recordset(planned)
-             AS (oid oid, name text, bound text, lower timestamptz, upper timestamptz, removes boolean)
-    LOOP
-        IF NOT EXISTS (
-            SELECT FROM pg_class c LEFT JOIN pg_inherits i ON i.inhrelid = c.oid
-            WHERE c.oid = p.oid AND c.oid = to_regclass(p.name)
-              AND CASE WHEN p.bound IS NULL THEN i.inhparent IS NULL
-                       ELSE i.inhparent = parent AND pg_get_expr(c.relpartbound, 0) = p.bound END
-        ) THEN
-            PERFORM lifecycle.expect(false, p.name || ' has changed since it was planned');
-        END IF;
-        IF p.removes AND EXISTS (
+    SELECT p.name || verdict INTO problem
+    FROM json_to_recordset(planned)
+        AS p (oid oid, name text, bound text, lower timestamptz, upper timestamptz, removes boolean),
+    LATERAL (SELECT CASE
+        WHEN to_regclass(p.name) IS DISTINCT FROM p.oid
+          OR (SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = p.oid) IS DISTINCT FROM p.bound
+          OR (SELECT min(inhparent) FROM pg_inherits WHERE inhrelid = p.oid)
+             IS DISTINCT FROM (CASE WHEN p.bound IS NOT NULL THEN parent END)
+        THEN ' has changed since it was planned'
+        WHEN p.removes AND EXISTS (
             SELECT FROM lifecycle.holds h
             WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp())
-              AND (h.relation::oid = p.oid OR (h.relation::oid = parent OR table_name = parent_name)
-                                              AND range_from < p.upper AND p.lower < range_to)
-        ) THEN
-            PERFORM lifecycle.expect(false, p.name || ' is under a hold');
-        END IF;
-    END LOOP;
+              AND (h.relation::oid = p.oid
+                   OR (h.relation::oid = parent OR table_name = parent_name)
+                      AND range_from < p.upper AND p.lower < range_to))
+        THEN ' is under a hold'
+    END OFFSET 0) checked (verdict)
+    WHERE verdict IS NOT NULL;
+    PERFORM lifecycle.expect(problem IS NULL, problem);
 END $$;
 
 -- Appends to a table's history. Each hash covers the record and the hash before it.

@@ -1,0 +1,20 @@
+"""`python -m benchmarks [NAME...]` prints one Markdown table."""
+
+import sys
+
+from benchmarks import bulk, cluster, rows, shapes, stalls
+
+GROUPS = {
+    group.__name__: group
+    for group in (
+        *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.commands),
+        *(rows.rescue, rows.archive, rows.convert, rows.audit, rows.drop_or_delete),
+        *(shapes.shapes, shapes.latency, shapes.soak, cluster.cluster),
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(GROUPS):
+    sys.exit(f"No benchmark is called {min(unknown)}. Choose from: {' '.join(GROUPS)}")
+print("| work | lifecycle | peers and notes | best peer / lifecycle |\n|---|---|---|---|")
+for name in sys.argv[1:] or GROUPS:
+    GROUPS[name]()

@@ -1,0 +1,188 @@
+"""A benchmark's server and files, and the timing of whole processes."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import psycopg
+import yaml
+
+from scheduler.demo.server import Server, find_programs, has_extension
+
+PROGRAMS = find_programs()
+SCRIPTS = Path(sys.executable).parent
+IN_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
+HAS_PARTMAN, HAS_CITUS = (has_extension(PROGRAMS, name) for name in ("pg_partman", "citus"))
+HAS_PARTSMITH = (SCRIPTS / "pg-partsmith").exists()
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float = 0
+
+
+def timed(*command: str | Path, codes: tuple[int, ...] = (0,)) -> Timing:
+    with tempfile.TemporaryFile() as errors:
+        began = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
+        errors.seek(0)
+        assert process.returncode in codes, (command, process.returncode, errors.read()[-2000:].decode())
+    return Timing(seconds, usage.ru_maxrss / 1024)
+
+
+def median(attempt: Callable[[], Timing], rounds: int = ROUNDS) -> Timing:
+    timings = [attempt() for _ in range(rounds)]
+    return Timing(statistics.median(t.seconds for t in timings), max(t.megabytes for t in timings))
+
+
+def report(work: str, ours: Timing, peers: dict[str, Timing] | None = None, note: str = "") -> None:
+    """One row of a Markdown table."""
+
+    def shown(timing: Timing) -> str:
+        return f"{timing.seconds * 1000:,.0f} ms" if timing.seconds < 1 else f"{timing.seconds:.2f} s"
+
+    others = "; ".join(f"{name} {shown(timing)}" for name, timing in (peers or {}).items())
+    ratio = f"{min(t.seconds for t in peers.values()) / ours.seconds:.1f}" if peers else ""
+    memory = f", {ours.megabytes:.0f} MB" if ours.megabytes else ""
+    print(
+        f"| {work} | {shown(ours)}{memory} | {'; '.join(filter(None, [others, note]))} | {ratio} |",
+        flush=True,
+    )
+
+
+@dataclass
+class Database:
+    server: Server
+    name: str
+    folder: Path
+    dsn: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.dsn = self.server.dsn(self.name)
+
+    def sql(self, *statements: str) -> Any:
+        """Returns the first value of the last statement."""
+        with psycopg.connect(self.dsn, autocommit=True, options="-c TimeZone=UTC") as connection:
+            for statement in statements:
+                cursor = connection.execute(statement.encode())
+            return row[0] if cursor.description and (row := cursor.fetchone()) else None
+
+    def partitions(self) -> int:
+        return int(
+            self.sql(
+                "SELECT count(*) FROM pg_class WHERE relispartition AND relkind = 'r' AND relname !~ 'default'"
+            )
+        )
+
+    def policy(self, **settings: object) -> None:
+        (self.folder / "policies.yaml").write_text(
+            yaml.safe_dump({"policies": [{"table": "t*", "interval": "1 day", **settings}]})
+        )
+
+    def command(self, *arguments: str, dsn: str | None = None) -> list[str | Path]:
+        return [
+            SCRIPTS / "lifecycle",
+            *arguments,
+            "-c",
+            self.folder / "policies.yaml",
+            "--dsn",
+            dsn or self.dsn,
+        ]
+
+    def lifecycle(self, *arguments: str, codes: tuple[int, ...] = (0,), dsn: str | None = None) -> Timing:
+        return timed(*self.command(*arguments, dsn=dsn), codes=codes)
+
+    def psql(self, *statements: str) -> Timing:
+        script = self.folder / "script.sql"
+        script.write_text("SET TimeZone = 'UTC';\n" + "".join(f"{statement};\n" for statement in statements))
+        return timed(self.server.programs / "psql", "-Xq", "-vON_ERROR_STOP=1", "-f", script, self.dsn)
+
+    def partsmith(self, command: str, tables: int, ahead: int, keep: int) -> Timing:
+        each = {
+            "schema": "public",
+            "partition_column": "at",
+            "granularity": "day",
+            "create_ahead_count": ahead,
+            "retention_count": keep,
+        }
+        document = {
+            "tables": [{"table_name": f"t{n}", **each} for n in range(tables)],
+            "runtime": {"drop_allow_unmanaged": True},
+        }
+        (self.folder / "partsmith.yaml").write_text(yaml.safe_dump(document))
+        url = f"postgresql://postgres@/{self.name}?host={self.server.folder}"
+        extra = ["--allow-destructive"] if command == "apply" else ["--max-batches", "100000"]
+        return timed(
+            SCRIPTS / "pg-partsmith", command, "-c", self.folder / "partsmith.yaml", "--dsn", url, *extra
+        )
+
+
+class Bench:
+    def __init__(self, server: Server) -> None:
+        self.server, self._numbers = server, count()
+
+    @contextmanager
+    def database(self, template: Database | None = None) -> Iterator[Database]:
+        with tempfile.TemporaryDirectory() as folder:
+            admin = Database(self.server, "postgres", Path(folder))
+            made = Database(self.server, f"bench{next(self._numbers)}", Path(folder))
+            admin.sql(
+                f"CREATE DATABASE {made.name} TEMPLATE {template.name if template else 'template0'}",
+                "CHECKPOINT",
+            )
+            yield made
+            admin.sql(f"DROP DATABASE {made.name} WITH (FORCE)")
+
+
+@contextmanager
+def bench(in_memory: bool, **settings: str) -> Iterator[Bench]:
+    """On disk the server syncs as a real one does."""
+    server = Server(PROGRAMS, IN_MEMORY if in_memory else None)
+    defaults = {
+        "shared_buffers": "1GB",
+        "max_wal_size": "8GB",
+        "timezone": "UTC",
+        "fsync": "off" if in_memory else "on",
+    }
+    try:
+        yield Bench(server.create(defaults | settings))
+    finally:
+        server.remove()
+
+
+CITUS_SETTINGS = {"shared_preload_libraries": "citus", "citus.enable_statistics_collection": "off"}
+
+
+def make_tables(
+    db: Database, tables: int, days: range = range(0), indexes: int = 1, default: bool = False
+) -> None:
+    """Tables `t0`, `t1`... with a partition for each of `days`, counted from today."""
+    statements = []
+    for n in range(tables):
+        statements.append(
+            f"CREATE TABLE t{n} (device_id bigint NOT NULL, at timestamptz NOT NULL, detail jsonb) PARTITION BY RANGE (at)"
+        )
+        statements += [f"CREATE INDEX ON t{n} (device_id, at)"] * indexes
+        statements += [
+            f"""DO $$ BEGIN FOR d IN {first}..{min(first + 100, days.stop) - 1} LOOP
+                EXECUTE format('CREATE TABLE %I PARTITION OF t{n} FOR VALUES FROM (%L) TO (%L)',
+                               't{n}_p' || to_char(current_date + d, 'YYYY_MM_DD'), current_date + d, current_date + d + 1);
+                END LOOP; END $$"""
+            for first in days[::100]
+        ]
+        statements += [f"CREATE TABLE t{n}_default PARTITION OF t{n} DEFAULT"] * default
+    db.sql(*statements, "ANALYZE pg_class, pg_inherits, pg_index, pg_attribute")

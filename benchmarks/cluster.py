@@ -1,0 +1,88 @@
+"""Distributed tables on a coordinator with two workers and 32 shards, beside Citus's own functions."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.bench import HAS_CITUS, IN_MEMORY, PROGRAMS, Database, Timing, make_tables, median, report
+from benchmarks.peers import Tool, citus_functions, lifecycle
+from benchmarks.rows import fill
+from benchmarks.stalls import behind_reader, worst_insert
+from scheduler.demo.server import citus_node, join_cluster
+
+_SEQUENTIAL = "SET citus.multi_shard_modify_mode = 'sequential'"
+
+
+@contextmanager
+def _cluster() -> Iterator[tuple[Database, str]]:
+    nodes = [citus_node(PROGRAMS, IN_MEMORY, timezone="UTC", shared_buffers="512MB") for _ in range(3)]
+    try:
+        join_cluster(nodes[0], nodes[1:], "postgres")
+        with tempfile.TemporaryDirectory() as folder:
+            yield Database(nodes[0], "postgres", Path(folder)), nodes[1].dsn()
+    finally:
+        for node in nodes:
+            node.remove()
+
+
+def _fresh(db: Database, tables: int, days: range, default: bool = False) -> None:
+    db.sql(
+        _SEQUENTIAL,
+        "DROP SCHEMA IF EXISTS lifecycle CASCADE",
+        *(f"DROP TABLE IF EXISTS t{n}" for n in range(100)),
+    )
+    make_tables(db, tables, days, default=default)
+    db.sql(_SEQUENTIAL, *(f"SELECT create_distributed_table('t{n}', 'device_id')" for n in range(tables)))
+
+
+def cluster() -> None:
+    if not HAS_CITUS:
+        print("| Citus is not installed | | | |")
+        return
+    with _cluster() as (db, worker):
+
+        def compare(work: str, tables: int, days: range, ahead: int, keep: int, expected: int) -> None:
+            def attempt(tool: Tool) -> Timing:
+                _fresh(db, tables, days)
+                timing = tool(db, tables, ahead, keep)()
+                assert db.partitions() == tables * expected
+                return timing
+
+            report(
+                work,
+                median(lambda: attempt(lifecycle)),
+                {"Citus's functions": median(lambda: attempt(citus_functions))},
+            )
+
+        compare("distributed: create 100 partitions", 5, range(1), 20, 9, 21)
+        compare("distributed: drop 100 partitions", 5, range(-21, 2), 1, 1, 3)
+        for how, default in (("auto", False), ("attach", False), ("attach", True)):
+            _fresh(db, 1, range(-1, 1), default)
+            db.policy(ahead="5 days", retain="1 day", create_with=how)
+            report(
+                f"distributed: worst insert during creation, `{how}`{', with a default' * default}",
+                worst_insert(db.dsn, lambda: db.lifecycle("run-now")),
+            )
+        for place, dsn in (("the coordinator", db.dsn), ("a worker", worker)):
+            _fresh(db, 1, range(-4, 5))
+            report(
+                f"distributed: worst insert during expiry, behind a 5 s reader on {place}",
+                behind_reader(db, lifecycle(db, 1, 4, 1), dsn),
+            )
+            assert db.partitions() == 6
+        _fresh(db, 1, range(-2, 5))
+        fill(db, 1_000_000, "current_date - 2")
+        db.policy(ahead="4 days", retain="9 days", columnar_after="1 day")
+        timings = []
+        stall = worst_insert(db.dsn, lambda: timings.append(db.lifecycle("run-now")))
+        sizes = db.sql("SELECT reason FROM lifecycle.history WHERE action = 'measure'")
+        report(
+            "distributed: compress a million rows",
+            timings[0],
+            note=f"worst insert {stall.seconds * 1000:.0f} ms; {sizes}",
+        )
+        _fresh(db, 100, range(-7, 5))
+        ours, theirs = lifecycle(db, 100, 4, 7), citus_functions(db, 100, 4, 7)
+        ours()
+        report("distributed: idle run, 100 tables of 12", median(ours), {"Citus's functions": median(theirs)})
