@@ -126,8 +126,9 @@ class Database:
         (self.folder / "partsmith.yaml").write_text(yaml.safe_dump(document))
         url = f"postgresql://postgres@/{self.name}?host={self.server.folder}"
         extra = ["--allow-destructive"] if command == "apply" else ["--max-batches", "100000"]
+        # It exits 3 when a lock was refused. Each benchmark checks that the work was done.
         return timed(
-            SCRIPTS / "pg-partsmith", command, "-c", self.folder / "partsmith.yaml", "--dsn", url, *extra
+            SCRIPTS / "pg-partsmith", command, "-c", self.folder / "partsmith.yaml", "--dsn", url, *extra, codes=(0, 3)
         )
 
 

@@ -1,0 +1,78 @@
+"""The command as it is installed, and the files that ship with it."""
+
+import ast
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from scheduler import __version__
+from scheduler.ledger.history import ACTIONS
+from scheduler.policy.model import Policy
+from scheduler.service.metrics import Metrics
+from tests.world import lifecycle
+
+ROOT = Path(__file__).parent.parent
+COMMANDS = [
+    *("demo", "init", "validate", "schema", "plan", "run-now", "serve", "status", "history", "audit"),
+    *("restore", "rescue", "convert", "hold add", "hold list", "hold release"),
+]
+LAYERS = ["errors", "text", "logs", "policy", "planning", "postgres", "ledger", "maintenance", "reports", "adoption", "service", "demo", "cli", "__main__"]
+
+
+def command(*arguments, **environment):
+    program = Path(sys.executable).with_name("lifecycle")
+    return subprocess.run([program, *arguments], capture_output=True, text=True, env=os.environ | environment)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_and_is_in_the_reference(name):
+    shown, reference = lifecycle(*name.split(), "--help").out, (ROOT / "docs" / "reference.md").read_text()
+    assert f"Example: lifecycle {name}" in shown
+    assert f"`{name}" in reference
+    assert not [option for option in re.findall(r"--[a-z-]+", shown) if option not in reference]
+
+
+def test_the_reference_has_every_key_action_and_finding():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    source = "".join(path.read_text() for path in (ROOT / "scheduler").rglob("*.py"))
+    findings = set(re.findall(r'Finding\(\s*"([\w-]+)"', source))
+    assert len(findings) > 20
+    assert not [word for word in (*Policy.model_fields, *ACTIONS, *findings) if f"`{word}`" not in reference]
+
+
+def test_version_and_completion():
+    assert command("--version").stdout == f"lifecycle {__version__}\n"
+    words = {"_LIFECYCLE_COMPLETE": "complete_bash", "COMP_WORDS": "lifecycle re", "COMP_CWORD": "1"}
+    assert command(**words).stdout.split() == ["restore", "rescue"]
+
+
+def test_a_missing_file_is_one_line():
+    done = command("plan", "-c", "nowhere.yaml")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+def test_the_demo_tells_the_whole_story():
+    done = command("demo")
+    assert done.returncode == 0, done.stderr
+    assert all(words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met"))
+
+
+def test_alerts_use_metrics_that_exist():
+    rules = yaml.safe_load((ROOT / "deploy" / "alerts.yaml").read_text())["groups"][0]["rules"]
+    used = {name for rule in rules for name in re.findall(r"lifecycle_\w+", rule["expr"])}
+    assert len(used) > 5
+    assert used <= {family.name for family in Metrics().collect()}
+
+
+def test_imports_point_one_way():
+    for path in (ROOT / "scheduler").rglob("*.py"):
+        own = path.relative_to(ROOT / "scheduler").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("scheduler."):
+                assert LAYERS.index(node.module.split(".")[1]) <= LAYERS.index(own), path
+                assert own != "planning" or node.module.split(".")[1] in ("errors", "policy", "planning")
