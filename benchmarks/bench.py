@@ -128,7 +128,14 @@ class Database:
         extra = ["--allow-destructive"] if command == "apply" else ["--max-batches", "100000"]
         # It exits 3 when a lock was refused. Each benchmark checks that the work was done.
         return timed(
-            SCRIPTS / "pg-partsmith", command, "-c", self.folder / "partsmith.yaml", "--dsn", url, *extra, codes=(0, 3)
+            SCRIPTS / "pg-partsmith",
+            command,
+            "-c",
+            self.folder / "partsmith.yaml",
+            "--dsn",
+            url,
+            *extra,
+            codes=(0, 3),
         )
 
 

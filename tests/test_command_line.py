@@ -21,7 +21,22 @@ COMMANDS = [
     *("demo", "init", "validate", "schema", "plan", "run-now", "serve", "status", "history", "audit"),
     *("restore", "rescue", "convert", "hold add", "hold list", "hold release"),
 ]
-LAYERS = ["errors", "text", "logs", "policy", "planning", "postgres", "ledger", "maintenance", "reports", "adoption", "service", "demo", "cli", "__main__"]
+LAYERS = [
+    "errors",
+    "text",
+    "logs",
+    "policy",
+    "planning",
+    "postgres",
+    "ledger",
+    "maintenance",
+    "reports",
+    "adoption",
+    "service",
+    "demo",
+    "cli",
+    "__main__",
+]
 
 
 def command(*arguments, **environment):
@@ -59,7 +74,9 @@ def test_a_missing_file_is_one_line():
 def test_the_demo_tells_the_whole_story():
     done = command("demo")
     assert done.returncode == 0, done.stderr
-    assert all(words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met"))
+    assert all(
+        words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met")
+    )
 
 
 def test_alerts_use_metrics_that_exist():

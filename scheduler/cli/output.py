@@ -80,16 +80,11 @@ def json_array(records: Iterable[object], end: str = "\n") -> None:
 
 
 def _cell(value: object) -> object:
-    if value is None or isinstance(value, int | float):
+    if isinstance(value, str):
+        return "'" + value if value.lstrip(" ").startswith(_FORMULA) else value
+    if value is None or isinstance(value, (int, float)):
         return value
-    cell = (
-        value
-        if isinstance(value, str)
-        else to_json(value)
-        if isinstance(value, dict | list)
-        else _plain(value)
-    )
-    return "'" + cell if cell.lstrip(" ").startswith(_FORMULA) else cell
+    return _cell(to_json(value) if isinstance(value, dict | list) else _plain(value))
 
 
 def records(form: str, fields: Sequence[str], rows: Iterable[Record]) -> None:
@@ -99,7 +94,7 @@ def records(form: str, fields: Sequence[str], rows: Iterable[Record]) -> None:
         return
     writer = csv.writer(sys.stdout)
     writer.writerow(fields)
-    writer.writerows([_cell(row.get(name)) for name in fields] for row in rows)
+    writer.writerows(map(_cell, map(row.get, fields)) for row in rows)
 
 
 def ask(question: str) -> bool:

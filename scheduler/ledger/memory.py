@@ -13,6 +13,9 @@ from scheduler.postgres.catalog import Server
 from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import literal, oids, query
 
+HASHED = "SET LOCAL enable_nestloop = off"
+"""For joins of whole tables, which stale statistics would otherwise make quadratic."""
+
 
 @dataclass
 class Ledger:
@@ -32,7 +35,7 @@ def read(db: Database, host: Server) -> Ledger:
     if not version(db, host):
         return Ledger()
     ledger = Ledger(True, holds.readable(db))
-    tables, tracked = db.read(query(__package__, "tables"), query(__package__, "tracked"))
+    tables, tracked = db.read(HASHED, query(__package__, "tables"), query(__package__, "tracked"))[1:]
     by_id = {}
     for number, oid, name, policy, applied, *times, known, exists in tables:
         retain = parse_duration(applied) if applied not in (None, "forever") else None

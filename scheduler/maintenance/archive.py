@@ -13,9 +13,10 @@ from scheduler.maintenance.transaction import claim_partition, expect_unchanged,
 from scheduler.planning.plan import Plan, Step
 from scheduler.planning.snapshot import Size
 from scheduler.policy.names import Name
+from scheduler.postgres import removing
 from scheduler.postgres.columns import Column, columns_of
 from scheduler.postgres.connection import Database
-from scheduler.postgres.quoting import ident, idents, literal, stamp
+from scheduler.postgres.quoting import ident, literal, stamp
 
 PORTABLE = (
     "SET LOCAL lc_monetary = 'C'",
@@ -46,10 +47,13 @@ def archive(db: Database, plan: Plan, step: Step) -> str:
         place = folder(plan.policy.archive or "", database, plan.state.table.name)
         url = f"{place}/{store.segment(partition.name.name)}.{seal.removeprefix(PREFIX)}{store.MANIFEST}"
         columns = [column for column in columns_of(db, partition.oid, inside=True) if not column.generated]
-        copy = f"COPY (SELECT {idents([column.name for column in columns])} FROM {ident(partition.name)}) TO STDOUT"
-        if not store.exists(url):
-            store.write(url, db.copy_out(copy), _manifest(plan, step, database, columns))
-        manifest = store.verify(url)
+        copy = removing.copy_out(partition, [column.name for column in columns])
+        if store.exists(url):
+            manifest = store.verify(url)
+        else:
+            manifest = store.write(url, db.copy_out(copy), _manifest(plan, step, database, columns))
+            if manifest["rows"] != db.rows_copied:
+                raise LifecycleError(f"{url} has {manifest['rows']:,} rows of the {db.rows_copied:,} sent")
         current = [{"name": column.name, "type": column.type} for column in columns]
         if manifest["columns"] != current:
             raise LifecycleError("the columns have changed since it was archived, so it is archived anew")

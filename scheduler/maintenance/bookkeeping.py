@@ -30,7 +30,7 @@ def enrol(db: Database, plans: Sequence[Plan]) -> None:
         p.memory.id or 0 for p in managed if p.memory.known != len(p.state.partitions) or p.memory.tracked
     ]
     if unknown:
-        db.write(memory.in_turn(unknown), memory.learn(unknown), lock_timeout=10)
+        db.write(memory.in_turn(unknown), memory.HASHED, memory.learn(unknown), lock_timeout=10)
 
 
 def has_vanished(tracked: Tracked) -> bool:
@@ -131,7 +131,9 @@ def conclude(db: Database, results: Sequence[tuple[Plan, list[Finding], bool]]) 
     ]
     statement = query("scheduler.ledger", "conclude", results=literal(json.dumps(rows)))
     ids = [plan.memory.id or 0 for plan, _, _ in results]
-    changes: dict[int, str | None] = dict(db.write(memory.in_turn(ids), statement, lock_timeout=10)[1])
+    changes: dict[int, str | None] = dict(
+        db.write(memory.in_turn(ids), memory.HASHED, statement, lock_timeout=10)[2]
+    )
     for plan, problems, _ in results:
         # A step records its own failure. What keeps steps from being tried is recorded once, when it begins.
         unrecorded = [f for f in problems if f.kind not in ("failed", "postponed")]

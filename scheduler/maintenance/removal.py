@@ -59,13 +59,7 @@ def _counting(plan: Plan, steps: Sequence[Step]) -> list[str]:
     counts = []
     for step in steps:
         size, name = plan.size_of(step), ident(step.partition.name)
-        if (
-            size
-            and size.empty
-            and size.counted
-            and step.partition.kind == "table"
-            and not plan.state.detached
-        ):
+        if size and size.empty and size.counted and step.partition.kind == "table":
             counts.append(f"CASE pg_relation_size({step.partition.oid:d}) WHEN 0 THEN 0 END")
         else:
             counts.append(f"(SELECT count(*) FROM {name})" if size and size.counted else "NULL")

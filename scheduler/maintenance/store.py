@@ -11,7 +11,6 @@ from urllib.parse import quote
 
 import fsspec
 import zstandard
-from psycopg.abc import Buffer
 
 from scheduler.errors import LifecycleError
 
@@ -108,25 +107,32 @@ def _data_of(manifest_url: str) -> str:
     return manifest_url.removesuffix(MANIFEST) + DATA
 
 
-def write(manifest_url: str, blocks: Iterable[Buffer], manifest: dict[str, Any]) -> None:
-    digest, rows, length = sha256(), 0, 0
+def _compressed(blocks: Iterable[bytearray]) -> Iterator[bytes]:
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True, threads=1).compressobj()
-    with _writing(_data_of(manifest_url)) as file:
+    yield from map(compressor.compress, blocks)
+    yield compressor.flush()
 
-        def put(compressed: bytes) -> None:
-            nonlocal length
+
+def write(manifest_url: str, blocks: Iterable[bytearray], manifest: dict[str, Any]) -> dict[str, Any]:
+    """Writes the data, reads it back, and only then writes the manifest, which it returns.
+
+    Rows are counted by decompressing each block as it is written, while the server is still sending. What
+    is read back then needs only its hash checked.
+    """
+    url, digest, rows, length = _data_of(manifest_url), sha256(), 0, 0
+    decompressor = zstandard.ZstdDecompressor().decompressobj()
+    with _writing(url) as file:
+        for compressed in filter(None, _compressed(blocks)):
+            rows += decompressor.decompress(compressed).count(b"\n")  # COPY escapes every other line break.
             digest.update(compressed)
             length += len(compressed)
             file.write(compressed)
-
-        for block in blocks:
-            rows += bytes(block).count(b"\n")  # COPY's text format escapes every other line break.
-            put(compressor.compress(block))
-        put(compressor.flush())
-    data = {"file": _data_of(manifest_url).rpartition("/")[2], "bytes": length, "sha256": digest.hexdigest()}
+    with _reaching(url) as (system, path), system.open(path, "rb", block_size=8 << 20) as stored:
+        _Hashing(stored).check(url, digest.hexdigest())
+    data = {"rows": rows, "file": url.rpartition("/")[2], "bytes": length, "sha256": digest.hexdigest()}
     with _writing(manifest_url) as file:
-        whole = {"format": FORMAT, **manifest, "rows": rows, **data}
-        file.write(json.dumps(whole, indent=2, ensure_ascii=False).encode() + b"\n")
+        file.write(json.dumps({"format": FORMAT, **manifest, **data}, indent=2, ensure_ascii=False).encode())
+    return read_manifest(manifest_url)
 
 
 def read_manifest(url: str) -> dict[str, Any]:
@@ -150,6 +156,12 @@ class _Hashing:
         self.digest.update(block)
         return block
 
+    def check(self, url: str, expected: str) -> None:
+        while self.read(_BLOCK):
+            pass
+        if self.digest.hexdigest() != expected:
+            raise LifecycleError(f"{url} is damaged: its SHA-256 is not that of what was written")
+
 
 def read(manifest_url: str, manifest: dict[str, Any]) -> Iterator[bytes]:
     """The COPY data. It raises at the end if the hash or the number of rows is not the manifest's."""
@@ -160,10 +172,7 @@ def read(manifest_url: str, manifest: dict[str, Any]) -> Iterator[bytes]:
             for block in zstandard.ZstdDecompressor().read_to_iter(source, _BLOCK, _BLOCK):  # type: ignore[arg-type]
                 rows += block.count(b"\n")
                 yield block
-        while source.read(_BLOCK):
-            pass
-    if source.digest.hexdigest() != manifest["sha256"]:
-        raise LifecycleError(f"{url} is damaged: its SHA-256 is not the one in its manifest")
+        source.check(url, manifest["sha256"])
     if rows != manifest["rows"]:
         raise LifecycleError(
             f"{url} is damaged: it has {rows:,} rows, and its manifest says {manifest['rows']:,}"

@@ -120,7 +120,9 @@ def _snapshot(table: Table, policy: Policy, found: list[Found], remembered: Memo
                 bounds = layout.decode_bound(key, tracked.bound)
             except ValueError:
                 continue  # It left an earlier table of this name, which had another kind of key.
-            snapshot.detached[tracked.oid] = Partition(tracked.oid, tracked.name, tracked.bound, *bounds)
+            snapshot.detached[tracked.oid] = Partition(
+                tracked.oid, tracked.name, tracked.bound, *bounds, "detached"
+            )
     return snapshot
 
 

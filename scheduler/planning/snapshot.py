@@ -24,7 +24,7 @@ class Partition(NamedTuple):
     lower: datetime
     upper: datetime
     kind: str = "table"
-    """`table`, `columnar`, `partitioned` or `foreign`."""
+    """`table`, `columnar`, `partitioned` or `foreign`; or `detached`, which may be any of them."""
     pending: bool = False
     """A concurrent detach was begun and not finished."""
 

@@ -60,7 +60,8 @@ def distribute(table: Table, name: Name) -> list[str]:
 
 # create_time_partitions reads the view time_partitions, which crashes the server on MINVALUE or MAXVALUE,
 # and may do so for a partition of any table.
-HAS_OPEN_BOUNDS = "EXISTS (SELECT FROM pg_class WHERE relpartbound IS NOT NULL AND relpartbound::text ~ ':kind -?1 :value <>')"
+_IS_OPEN = "relpartbound::text ~ ':kind -?1 :value <>'"
+HAS_OPEN_BOUNDS = f"EXISTS (SELECT FROM pg_class WHERE relispartition AND {_IS_OPEN})"
 
 
 def can_create(table: Table, grid: Grid, partitions: list[Partition], new: Partition) -> bool:
@@ -85,8 +86,10 @@ def create(table: Table, grid: Grid, new: Partition, values: tuple[str, str]) ->
     made = (
         f"SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = to_regclass({literal(str(new.name))})"
     )
+    is_open = f"(SELECT {_IS_OPEN} FROM pg_class WHERE oid = inhrelid)"
+    opened = f"EXISTS (SELECT FROM pg_inherits WHERE inhparent = {parent} AND {is_open})"
     return [
-        f"SELECT lifecycle.expect(NOT {HAS_OPEN_BOUNDS}, 'a partition is open-ended', 'LC002')",
+        f"SELECT lifecycle.expect(NOT {opened}, 'a partition is open-ended', 'LC002')",
         set_local("TimeZone", grid.zone),
         f"SELECT create_time_partitions({parent}, {literal(str(grid.interval * 1))}, {end}, {start})",
         set_local("TimeZone", "UTC"),

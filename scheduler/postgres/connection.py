@@ -88,6 +88,8 @@ class Database:
         self.label = describe(dsn)
         self.stop = stop or Event()
         self.citus = False
+        self.rows_copied = 0
+        """By the last `copy_out`, as the server counts them."""
         self._warning: tuple[str, str] | None = None
         self._connection: psycopg.Connection[Any] | None = None
 
@@ -179,7 +181,7 @@ class Database:
             wire.send_query(statement.encode())
             self._finish(wire, seconds)
 
-    def copy_out(self, statement: str) -> Iterator[Buffer]:
+    def copy_out(self, statement: str) -> Iterator[bytearray]:
         """Rows of COPY data, joined into blocks. Use inside `transaction`."""
         with self._talking() as wire:
             self._begin_copy(wire, statement)
@@ -198,7 +200,7 @@ class Database:
                     self._await(wire, time.monotonic() + 600)
                 else:
                     break
-            self._finish(wire, QUICK)
+            self.rows_copied = self._finish(wire, QUICK)
             yield block
 
     def copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:

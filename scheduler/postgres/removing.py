@@ -4,7 +4,7 @@ from scheduler.planning.plan import Plan, Step
 from scheduler.planning.snapshot import Partition, Relation, Table
 from scheduler.postgres import citus
 from scheduler.postgres.locks import EXCLUSIVE, SHARE_ROW, SHARE_UPDATE, Lock, Script, on_neighbours, on_table
-from scheduler.postgres.quoting import ident
+from scheduler.postgres.quoting import ident, idents
 
 FINALIZE_PATIENCE = 5.0
 
@@ -56,3 +56,10 @@ def seal(table: Table, partition: Partition, name: str) -> Script:
 def unseal(table: Table, partition: Partition, name: str) -> Script:
     change = f"ALTER TABLE {ident(partition.name)} DROP CONSTRAINT IF EXISTS {ident(name)}"
     return Script([on_partition(partition)], [change], settings=citus.settings(table))
+
+
+def copy_out(partition: Partition, columns: list[str]) -> str:
+    """The form without a query is quicker, but cannot read a table that has partitions."""
+    if partition.kind == "table":
+        return f"COPY {ident(partition.name)} ({idents(columns)}) TO STDOUT"
+    return f"COPY (SELECT {idents(columns)} FROM {ident(partition.name)}) TO STDOUT"

@@ -9,11 +9,10 @@ WITH unusual AS MATERIALIZED (
 SELECT p.table_id, p.relation::oid, p.schema, p.name, p.bound, p.state, p.since,
        CASE WHEN p.attached THEN 'attached'
             WHEN c.oid IS NULL THEN 'gone'
-            WHEN c.relname = p.name AND n.nspname = p.schema
+            WHEN c.relname = p.name AND (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) = p.schema
                  AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) THEN 'detached'
             ELSE 'elsewhere' END,
        p.seal
 FROM unusual p
-LEFT JOIN pg_class c ON c.oid = p.relation AND c.relkind IN ('r', 'p', 'f')
-LEFT JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN LATERAL (SELECT * FROM pg_class WHERE oid = p.relation AND relkind IN ('r', 'p', 'f') OFFSET 0) c ON true
 ORDER BY p.since, p.name

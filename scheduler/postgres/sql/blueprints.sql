@@ -40,8 +40,10 @@ SELECT c.oid,
              WHERE indrelid = c.oid),
        EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgtype & 1 = 1 AND NOT tgisinternal)
 FROM unnest({tables}, {siblings}) wanted (oid, sibling)
-JOIN pg_class c ON c.oid = wanted.oid
-LEFT JOIN pg_class sibling ON sibling.oid = wanted.sibling
-LEFT JOIN pg_partitioned_table p ON p.partrelid = c.oid
+CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = wanted.oid OFFSET 0) c
+LEFT JOIN LATERAL (SELECT * FROM pg_class WHERE oid = wanted.sibling OFFSET 0) sibling ON true
 -- Where rows are moved from: the default partition, or a plain table itself.
-LEFT JOIN pg_class source ON source.oid = coalesce(p.partdefid, c.oid)
+LEFT JOIN LATERAL (
+    SELECT * FROM pg_class
+    WHERE oid = coalesce((SELECT partdefid FROM pg_partitioned_table WHERE partrelid = c.oid), c.oid) OFFSET 0
+) source ON true

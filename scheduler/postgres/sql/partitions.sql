@@ -4,13 +4,13 @@ WITH RECURSIVE has_foreign (oid) AS (
     UNION
     SELECT inhparent FROM pg_inherits JOIN has_foreign ON inhrelid = has_foreign.oid
 )
-SELECT i.inhparent, c.oid, n.nspname, c.relname, pg_get_expr(c.relpartbound, 0),
+SELECT i.inhparent, c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace), c.relname,
+       pg_get_expr(c.relpartbound, 0),
        CASE WHEN c.relkind <> 'r' THEN
                 CASE WHEN c.oid IN (SELECT oid FROM has_foreign) THEN 'foreign' ELSE 'partitioned' END
             WHEN c.relam = (SELECT oid FROM pg_am WHERE amname = 'columnar') THEN 'columnar'
             ELSE 'table' END,
        i.inhdetachpending
-FROM pg_inherits i
-JOIN pg_class c ON c.oid = i.inhrelid
-JOIN pg_namespace n ON n.oid = c.relnamespace
+FROM pg_inherits i,
+     LATERAL (SELECT oid, relnamespace, relname, relpartbound, relkind, relam FROM pg_class WHERE oid = inhrelid OFFSET 0) c
 WHERE i.inhparent = ANY ({parents})

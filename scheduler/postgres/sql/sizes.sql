@@ -4,7 +4,8 @@ WITH RECURSIVE tree (root, oid, kind, toast, pages, tuples) AS (
     SELECT {root}, oid, relkind, reltoastrelid, relpages, reltuples FROM pg_class WHERE {chosen}
     UNION ALL
     SELECT root, c.oid, relkind, reltoastrelid, relpages, reltuples
-    FROM tree JOIN pg_inherits ON inhparent = tree.oid AND kind = 'p' JOIN pg_class c ON c.oid = inhrelid
+    FROM tree, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid AND kind = 'p' OFFSET 0) below,
+         LATERAL (SELECT * FROM pg_class WHERE oid = inhrelid OFFSET 0) c
 ), seen AS MATERIALIZED (
     SELECT *, CASE WHEN locked THEN greatest(pages, 0) * 8192::bigint ELSE coalesce(pg_relation_size(oid), 0) END AS heap
     FROM (SELECT *, oid IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation > 0) AS locked
