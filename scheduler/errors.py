@@ -22,6 +22,9 @@ class Unreachable(LifecycleError):
 class Stopped(LifecycleError):
     """The process was asked to stop during slow work."""
 
+    def __str__(self) -> str:
+        return "Stopped. What was finished is recorded, and the same command carries on from there."
+
 
 class Rejected(LifecycleError):
     """The database refused a statement, and its transaction was rolled back."""

@@ -11,6 +11,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from scheduler.demo.server import Server, private_folder, unprivileged
+from scheduler.errors import Unreachable
 from scheduler.postgres import connection
 from tests.chaos import chaos
 from tests.servers import OWNER
@@ -125,7 +126,7 @@ def test_a_server_that_stops_answering_does_not_hang_a_run(own_server, monkeypat
         ((pid,),) = db.rows("SELECT pg_backend_pid()")
         os.kill(pid, signal.SIGSTOP)
         try:
-            with pytest.raises(connection.Unreachable, match="stopped answering"):
+            with pytest.raises(Unreachable, match="stopped answering"):
                 db.rows("SELECT 1", seconds=0.1)
         finally:
             os.kill(pid, signal.SIGCONT)
@@ -159,3 +160,4 @@ def test_no_error_shows_a_password(tmp_path, dsn, code):
     outcome = lifecycle("init", "--dsn", dsn.format(tmp_path), code=code)
     assert "hunter2" not in outcome.text
     assert len(outcome.err.splitlines()) == 1
+    assert "hunter2" not in lifecycle("init", dsn.format(tmp_path), code=2).text

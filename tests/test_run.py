@@ -5,6 +5,7 @@ import io
 import json
 from datetime import UTC, datetime, timedelta
 
+from scheduler.policy.times import Window
 from tests.servers import OWNER
 from tests.world import month, named, names
 
@@ -185,3 +186,21 @@ def test_thousands_of_expired_partitions_fit_the_default_lock_table(one):
     one.converge()
     assert len(one.history("drop")) == 1500
     assert one.findings() == {}
+
+
+def test_a_role_that_may_not_read_the_ledger_still_gets_a_plan_without_expiry(one):
+    one.table(range(-3, 1))
+    one.policy()
+    one.run("hold", "add", "events", "--reason", "unseen")
+    outcome = one.run("plan", "--format", "json", dsn=one.role("lifecycle_reader"), code=1)
+    assert [step["action"] for step in outcome.json] == ["create"]
+    assert "holds cannot be read" in outcome.err
+
+
+def test_a_window_that_closes_during_a_run_ends_its_expiry(one, monkeypatch):
+    one.table(range(-3, 2))
+    one.policy(window="01:00-02:00")
+    answers = iter([True])
+    monkeypatch.setattr(Window, "is_open", lambda *_: next(answers, False))
+    assert "is closed" in one.run("run-now").out
+    assert one.exists(named(-3))

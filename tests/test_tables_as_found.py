@@ -310,3 +310,20 @@ def test_a_database_that_is_down_does_not_stop_the_others(one):
     assert one.partitions() == names([0, 1])
     assert not one.run("audit", "--format", "json", dsn="", code=3).json["passed"]
     assert "several databases" in one.run("plan", code=2).err
+
+
+def test_event_triggers_and_checks_find_their_usual_search_path(plain):
+    plain.sql(
+        "CREATE TABLE ddl_log (tag text)",
+        "CREATE FUNCTION least_id() RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 0'",
+        "CREATE FUNCTION valid(id bigint) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN id >= least_id(); END'",
+        "CREATE FUNCTION log() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO ddl_log VALUES (TG_TAG); END'",
+        "CREATE FUNCTION format(text, name, name) RETURNS text LANGUAGE sql AS 'SELECT (1 / 0)::text'",
+    )
+    plain.table([-3], rows=2, default=True, columns=f"{COLUMNS}, CHECK (valid(device_id))")
+    plain.insert(month(), 12_000)
+    plain.admin("CREATE EVENT TRIGGER log ON ddl_command_end EXECUTE FUNCTION log()")
+    plain.policy(archive="kept")
+    plain.converge()
+    plain.run("restore", "events", named(-3))
+    assert (plain.count(), plain.count("ddl_log WHERE tag = 'DROP TABLE'")) == (12_002, 1)

@@ -10,7 +10,7 @@ import typer
 from scheduler import __version__
 from scheduler.cli import holds, maintaining, policies, reporting
 from scheduler.cli.options import new_app
-from scheduler.errors import LifecycleError
+from scheduler.errors import LifecycleError, UsageError
 from scheduler.text import printable, scrub
 
 app = new_app(
@@ -41,9 +41,17 @@ def _root(
     logging.getLogger().addHandler(logging.NullHandler())
 
 
+def _refuse_stray_passwords(arguments: list[str]) -> None:
+    """The parser's own complaint would repeat the argument."""
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if scrub(argument) != argument and not {before, argument.partition("=")[0]} & {"--dsn", "--reason"}:
+            raise UsageError("An argument holds a password. A connection string goes after --dsn, in quotes.")
+
+
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        _refuse_stray_passwords(sys.argv[1:])
         app(prog_name="lifecycle")
     except Exception as error:
         known = isinstance(error, LifecycleError)

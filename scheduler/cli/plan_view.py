@@ -8,7 +8,7 @@ from scheduler.cli import output
 from scheduler.maintenance.runner import Options, Result, findings_of
 from scheduler.maintenance.scripts import transactions
 from scheduler.maintenance.survey import Survey
-from scheduler.planning.plan import Finding, Plan, Step
+from scheduler.planning.plan import PAST_TENSE, Finding, Plan, Step
 
 FIELDS = (
     "table",
@@ -24,14 +24,6 @@ FIELDS = (
     "cutoff",
     "database",
 )
-_PAST = {
-    "create": "created",
-    "drop": "dropped",
-    "detach": "detached",
-    "archive": "archived",
-    "unseal": "unsealed",
-    "columnar": "compressed",
-}
 
 
 def _record(database: str, plan: Plan, step: Step) -> output.Record:
@@ -76,7 +68,7 @@ def show(surveys: Sequence[Survey], form: str) -> None:
         output.records(form, (*FIELDS, "sql"), steps)
     for survey, plan in plans:
         name = f"{plan.name} in {survey.database}" if len(surveys) > 1 else plan.name
-        if form == "table" and plan.steps:
+        if form == "table" and (plan.steps or (plan.snapshot and len(plans) <= 20)):
             _show_steps(name, plan)
         findings(name, plan.findings, form)
     if form == "table":
@@ -99,6 +91,8 @@ def _show_steps(name: object, plan: Plan) -> None:
         else "retain forever"
     )
     output.show(f"{name}: interval {policy.interval}, {keeps}", "title")
+    if not plan.steps:
+        return
     rows = (
         (
             step.action,
@@ -142,7 +136,8 @@ def show_run(results: Sequence[Result], options: Options, form: str) -> None:
         name = f"{job.plan.name} in {database}" if len(results) > 1 else job.plan.name
         if form == "table" and job.done:
             counts = ", ".join(
-                f"{_PAST[action]} {count:,}" for action, count in Counter(s.action for s in job.done).items()
+                f"{PAST_TENSE[action]} {count:,}"
+                for action, count in Counter(s.action for s in job.done).items()
             )
             output.show(f"{name}: {counts}{f'; freed {text.size(job.freed)}' * bool(job.freed)}.", "good")
         findings(name, findings_of(job, options), form)

@@ -21,7 +21,8 @@ from scheduler.policy.model import Policy
 from scheduler.policy.names import Name, Pattern
 from scheduler.policy.schedule import Schedule
 from scheduler.policy.times import in_zone, parse_moment
-from scheduler.postgres.connection import Database, parse_dsn
+from scheduler.postgres.address import parse_dsn
+from scheduler.postgres.connection import Database
 
 T = TypeVar("T")
 

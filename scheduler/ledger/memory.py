@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from scheduler.ledger import holds
-from scheduler.ledger.schema import LOCK_SPACE, version
+from scheduler.ledger.schema import LOCK_SPACE, Forbidden, version
 from scheduler.planning.snapshot import Hold, Memory, Partition, Tracked
 from scheduler.policy.durations import parse_duration
 from scheduler.policy.names import Name
@@ -32,8 +32,11 @@ class Ledger:
 
 
 def read(db: Database, host: Server) -> Ledger:
-    if not version(db, host):
-        return Ledger()
+    try:
+        if not version(db, host):
+            return Ledger()
+    except Forbidden:
+        return Ledger(holds=None)
     ledger = Ledger(True, holds.readable(db))
     tables, tracked = db.read(HASHED, query(__package__, "tables"), query(__package__, "tracked"))[1:]
     by_id = {}

@@ -13,6 +13,10 @@ LOCK_SPACE = 1818846821
 """The first half of our advisory locks: "life" in ASCII. The second half is a table's OID."""
 
 
+class Forbidden(LifecycleError):
+    """The ledger is there, and this role may not read it."""
+
+
 def _migrations() -> list[str]:
     folder = files(__package__) / "migrations"
     return [file.read_text("utf-8") for file in sorted(folder.iterdir(), key=lambda file: file.name)]
@@ -25,7 +29,7 @@ def version(db: Database, host: Server) -> int:
     try:
         found: int = db.rows("SELECT coalesce(max(version), 0) FROM lifecycle.migrations")[0][0]
     except Rejected as refusal:
-        raise LifecycleError(
+        raise Forbidden(
             f"{db.label}: the lifecycle schema cannot be read, so neither can its holds: {refusal}. "
             f"Grant {ident(host.role)} access to it, as docs/operations.md shows."
         ) from None

@@ -1,6 +1,6 @@
 """Carries out `create` steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from scheduler.errors import Rejected, Stale
 from scheduler.ledger import memory
@@ -16,21 +16,20 @@ def fence_statements(creation: Creation) -> list[str]:
     return [*fence.put_up([]), *fence.validate()] if fence else []
 
 
-def create(
-    db: Database,
-    creations: Sequence[Creation],
-    use_citus: bool = False,
-    on_fallback: Callable[[], None] = lambda: None,
-) -> float:
+def create_with_citus(db: Database, creation: Creation) -> bool:
+    """False when the function was refused its lock, ran out of time, or did not make what was planned."""
+    try:
+        _commit(db, [creation], [creation.with_citus()])
+    except Rejected as refusal:
+        if refusal.sqlstate == "LC001":
+            raise
+        return False
+    return True
+
+
+def create(db: Database, creations: Sequence[Creation]) -> float:
     """Several at once only where none has a fence or moves rows. Returns the seconds under lock."""
     first = creations[0]
-    if use_citus:
-        try:
-            return _commit(db, [first], [first.with_citus()])
-        except Rejected as refusal:  # Refused its lock, past its time, or not as planned: attach instead.
-            if refusal.sqlstate == "LC001":
-                raise
-            on_fallback()
     if first.fence:
         put_up(db, first.plan.policy, first.fence, first.blueprint.fences, [first.expect_absent()])
     try:

@@ -127,7 +127,7 @@ class Dispatcher:
                         self._changed.notify_all()
                 self._on_progress(self._taken)
             if self._open and not self._error:
-                raise Stopped("stopped")
+                raise Stopped
         except BaseException as error:
             with self._changed:
                 self._error = self._error or error

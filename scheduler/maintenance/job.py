@@ -3,14 +3,14 @@
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from itertools import islice, takewhile
 
 from scheduler.errors import Busy, LifecycleError, Rejected, Stale, Stopped, TooSlow, Unreachable
-from scheduler.ledger.history import Entry
-from scheduler.maintenance import removal, sealing
+from scheduler.maintenance import batching, removal, sealing, setbacks
 from scheduler.maintenance.compression import compress
-from scheduler.maintenance.creation import create
+from scheduler.maintenance.creation import create, create_with_citus
 from scheduler.maintenance.retry import Patience
 from scheduler.maintenance.scripts import by_citus, creation_of
 from scheduler.maintenance.survey import Survey
@@ -19,12 +19,8 @@ from scheduler.planning.plan import REMOVALS, Finding, Plan, Step
 from scheduler.postgres import removing
 from scheduler.postgres.connection import Database
 
-HOLD_TARGET = 0.015
-"""Seconds for which a batch of steps aims to keep writers waiting."""
 _MOST_FAILURES = 10
 _MOST_REPLANS = 4
-_ABOUT_ONE_PARTITION = ("23503", "2BP01")
-_PARTICIPLES = {"create": "created", "drop": "dropped", "columnar": "compressed", "archive": "archived"}
 
 
 @dataclass
@@ -44,12 +40,12 @@ class Job:
     """The table must be planned again before anything else."""
 
     def __post_init__(self) -> None:
-        self.patience = Patience(self.plan.policy.retry_for.seconds)
+        self._patience = Patience(self.plan.policy.retry_for.seconds)
         self._given_up: set[tuple[str, object]] = set()
+        self._replans: Counter[tuple[str, object]] = Counter()
         self._archives: dict[int, str] = {}
         self._first_holders: set[tuple[str, str]] = set()
-        self._batch = self._first_batch() if self.plan.steps else 1
-        self._stale: Counter[tuple[str, object]] = Counter()
+        self._batch = batching.first_size(self.plan) if self.plan.steps else 1
         self._failures = 0
         self._follow_up = self._concurrently = self._citus_failed = False
         self._load()
@@ -61,19 +57,7 @@ class Job:
     def _load(self) -> None:
         steps = (step for step in self.plan.steps if step.waits in ("", "lock") and self.wanted(step))
         self.steps = deque(step for step in steps if _identity(step) not in self._given_up)
-
-    def _first_batch(self) -> int:
-        """A cautious guess. Each batch's time under lock then corrects it."""
-        snapshot = self.plan.state
-        cost = 0.0004 * (2 + snapshot.table.indexes) + snapshot.default_rows.bytes * 2e-9
-        if (
-            snapshot.table.default
-            or snapshot.table.outgoing
-            or snapshot.table.incoming
-            or self.plan.policy.grace
-        ):
-            cost += 0.001 + 5e-6 * len(snapshot.partitions)
-        return max(int(HOLD_TARGET / cost), 1)
+        self._planned = time.monotonic()
 
     def advance(self, db: Database, patient: bool = True) -> None:
         """Takes the next step, or a few quick ones. Only a lost connection or a stop is raised."""
@@ -83,42 +67,46 @@ class Job:
                 self.survey, self.plan = self.look_again(db, self.plan)
                 self.outdated = False
                 self._load()
-            if self.steps:
+            if self.steps and self._window_has_closed():
+                self.outdated = True
+            elif self.steps:
                 steps = self._next_batch()
                 self._succeeded(steps, self._take(db, steps))
         except (Unreachable, Stopped):
             self.outdated = True
             raise
         except LifecycleError as problem:
-            if not steps:
+            if steps:
+                self._refused(db, steps, problem, patient)
+            else:
                 self.findings.append(Finding("failed", f"could not be planned again: {problem}"))
                 self.steps.clear()
                 self.outdated = False
-            else:
-                self._refused(db, steps, problem, patient)
         if not self.steps and self._follow_up:
             self.outdated, self._follow_up = True, False
 
-    def _next_batch(self) -> list[Step]:
-        first, table = self.steps[0], self.plan.state.table
-        if not self._shares(first):
-            return [first]
-        split = self.plan.policy.subpartition
-        # Each table, index and constraint takes a slot in the server's shared lock table.
-        room = max(400 // ((6 + 2 * table.indexes) * (1 + (split.count if split else 0))), 1)
-        alike = takewhile(lambda step: step.action == first.action and self._shares(step), self.steps)
-        return list(islice(alike, min(self._batch, room)))
+    def _window_has_closed(self) -> bool:
+        window, now = (
+            self.plan.policy.window,
+            self.plan.now + timedelta(seconds=time.monotonic() - self._planned),
+        )
+        return bool(
+            window and self.steps[0].needs_window and not window.is_open(now, self.plan.policy.timezone)
+        )
 
-    def _shares(self, step: Step) -> bool:
-        """Whether a step is quick enough to share its transaction."""
-        if self.plan.state.table.sharded:
+    def _next_batch(self) -> list[Step]:
+        first = self.steps[0]
+        alike = takewhile(lambda step: step.action == first.action and self._is_quick(step), self.steps)
+        return list(islice(alike, self._batch)) or [first]
+
+    def _is_quick(self, step: Step) -> bool:
+        plan, table = self.plan, self.plan.state.table
+        if table.sharded:
             return False
         if step.action == "create":
-            creation = creation_of(self.survey, self.plan, step)
-            return not (step.moves or creation.fence or self._uses_citus(step))
-        attached = step.partition.oid not in self.plan.state.detached and not step.partition.pending
-        simple = not (self._concurrently or self.plan.policy.archive or self.plan.state.table.incoming)
-        return step.action in REMOVALS and attached and simple and step.partition.kind != "partitioned"
+            return not (step.moves or creation_of(self.survey, plan, step).fence or self._uses_citus(step))
+        simple = not (self._concurrently or plan.policy.archive or table.incoming or step.finishes)
+        return simple and step.action in REMOVALS and step.partition.kind == "table"
 
     def _uses_citus(self, step: Step) -> bool:
         return not self._citus_failed and by_citus(self.survey, self.plan, step)
@@ -128,13 +116,10 @@ class Job:
         first, plan, table = steps[0], self.plan, self.plan.state.table
         if first.waits:
             self.outdated = True
-            raise blocked(
-                db, table, removing.removal(plan, first), Busy("some partitions could not be measured")
-            )
+            refusal = Busy("some partitions could not be measured for the brake")
+            raise blocked(db, table, removing.removal(plan, first), refusal)
         if first.action == "create":
-            creations = [creation_of(self.survey, plan, step) for step in steps]
-            held = create(db, creations, self._uses_citus(first), self._drop_citus)
-            return held if table.default or table.outgoing or table.incoming else 0
+            return self._create(db, steps)
         if first.action == "archive":
             from scheduler.maintenance.archive import archive  # fsspec and zstandard are slow to import.
 
@@ -146,19 +131,24 @@ class Job:
         elif self._concurrently and removal.can_detach_concurrently(plan, first):
             self._follow_up = True
             removal.detach_concurrently(db, plan, first)
-            steps[0] = Step("detach", first.partition, first.reason, first.due)
+            steps[0] = replace(first, action="detach")
         else:
             self._follow_up |= first.finishes
-            copied = (
-                self._archives[first.partition.oid]
-                if first.action == "drop" and plan.policy.archive
-                else None
-            )
-            return removal.remove(db, plan, steps, copied)
+            archived = first.action == "drop" and plan.policy.archive
+            return removal.remove(db, plan, steps, self._archives[first.partition.oid] if archived else None)
         return 0
 
-    def _drop_citus(self) -> None:
-        self._citus_failed = True
+    def _create(self, db: Database, steps: list[Step]) -> float:
+        creations, table = (
+            [creation_of(self.survey, self.plan, step) for step in steps],
+            self.plan.state.table,
+        )
+        if self._uses_citus(steps[0]):
+            if create_with_citus(db, creations[0]):
+                return 0
+            self._citus_failed = True
+        held = create(db, creations)
+        return held if table.default or table.outgoing or table.incoming else 0
 
     def _succeeded(self, steps: list[Step], held: float) -> None:
         for step in steps:
@@ -166,101 +156,64 @@ class Job:
             self.outcomes[step.action, "done"] += 1
             self.freed += size.bytes if step.action == "drop" and (size := self.plan.size_of(step)) else 0
         self.done += steps
-        self._batch = max(min(int(len(steps) * HOLD_TARGET / max(held, 1e-6)), 4 * self._batch, 100), 1)
-        self.patience.progress()
-        if steps[0].action == "create" and self.steps and self.steps[0].action != "create":
-            self._batch = self._first_batch()
+        self._patience.progress()
+        if self.steps and self.steps[0].action != steps[0].action:
+            self._batch = batching.first_size(self.plan)
+        else:
+            self._batch = batching.next_size(self.plan, len(steps), held, 4 * self._batch)
 
     def _refused(self, db: Database, steps: list[Step], problem: LifecycleError, patient: bool) -> None:
-        self._batch = 1
+        """A batch that fails is tried again one step at a time."""
+        step, self._batch = steps[0], 1
         if isinstance(problem, Busy | TooSlow):
-            self._busy(db, steps[0], problem, patient)
-        elif isinstance(problem, Stale) and self._stale[_identity(steps[0])] < _MOST_REPLANS:
-            self.not_before = time.monotonic() + 0.1 * self._stale[_identity(steps[0])]
-            self._stale[_identity(steps[0])] += 1
+            self._busy(db, step, problem, patient)
+        elif isinstance(problem, Stale) and self._replans[_identity(step)] < _MOST_REPLANS:
+            self.not_before = time.monotonic() + 0.1 * self._replans[_identity(step)]
+            self._replans[_identity(step)] += 1
             self.outdated = True
         elif len(steps) == 1:
-            self._fail(db, steps[0], problem)
+            self._fail(db, step, problem)
 
     def _busy(self, db: Database, step: Step, refusal: Busy | TooSlow, patient: bool) -> None:
         self.retries += 1
-        holders = refusal.holders if isinstance(refusal, Blocked) else set()
-        if not self.patience.tries:
+        holders, tries = refusal.holders if isinstance(refusal, Blocked) else set(), self._patience.tries
+        if not tries:
             self._first_holders = holders
-        elif (
-            step.action in REMOVALS
-            and self.patience.tries >= 3
-            and holders
-            and not holders & self._first_holders
-        ):
+        elif step.action in REMOVALS and tries >= 3 and holders and holders.isdisjoint(self._first_holders):
             self._concurrently = True  # Those in the way come and go, but the parent is never free.
-        if not isinstance(refusal, Blocked) and self._concurrently:
+        if self._concurrently and not isinstance(refusal, Blocked):
             self.outdated = True  # A concurrent detach may have been left pending.
-        pause = self.patience.pause_after(refusal) if patient else None
-        if pause is not None:
+        if patient and (pause := self._patience.pause_after(refusal)) is not None:
             self.not_before = time.monotonic() + pause
             if step.action != "create":  # Perhaps only this partition is in use, so let the next one try.
                 self.steps.rotate(-sum(other.partition == step.partition for other in islice(self.steps, 2)))
         elif isinstance(refusal, TooSlow):
             self._fail(db, step, refusal)
         else:
-            waiting = [
-                other for other in self.steps if (other.action == "create") == (step.action == "create")
-            ]
-            step = next((other for other in self.plan.steps if other in waiting[:1] + waiting[-40:]), step)
-            self._give_up(db, step, waiting, "postponed", str(refusal), "The next run tries again.")
+            self._give_up(db, step, refusal, whole_phase=True)
 
     def _fail(self, db: Database, step: Step, problem: LifecycleError) -> None:
-        state = problem.sqlstate if isinstance(problem, Rejected) else ""
-        self._failures += state not in _ABOUT_ONE_PARTITION
-        self.patience.progress()
-        alike = (step.action == "create", self._failures >= _MOST_FAILURES or step.action == "archive")
-        waiting = [
-            other
-            for other in self.steps
-            if other.partition == step.partition or (alike[1] and (other.action == "create") == alike[0])
-        ]
-        self._give_up(db, step, waiting, "failed", str(problem), _advice(self.plan, step, problem, state))
+        """The other partitions are still tried, unless the cause is likely to be the same for each."""
+        self._failures += not setbacks.concerns_one_partition(problem)
+        self._patience.progress()
+        self._give_up(db, step, problem, whole_phase=self._failures >= _MOST_FAILURES)
 
-    def _give_up(
-        self, db: Database, step: Step, waiting: list[Step], outcome: str, cause: str, advice: str
-    ) -> None:
-        self._given_up |= {_identity(other) for other in waiting}
+    def _give_up(self, db: Database, step: Step, problem: LifecycleError, whole_phase: bool) -> None:
+        creating = step.action == "create"
+        phase = [other for other in self.steps if (other.action == "create") == creating]
+        waiting = [other for other in phase if whole_phase or other.partition == step.partition]
+        self._given_up |= set(map(_identity, waiting))
         self.steps = deque(other for other in self.steps if _identity(other) not in self._given_up)
-        partition, others = step.partition, len({other.partition.name for other in waiting}) - 1
-        name, cause = self.plan.label(partition.name), cause.rstrip(".")
-        subject = f"{name} and {others:,} more were" if others else f"{name} was"
-        self.findings.append(
-            Finding(
-                outcome,
-                f"{subject} not {_PARTICIPLES.get(step.action, step.action + 'ed')}: {cause}. {advice}",
-            )
-        )
-        self.outcomes[step.action, outcome] += 1
-        detail = {"partitions_waiting": others + 1} if others else None
-        entry = Entry(
-            step.action, cause, name, partition.lower, partition.upper, outcome=outcome, detail=detail
-        )
+        others = len({other.partition.name for other in waiting}) - 1
+        finding, entry = setbacks.describe(self.plan, step, others, problem)
+        self.findings.append(finding)
+        self.outcomes[step.action, finding.kind] += 1
         try:
-            recorder(self.plan).write(db, entry)
+            if entry:
+                recorder(self.plan).write(db, entry)
         except Rejected as refusal:
             self.findings.append(Finding("failed", f"the history could not be written: {refusal}"))
 
 
 def _identity(step: Step) -> tuple[str, object]:
     return step.action, step.partition.oid or step.partition.lower
-
-
-def _advice(plan: Plan, step: Step, problem: LifecycleError, state: str) -> str:
-    if state == "2BP01":
-        return "Drop or change what depends on it."
-    if state == "23503":
-        return "It goes once no row refers to it." if step.action in REMOVALS else "The next run tries again."
-    if state == "42501" and "row-level security" in str(problem):
-        return "Row security would hide rows from this role. Give it BYPASSRLS."
-    if state == "42501":
-        owner = plan.state.table.owner
-        return f"The table's owner, {owner}, must own every partition too, and have CREATE on the schema."
-    if isinstance(problem, TooSlow) and plan.state.table.incoming:
-        return "Checking the foreign keys would hold up writers. Index the referring columns, or raise lock_timeout."
-    return "Nothing was changed, and the next run tries again."

@@ -27,6 +27,7 @@ from scheduler.postgres.creating import Creation
 from scheduler.postgres.locks import EXCLUSIVE, SHARE_ROW, Script, on_neighbours
 from scheduler.postgres.quoting import ident, idents, literal, regclass
 from scheduler.postgres.ranges import between
+from scheduler.postgres.settings import USERS_PATH, set_local
 
 
 @dataclass
@@ -181,10 +182,11 @@ class Restore:
                     *archive.PORTABLE,
                     claim_partition(partition.oid),
                     f"SELECT lifecycle.expect(({loading}), 'another restore is under way')",
+                    *USERS_PATH,
                 ]
             )
             self.db.copy_in(copy, store.read(url, manifest))
-            self.db.send([memory.track(table_id, [partition], "kept")])
+            self.db.send([set_local("search_path", ""), memory.track(table_id, [partition], "kept")])
         self.sql += [*made, copy]
         return partition, hold, Size(manifest["bytes"], manifest["rows"], True)
 

@@ -47,4 +47,4 @@ def persist(attempt: Callable[[], T], seconds: float, stop: Event) -> T:
             if (pause := patience.pause_after(refusal)) is None:
                 raise
         if stop.wait(pause):
-            raise Stopped("stopped")
+            raise Stopped

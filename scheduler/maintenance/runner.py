@@ -142,7 +142,8 @@ def _run(db: Database, policies: Sequence[Policy], options: Options, result: Res
         left = [step for step in job.plan.steps if not options.wants(step) and step.waits != "window"]
         if left or (options.only and any(plan is job.plan for plan in stale)):
             result.unfinished.append(job.plan)
-        outcomes.append((job.plan, [finding for finding in findings if finding.attention], not left))
+        whole = not left and all(finding.attention for finding in job.findings)
+        outcomes.append((job.plan, [finding for finding in findings if finding.attention], whole))
     changes = bookkeeping.conclude(db, outcomes) if outcomes else {}
     result.changes = {
         str(j.plan.name): changes[j.plan.memory.id] for j in jobs if j.plan.memory.id in changes

@@ -9,14 +9,16 @@ from scheduler import text
 from scheduler.errors import Busy, Rejected
 from scheduler.ledger.history import Recorder
 from scheduler.ledger.schema import LOCK_SPACE
+from scheduler.maintenance.setbacks import ANOTHER_RUN
 from scheduler.planning.plan import REMOVALS, Plan, Step
 from scheduler.planning.snapshot import Table
 from scheduler.policy.model import Policy
 from scheduler.postgres import locks
-from scheduler.postgres.connection import QUICK, SLOW, Database, set_local
+from scheduler.postgres.connection import QUICK, SLOW, Database
 from scheduler.postgres.fence import Fence
 from scheduler.postgres.locks import EXCLUSIVE, Blocker, Lock, Script
 from scheduler.postgres.quoting import ident, literal, stamp
+from scheduler.postgres.settings import milliseconds, set_local
 
 ROWS_IN_USE = "the rows to be moved are being changed"
 _CLOCK = "SELECT clock_timestamp()"
@@ -27,7 +29,7 @@ class Blocked(Busy):
     """A `Busy` that says who is in the way."""
 
     def __init__(self, refusal: Busy, blockers: list[Blocker]) -> None:
-        ours = any(words in str(refusal) for words in ("another lifecycle run", ROWS_IN_USE))
+        ours = any(words in str(refusal) for words in (ANOTHER_RUN, ROWS_IN_USE))
         more = len({(blocker.node, blocker.pid) for blocker in blockers}) - 1
         others = f" (and {text.plural(more, 'other connection')} too)" if more > 0 else ""
         super().__init__(
@@ -82,11 +84,11 @@ def transact(
         head = [*first, *quiet, *script.prepare, claim(table), *quiet]
     elif table.sharded and script.prepare:  # Building shards holds nothing that a writer waits for.
         head = [claim(table), *first, *quiet, set_local("lock_timeout", "2s"), *script.prepare, *quiet]
-        head.append(set_local("lock_timeout", f"{timeout * 1000:.0f}ms"))
+        head.append(set_local("lock_timeout", milliseconds(timeout)))
     else:
         head = [claim(table), *first, *quiet, *script.prepare]
     head = [*script.settings, *head, *locks.acquire(script, timeout, table.sharded)]
-    cap = [set_local("statement_timeout", f"{script.cap * 1000:.0f}ms")] if script.cap else []
+    cap = [set_local("statement_timeout", milliseconds(script.cap))] if script.cap else []
     uncap = [set_local("statement_timeout", f"{QUICK:.0f}s")] if script.cap else []
     statements = [*head, _CLOCK, *checks, *cap, *script.change, *uncap, *after, _CLOCK]
     try:

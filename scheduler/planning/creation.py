@@ -15,6 +15,7 @@ from scheduler.policy.names import Name
 from scheduler.policy.times import in_zone
 
 Range = tuple[datetime, datetime]
+_LOOK_BACK = timedelta(days=3653)
 
 
 def grid_for(policy: Policy, snapshot: Snapshot) -> Grid:
@@ -50,15 +51,13 @@ def uncovered(snapshot: Snapshot, grid: Grid, first: datetime, last: datetime) -
 
 def missing(policy: Policy, snapshot: Snapshot, now: datetime) -> list[Range]:
     """The current period first, then those ahead, then past gaps inside retention, newest first."""
-    first = now
+    first = start = min(now, in_zone(policy.start or now, policy.timezone))
     if snapshot.partitions:
         oldest = snapshot.partitions[0]
         first = min(first, oldest.upper if oldest.lower == BEGINNING else oldest.lower)
-    if policy.start:
-        first = min(first, in_zone(policy.start, policy.timezone))
-    # With `retain: forever`, one ancient partition must not call for millions of new ones.
-    reach = min(policy.interval.seconds * MOST_PARTITIONS, timedelta(days=365 * 200).total_seconds())
-    first = max(first, policy.cutoff(now) or now - timedelta(seconds=reach))
+    # With `retain: forever`, one ancient partition must not call for thousands of new ones.
+    reach = timedelta(seconds=min(policy.interval.seconds * MOST_PARTITIONS, _LOOK_BACK.total_seconds()))
+    first = max(first, policy.cutoff(now) or min(now - reach, start))
     last = policy.lead.after(now, policy.timezone)
     periods = list(uncovered(snapshot, grid_for(policy, snapshot), first, last))
     return [p for p in periods if p[1] > now] + [p for p in reversed(periods) if p[1] <= now]

@@ -9,6 +9,14 @@ from scheduler.policy.model import Policy
 from scheduler.policy.names import Name
 
 REMOVALS = ("drop", "detach")
+PAST_TENSE = {
+    "create": "created",
+    "drop": "dropped",
+    "detach": "detached",
+    "archive": "archived",
+    "unseal": "unsealed",
+    "columnar": "compressed",
+}
 
 
 @dataclass
@@ -28,6 +36,10 @@ class Step:
     """For `create`, rows that come from the default partition."""
     waits: str = ""
     """What a run needs before it takes the step: `approval`, `window`, `lock`, `rescue` or `repair`."""
+
+    @property
+    def needs_window(self) -> bool:
+        return self.action not in ("create", "unseal")
 
     @property
     def values(self) -> tuple[str, str]:

@@ -73,9 +73,7 @@ def _apply_window(plan: Plan) -> None:
     window = plan.policy.window
     if not window or window.is_open(plan.now, plan.policy.timezone):
         return
-    if waiting := [
-        step for step in plan.steps if step.action not in ("create", "unseal") and step.waits != "approval"
-    ]:
+    if waiting := [step for step in plan.steps if step.needs_window and step.waits != "approval"]:
         for step in waiting:
             step.waits = "window"
         message = f"the window {window} ({plan.policy.timezone}) is closed: {text.plural(len(waiting), 'step')} left."

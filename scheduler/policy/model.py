@@ -56,6 +56,8 @@ def _count(text: str) -> int:
 def _location(text: str) -> str:
     if re.search(r"://[^/]*:[^/]*@|://.*\?", text):
         raise ValueError("must not hold credentials, since it is recorded. Pass them in the environment.")
+    if re.match(r"(memory|https?|data)://|.*::\w+://", text.lower()):
+        raise ValueError("must be a folder, or a store that keeps files, such as s3://bucket/path.")
     return text
 
 

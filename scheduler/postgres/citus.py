@@ -9,8 +9,9 @@ from scheduler.planning.names import candidates
 from scheduler.planning.periods import BEGINNING, END, Grid
 from scheduler.planning.snapshot import Partition, Table
 from scheduler.policy.names import Name
-from scheduler.postgres.connection import Database, set_local
+from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import literal, oids, regclass
+from scheduler.postgres.settings import set_local
 
 CREATE_CAP = 0.5
 """Seconds for which `create_time_partitions` may hold the parent."""

@@ -4,8 +4,6 @@ Statements go out as a pipeline with their COMMIT, so no lock is ever held acros
 this process is paused. All settings are local, so nothing stays behind on a pooled connection.
 """
 
-import os
-import re
 import select
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,12 +16,11 @@ import psycopg
 from psycopg import pq
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader, Transformer
-from psycopg.conninfo import conninfo_to_dict
 
 from scheduler import text
-from scheduler.errors import Busy, Rejected, Stale, Stopped, TooSlow, Unreachable, UsageError
+from scheduler.errors import Stopped, Unreachable
 from scheduler.planning.periods import BEGINNING, END
-from scheduler.postgres.quoting import literal
+from scheduler.postgres import address, refusals, settings
 
 Rows = list[tuple[Any, ...]]
 
@@ -32,22 +29,6 @@ QUICK = 20.0
 SLOW = 24 * 3600.0
 """Seconds allowed for a statement that reads or writes a whole table."""
 _GRACE = 10.0
-
-_SETTINGS = {
-    "TimeZone": "UTC",
-    "DateStyle": "ISO, YMD",
-    "IntervalStyle": "postgres",
-    "extra_float_digits": "3",
-    "row_security": "off",  # An error, rather than a silently filtered result.
-    "client_min_messages": "warning",
-    "quote_all_identifiers": "off",
-    "jit": "off",
-    "search_path": "",
-}
-_BUSY = ("55P03", "40P01", "40001")
-# Our own check, and what PostgreSQL answers when someone made, dropped or changed a table meanwhile.
-_STALE = ("LC001", "42P01", "42P07", "42P17", "42704", "42710", "23514")
-_CONNECTION = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 
 
 class _Instant(Loader):
@@ -58,34 +39,10 @@ class _Instant(Loader):
         return END if value == "infinity" else BEGINNING if value[0] == "-" else datetime.fromisoformat(value)
 
 
-def parse_dsn(dsn: str) -> dict[str, Any]:
-    """libpq's own complaints quote the string, password and all."""
-    with suppress(psycopg.Error, UnicodeError):
-        parts = conninfo_to_dict(dsn)
-        misread = "://" in dsn and "@" in f"{parts.get('host', '')}{parts.get('dbname', '')}".lstrip("@")
-        if not misread and re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
-            return parts
-    raise UsageError(
-        "The connection string is not valid. Write postgresql://user:password@host:5432/name, with any "
-        "@ / : % in the password percent-encoded, or host=... dbname=... user=..."
-    )
-
-
-def describe(dsn: str) -> str:
-    """Names a database without its password."""
-    parts = parse_dsn(dsn)
-    host, port, name = (
-        parts.get(key) or os.environ.get(variable, "")
-        for key, variable in (("host", "PGHOST"), ("port", "PGPORT"), ("dbname", "PGDATABASE"))
-    )
-    place = parts.get("service") or host or "localhost"
-    return f"{place}{f':{port}' if port else ''}/{name}".rstrip("/")
-
-
 class Database:
     def __init__(self, dsn: str, stop: Event | None = None) -> None:
         self.dsn = dsn
-        self.label = describe(dsn)
+        self.label = address.describe(dsn)
         self.stop = stop or Event()
         self.citus = False
         self.rows_copied = 0
@@ -110,21 +67,23 @@ class Database:
             self._connection = None
 
     def read(self, *statements: str, seconds: float = QUICK, lock_timeout: float = 2) -> list[Rows]:
-        opening = self._opening("READ ONLY", seconds, lock_timeout)
+        opening = settings.opening("READ ONLY", seconds, lock_timeout, self.citus)
         return self.send([*opening, *statements, "COMMIT"], seconds)[len(opening) : -1]
 
     def rows(self, statement: str, seconds: float = QUICK) -> Rows:
         return self.read(statement, seconds=seconds)[0]
 
     def write(self, *statements: str, seconds: float = QUICK, lock_timeout: float = 2) -> list[Rows]:
-        opening = self._opening("READ WRITE", seconds, lock_timeout)
-        return self.send([*opening, *statements, "COMMIT"], seconds)[len(opening) : -1]
+        sent = [(line, False) for line in settings.opening("READ WRITE", seconds, lock_timeout, self.citus)]
+        sent += [*settings.with_paths(statements), ("COMMIT", False)]
+        results = self.send([line for line, _ in sent], seconds)
+        return [rows for rows, (_, asked) in zip(results, sent, strict=True) if asked]
 
     @contextmanager
     def transaction(self, mode: str = "READ WRITE", lock_timeout: float = 2) -> Iterator[None]:
         """For streaming. It spans round trips, so it must hold no lock that a writer waits for."""
         idle = "SET LOCAL idle_in_transaction_session_timeout = 0"
-        self.send([*self._opening(mode, SLOW, lock_timeout), idle])
+        self.send([*settings.opening(mode, SLOW, lock_timeout, self.citus), idle])
         try:
             yield
         except BaseException:
@@ -138,18 +97,6 @@ class Database:
             self.send([f"DECLARE rows NO SCROLL CURSOR FOR {statement}"])
             while rows := self.send(["FETCH 5000 FROM rows"], 600)[0]:
                 yield from rows
-
-    def _opening(self, mode: str, seconds: float, lock_timeout: float) -> list[str]:
-        settings = _SETTINGS | {
-            "statement_timeout": f"{seconds * 1000:.0f}",
-            "lock_timeout": f"{max(lock_timeout * 1000, 1):.0f}",
-        }
-        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED {mode}"
-        if self.citus:  # Only SET LOCAL reaches the workers, and only once that is switched on.
-            settings = {"citus.propagate_set_commands": "local", **settings}
-            return [begin, *(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())]
-        calls = (f"pg_catalog.set_config('{name}', '{value}', true)" for name, value in settings.items())
-        return [begin, "SELECT " + ", ".join(calls)]
 
     def send(self, statements: Sequence[str], seconds: float = QUICK) -> list[Rows]:
         """Sends the statements together. The first failure rolls the transaction back, and is raised."""
@@ -165,11 +112,11 @@ class Database:
             ):
                 results += [result] if result else []
                 if result and result.status == pq.ExecStatus.FATAL_ERROR:
-                    self._check_alive(result)
+                    refusals.raise_if_fatal(result)
             wire.exit_pipeline_mode()
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
-                refusal = self._refusal(result)
+                refusal = refusals.refusal(result, self._warning)
                 if wire.transaction_status != pq.TransactionStatus.IDLE:
                     self.send(["ROLLBACK"])
                 raise refusal
@@ -193,7 +140,7 @@ class Database:
                     if len(block) < 1 << 20:
                         continue
                     if self.stop.is_set():
-                        raise Stopped("stopped")
+                        raise Stopped
                     yield block
                     block = bytearray()
                 elif length == 0:
@@ -218,26 +165,22 @@ class Database:
         wire.send_query(statement.encode())
         result = self._result(wire, time.monotonic() + 600)
         if result and result.status == pq.ExecStatus.FATAL_ERROR:
-            raise self._refusal(result)
+            raise refusals.refusal(result, self._warning)
 
     def _finish(self, wire: pq.abc.PGconn, seconds: float) -> int:
         deadline = time.monotonic() + seconds + _GRACE
         first, *_ = iter(lambda: self._result(wire, deadline), None)
         if first.status == pq.ExecStatus.FATAL_ERROR:
-            self._check_alive(first)
-            raise self._refusal(first)
+            refusals.raise_if_fatal(first)
+            raise refusals.refusal(first, self._warning)
         return first.command_tuples or 0
 
     @contextmanager
     def _talking(self) -> Iterator[pq.abc.PGconn]:
         """The one place where the driver's errors are translated."""
-        parts = {} if self._connection else parse_dsn(self.dsn)
         try:
             if not self._connection:
-                defaults = {k: v for k, v in _CONNECTION.items() if f"PG{k.upper()}" not in os.environ}
-                options: dict[str, Any] = {"fallback_application_name": "lifecycle", **defaults, **parts}
-                options["client_encoding"] = "utf8"
-                self._connection = psycopg.connect(**options)
+                self._connection = psycopg.connect(**address.parameters(self.dsn))
                 self._connection.adapters.register_loader("timestamptz", _Instant)
                 self._connection.add_notice_handler(self._warned)
             self._warning = None
@@ -268,7 +211,7 @@ class Database:
             if self.stop.is_set():
                 self.cancel()
                 self.close()
-                raise Stopped("stopped")
+                raise Stopped
             if time.monotonic() > deadline:
                 raise psycopg.OperationalError("the server stopped answering")
         wire.consume_input()
@@ -282,37 +225,3 @@ class Database:
         transformer = Transformer(self._connection)
         transformer.set_pgresult(result)
         return transformer.load_rows(0, result.ntuples, tuple)
-
-    @staticmethod
-    def _field(result: pq.abc.PGresult, field: pq.DiagnosticField) -> str:
-        return " ".join((result.error_field(field) or b"").decode(errors="replace").split())
-
-    def _check_alive(self, result: pq.abc.PGresult) -> None:
-        if self._field(result, pq.DiagnosticField.SEVERITY_NONLOCALIZED) in ("FATAL", "PANIC", ""):
-            cause = self._field(result, pq.DiagnosticField.MESSAGE_PRIMARY)
-            raise psycopg.OperationalError(cause or "the connection was lost")
-
-    def _refusal(self, result: pq.abc.PGresult) -> Rejected:
-        state = self._field(result, pq.DiagnosticField.SQLSTATE)
-        message = self._field(result, pq.DiagnosticField.MESSAGE_PRIMARY)
-        if "marked as essential" in message and self._warning:  # Citus gives a worker's error as a warning.
-            state, message = self._warning[0], f"{self._warning[1]}: {message}"
-        # The detail of a constraint violation quotes the row, and users' data stays out of the history.
-        detail = self._field(result, pq.DiagnosticField.MESSAGE_DETAIL)
-        if state[:2] in ("22", "23"):
-            detail = "".join(re.findall(r'still referenced from table "[^"]*"(?=\.$)', detail))
-        message += f" ({detail})" * bool(detail)
-        kind = (
-            Busy
-            if state in _BUSY
-            else Stale
-            if state in _STALE
-            else TooSlow
-            if state == "57014"
-            else Rejected
-        )
-        return kind(message, state)
-
-
-def set_local(name: str, value: object) -> str:
-    return f"SET LOCAL {name} = {literal(str(value))}"

@@ -11,12 +11,13 @@ from scheduler.policy.names import Name
 from scheduler.postgres import blueprint as sibling
 from scheduler.postgres import moving
 from scheduler.postgres.blueprint import Blueprint, Index
-from scheduler.postgres.connection import Database, set_local
+from scheduler.postgres.connection import Database
 from scheduler.postgres.fence import Fence, take_down
 from scheduler.postgres.locks import EXCLUSIVE, Script, on_neighbours, on_table
 from scheduler.postgres.quoting import ident, literal, query
 from scheduler.postgres.ranges import bound_clause, key_column
 from scheduler.postgres.relabelling import rename
+from scheduler.postgres.settings import milliseconds, set_local
 
 NEW_KEY = "lifecycle_key_"
 _TOKENS = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[()]""")
@@ -140,8 +141,7 @@ class Swap:
         views = self._stage(0)
         prepare = [
             fence.expect_few(2 * moving.locked_rows(table)),
-            *[set_local("lock_timeout", f"{max(lock_timeout * 400 / max(len(views), 1), 1):.0f}ms")]
-            * bool(views),
+            *[set_local("lock_timeout", milliseconds(0.4 * lock_timeout / max(len(views), 1)))] * bool(views),
             *views,
         ]
         change = [

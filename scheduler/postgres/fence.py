@@ -10,9 +10,9 @@ from functools import cached_property
 from hashlib import sha256
 
 from scheduler.planning.snapshot import Relation, Table
-from scheduler.postgres.connection import set_local
 from scheduler.postgres.quoting import ident, literal
 from scheduler.postgres.ranges import between, outside
+from scheduler.postgres.settings import set_local
 
 SCANNED_BYTES = 8 << 20
 """A table up to this size is scanned in about 10 ms, and needs no fence."""

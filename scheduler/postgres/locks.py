@@ -9,8 +9,9 @@ from typing import NamedTuple
 from scheduler import text
 from scheduler.planning.snapshot import Relation, Table
 from scheduler.postgres import citus
-from scheduler.postgres.connection import Database, set_local
+from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import ident, literal, oids, query
+from scheduler.postgres.settings import milliseconds, set_local
 
 SHARE_UPDATE = "SHARE UPDATE EXCLUSIVE"
 """Keeps out DDL and vacuum, but no reader or writer."""
@@ -108,7 +109,7 @@ def acquire(script: Script, timeout: float, sharded: bool) -> list[str]:
     # A distributed table is locked on each node in turn.
     first = timeout / 2 if sharded else timeout
     rest = max(timeout / 2 / max(len(script.locks) - 1, 1), timeout / 10)
-    waits = [set_local("lock_timeout", f"{max(seconds * 1000, 1):.0f}ms") for seconds in (first, rest)]
+    waits = [set_local("lock_timeout", milliseconds(seconds)) for seconds in (first, rest)]
     return [waits[0], *lock_statements(script.locks, waits[1:])]
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 from scheduler.errors import UsageError
 from scheduler.ledger.evidence import Chain, Evidence
 from scheduler.planning.plan import Finding
-from scheduler.postgres.connection import describe
+from scheduler.postgres.address import describe
 
 _HEADS_WITHIN = 32 << 20
 

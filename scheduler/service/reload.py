@@ -8,7 +8,7 @@ from scheduler.policy import file
 from scheduler.policy.document import read_bytes
 from scheduler.policy.file import PolicyFile
 from scheduler.policy.model import Policy
-from scheduler.postgres.connection import parse_dsn
+from scheduler.postgres.address import parse_dsn
 from scheduler.service.notify import require_apprise
 
 

@@ -10,7 +10,7 @@ from scheduler.errors import LifecycleError, Stopped
 from scheduler.maintenance.runner import Options, Result, findings_of, run
 from scheduler.policy.model import Policy
 from scheduler.policy.names import Name, Pattern
-from scheduler.postgres.connection import describe
+from scheduler.postgres.address import describe
 
 _FIRST_RETRY = 3
 _LONGEST_RETRY = 900

@@ -192,7 +192,7 @@ CREATE FUNCTION lifecycle.sweep(source regclass, move text, pages integer) RETUR
 LANGUAGE plpgsql AS $$
 BEGIN
     FOR page IN 0 .. pg_relation_size(source) / current_setting('block_size')::int BY pages LOOP
-        EXECUTE move USING format('(%s,0)', page)::tid, format('(%s,0)', page + pages)::tid;
+        EXECUTE move USING pg_catalog.format('(%s,0)', page)::tid, pg_catalog.format('(%s,0)', page + pages)::tid;
         IF EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))) THEN
             RAISE lock_not_available USING MESSAGE = 'the rows to be moved are being changed';
         END IF;
