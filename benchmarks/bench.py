@@ -58,10 +58,7 @@ def report(work: str, ours: Timing, peers: dict[str, Timing] | None = None, note
     others = "; ".join(f"{name} {shown(timing)}" for name, timing in (peers or {}).items())
     ratio = f"{min(t.seconds for t in peers.values()) / ours.seconds:.1f}" if peers else ""
     memory = f", {ours.megabytes:.0f} MB" if ours.megabytes else ""
-    print(
-        f"| {work} | {shown(ours)}{memory} | {'; '.join(filter(None, [others, note]))} | {ratio} |",
-        flush=True,
-    )
+    print(f"| {work} | {shown(ours)}{memory} | {'; '.join(filter(None, [others, note]))} | {ratio} |", flush=True)
 
 
 @dataclass
@@ -83,9 +80,7 @@ class Database:
 
     def partitions(self) -> int:
         return int(
-            self.sql(
-                "SELECT count(*) FROM pg_class WHERE relispartition AND relkind = 'r' AND relname !~ 'default'"
-            )
+            self.sql("SELECT count(*) FROM pg_class WHERE relispartition AND relkind = 'r' AND relname !~ 'default'")
         )
 
     def policy(self, **settings: object) -> None:
@@ -94,14 +89,7 @@ class Database:
         )
 
     def command(self, *arguments: str, dsn: str | None = None) -> list[str | Path]:
-        return [
-            SCRIPTS / "lifecycle",
-            *arguments,
-            "-c",
-            self.folder / "policies.yaml",
-            "--dsn",
-            dsn or self.dsn,
-        ]
+        return [SCRIPTS / "lifecycle", *arguments, "-c", self.folder / "policies.yaml", "--dsn", dsn or self.dsn]
 
     def lifecycle(self, *arguments: str, codes: tuple[int, ...] = (0,), dsn: str | None = None) -> Timing:
         return timed(*self.command(*arguments, dsn=dsn), codes=codes)
@@ -128,14 +116,7 @@ class Database:
         extra = ["--allow-destructive"] if command == "apply" else ["--max-batches", "100000"]
         # It exits 3 when a lock was refused. Each benchmark checks that the work was done.
         return timed(
-            SCRIPTS / "pg-partsmith",
-            command,
-            "-c",
-            self.folder / "partsmith.yaml",
-            "--dsn",
-            url,
-            *extra,
-            codes=(0, 3),
+            SCRIPTS / "pg-partsmith", command, "-c", self.folder / "partsmith.yaml", "--dsn", url, *extra, codes=(0, 3)
         )
 
 
@@ -149,8 +130,7 @@ class Bench:
             admin = Database(self.server, "postgres", Path(folder))
             made = Database(self.server, f"bench{next(self._numbers)}", Path(folder))
             admin.sql(
-                f"CREATE DATABASE {made.name} TEMPLATE {template.name if template else 'template0'}",
-                "CHECKPOINT",
+                f"CREATE DATABASE {made.name} TEMPLATE {template.name if template else 'template0'}", "CHECKPOINT"
             )
             yield made
             admin.sql(f"DROP DATABASE {made.name} WITH (FORCE)")
@@ -175,20 +155,20 @@ def bench(in_memory: bool, **settings: str) -> Iterator[Bench]:
 CITUS_SETTINGS = {"shared_preload_libraries": "citus", "citus.enable_statistics_collection": "off"}
 
 
-def make_tables(
-    db: Database, tables: int, days: range = range(0), indexes: int = 1, default: bool = False
-) -> None:
+def make_tables(db: Database, tables: int, days: range = range(0), indexes: int = 1, default: bool = False) -> None:
     """Tables `t0`, `t1`... with a partition for each of `days`, counted from today."""
     statements = []
     for n in range(tables):
         statements.append(
-            f"CREATE TABLE t{n} (device_id bigint NOT NULL, at timestamptz NOT NULL, detail jsonb) PARTITION BY RANGE (at)"
+            f"CREATE TABLE t{n} (device_id bigint NOT NULL, at timestamptz NOT NULL, detail jsonb) "
+            "PARTITION BY RANGE (at)"
         )
         statements += [f"CREATE INDEX ON t{n} (device_id, at)"] * indexes
         statements += [
             f"""DO $$ BEGIN FOR d IN {first}..{min(first + 100, days.stop) - 1} LOOP
                 EXECUTE format('CREATE TABLE %I PARTITION OF t{n} FOR VALUES FROM (%L) TO (%L)',
-                               't{n}_p' || to_char(current_date + d, 'YYYY_MM_DD'), current_date + d, current_date + d + 1);
+                               't{n}_p' || to_char(current_date + d, 'YYYY_MM_DD'), current_date + d,
+                                   current_date + d + 1);
                 END LOOP; END $$"""
             for first in days[::100]
         ]

@@ -6,9 +6,7 @@ from benchmarks.bench import ROUNDS, SCRIPTS, Timing, bench, make_tables, median
 from benchmarks.peers import contenders
 
 
-def _compare(
-    work: str, tables: int, days: range, ahead: int, keep: int, expected: int, rounds: int = ROUNDS
-) -> None:
+def _compare(work: str, tables: int, days: range, ahead: int, keep: int, expected: int, rounds: int = ROUNDS) -> None:
     timings = {}
     with ExitStack() as stack:
         templates = {}
@@ -52,12 +50,7 @@ def drop() -> None:
 def commands() -> None:
     with bench(in_memory=True) as host, host.database() as db:
         make_tables(db, 100, range(-65, 0))
-        db.sql(
-            *(
-                f"INSERT INTO t{n} SELECT 1, current_date - d FROM generate_series(1, 65) d"
-                for n in range(100)
-            )
-        )
+        db.sql(*(f"INSERT INTO t{n} SELECT 1, current_date - d FROM generate_series(1, 65) d" for n in range(100)))
         db.policy(ahead="4 days", retain="55 days")
         db.lifecycle("run-now")
         for command in ("plan", "status", "history", "audit"):

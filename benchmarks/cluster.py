@@ -27,11 +27,7 @@ def _cluster() -> Iterator[tuple[Database, str]]:
 
 
 def _fresh(db: Database, tables: int, days: range, default: bool = False) -> None:
-    db.sql(
-        _SEQUENTIAL,
-        "DROP SCHEMA IF EXISTS lifecycle CASCADE",
-        *(f"DROP TABLE IF EXISTS t{n}" for n in range(100)),
-    )
+    db.sql(_SEQUENTIAL, "DROP SCHEMA IF EXISTS lifecycle CASCADE", *(f"DROP TABLE IF EXISTS t{n}" for n in range(100)))
     make_tables(db, tables, days, default=default)
     db.sql(_SEQUENTIAL, *(f"SELECT create_distributed_table('t{n}', 'device_id')" for n in range(tables)))
 

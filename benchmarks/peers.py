@@ -3,16 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
-from benchmarks.bench import (
-    CITUS_SETTINGS,
-    HAS_CITUS,
-    HAS_PARTMAN,
-    HAS_PARTSMITH,
-    Bench,
-    Database,
-    Timing,
-    bench,
-)
+from benchmarks.bench import CITUS_SETTINGS, HAS_CITUS, HAS_PARTMAN, HAS_PARTSMITH, Bench, Database, Timing, bench
 
 Run = Callable[[], Timing]
 Tool = Callable[[Database, int, int, int], Run]
@@ -26,11 +17,13 @@ def lifecycle(db: Database, tables: int, ahead: int, keep: int) -> Run:
 def pg_partman(db: Database, tables: int, ahead: int, keep: int) -> Run:
     """Version 4, with its quickest honest settings: no ANALYZE, no job monitor, and a commit after each table."""
     db.sql("CREATE SCHEMA partman", "CREATE EXTENSION pg_partman SCHEMA partman")
-    rows = f"""SELECT 'public.t' || n, 'at', 'native', '1 day', {ahead}, '{keep} days', false, true, 'YYYY_MM_DD', false,
+    rows = f"""SELECT 'public.t' || n, 'at', 'native', '1 day', {ahead}, '{keep} days', false, true,
+        'YYYY_MM_DD', false,
                'partman.template' FROM generate_series(0, {tables - 1}) n"""
     db.sql(
         "CREATE TABLE partman.template (device_id bigint NOT NULL, at timestamptz NOT NULL, detail jsonb)",
-        f"""INSERT INTO partman.part_config (parent_table, control, partition_type, partition_interval, premake, retention,
+        f"""INSERT INTO partman.part_config (parent_table, control, partition_type, partition_interval,
+            premake, retention,
             retention_keep_table, infinite_time_partitions, datetime_string, jobmon, template_table) {rows}""",
     )
     return lambda: db.psql("CALL partman.run_maintenance_proc(p_analyze => false, p_jobmon => false)")

@@ -22,7 +22,8 @@ def fill(db: Database, rows: int, start: str, seconds: int = 80_000) -> None:
     db.sql(
         f"""INSERT INTO t0 (device_id, at, detail)
             SELECT n % 1000, {start} + n * interval '{seconds / rows} s',
-                   jsonb_build_object('temperature', round((random() * 40)::numeric, 2), 'battery', n % 100, 'status', 'ok')
+                   jsonb_build_object('temperature', round((random() * 40)::numeric, 2), 'battery', n % 100,
+                       'status', 'ok')
             FROM generate_series(0, {rows - 1}) n""",
         "VACUUM ANALYZE t0",
     )
@@ -54,10 +55,7 @@ def rescue() -> None:
 
         peers = {"pg_partman": partman} if HAS_PARTMAN else {}
         peers |= {"pg-partsmith": lambda db: db.partsmith("backfill", 1, 5, 31)} if HAS_PARTSMITH else {}
-        timings = {
-            name: median(lambda tool=tool: attempt(tool))
-            for name, tool in {"lifecycle": ours, **peers}.items()
-        }
+        timings = {name: median(lambda tool=tool: attempt(tool)) for name, tool in {"lifecycle": ours, **peers}.items()}
         report(
             "`rescue`, 2 million rows of one period",
             timings.pop("lifecycle"),
@@ -81,15 +79,7 @@ def archive() -> None:
         make_tables(template, 1, range(-2, 5), indexes=0)
         fill(template, 10_000_000, "current_date - 2")
         old = template.sql("SELECT 't0_p' || to_char(current_date - 2, 'YYYY_MM_DD')")
-        dump = (
-            host.server.programs / "pg_dump",
-            "-Fc",
-            "-t",
-            old,
-            "-f",
-            template.folder / "dump",
-            template.dsn,
-        )
+        dump = (host.server.programs / "pg_dump", "-Fc", "-t", old, "-f", template.folder / "dump", template.dsn)
         restores = []
 
         def ours() -> Timing:
@@ -103,9 +93,7 @@ def archive() -> None:
                 return timing
 
         report(
-            "archive, verify and drop 10 million rows",
-            median(ours),
-            {"`pg_dump -Fc`": median(lambda: timed(*dump))},
+            "archive, verify and drop 10 million rows", median(ours), {"`pg_dump -Fc`": median(lambda: timed(*dump))}
         )
         report("`restore` them", restores[0])
 
@@ -132,10 +120,7 @@ def convert() -> None:
 
         def copy() -> Timing:
             with host.database(template) as db:
-                db.sql(
-                    f"CREATE TABLE twin ({columns}) PARTITION BY RANGE (at)",
-                    "CREATE INDEX ON twin (device_id, at)",
-                )
+                db.sql(f"CREATE TABLE twin ({columns}) PARTITION BY RANGE (at)", "CREATE INDEX ON twin (device_id, at)")
                 db.policy(table="twin", interval="1 month", retain="1 year", start="2001-01-01")
                 db.lifecycle("run-now")
                 return db.psql("INSERT INTO twin SELECT * FROM t0")
@@ -153,9 +138,7 @@ def drop_or_delete() -> None:
     with bench(in_memory=False) as host, host.database() as template:
         make_tables(template, 1, range(-2, 5))
         fill(template, 2_000_000, "current_date - 2")
-        size = (
-            "SELECT sum(pg_total_relation_size(inhrelid)) FROM pg_inherits WHERE inhparent = 't0'::regclass"
-        )
+        size = "SELECT sum(pg_total_relation_size(inhrelid)) FROM pg_inherits WHERE inhparent = 't0'::regclass"
 
         def measured(work) -> tuple[Timing, str]:
             with host.database(template) as db:
@@ -164,18 +147,13 @@ def drop_or_delete() -> None:
                 timing = work(db)
                 wal = db.sql(f"SELECT pg_current_wal_lsn() - '{position}'")
                 assert db.sql("SELECT count(*) FROM t0") == 0
-                return (
-                    timing,
-                    f"{wal / 2**20:.1f} MB of WAL, {(before - db.sql(size)) / 2**20:.0f} MB returned",
-                )
+                return (timing, f"{wal / 2**20:.1f} MB of WAL, {(before - db.sql(size)) / 2**20:.0f} MB returned")
 
         ours, theirs = (
             measured(lambda db: db.lifecycle("run-now")),
             measured(lambda db: db.psql("DELETE FROM t0 WHERE at < current_date - 1")),
         )
-        report(
-            "expire 2 million rows", ours[0], {"`DELETE`": theirs[0]}, f"DROP: {ours[1]}; DELETE: {theirs[1]}"
-        )
+        report("expire 2 million rows", ours[0], {"`DELETE`": theirs[0]}, f"DROP: {ours[1]}; DELETE: {theirs[1]}")
 
 
 def audit() -> None:
@@ -184,8 +162,10 @@ def audit() -> None:
         db.policy(ahead="4 days", retain="1 day")
         db.lifecycle("run-now")
         entries = """SELECT json_agg(json_build_object(
-            'partition', 't_p' || n, 'action', 'drop', 'outcome', 'done', 'range_from', current_date - 9, 'range_to', current_date - 8,
-            'reason', 'ends by the cutoff 2027-01-01 (retain 1 day)', 'sql', repeat('LOCK TABLE ONLY t; DROP TABLE t; ', 5),
+            'partition', 't_p' || n, 'action', 'drop', 'outcome', 'done', 'range_from', current_date - 9,
+                'range_to', current_date - 8,
+            'reason', 'ends by the cutoff 2027-01-01 (retain 1 day)', 'sql',
+                repeat('LOCK TABLE ONLY t; DROP TABLE t; ', 5),
             'bytes', n, 'row_count', n, 'rows_estimated', false)) FROM generate_series(1, 10000) n"""
         shared = "json_build_object('table_name', name, 'host', 'bench', 'policy', policy)"
         db.sql(

@@ -82,13 +82,7 @@ def latency() -> None:
         delayed(host.server.folder / ".s.PGSQL.5432", 0.02) as port,
     ):
         make_tables(db, 100)
-        _life(
-            "100 tables of 60, 20 ms away",
-            db,
-            100,
-            60,
-            f"host=127.0.0.1 port={port} user=postgres dbname={db.name}",
-        )
+        _life("100 tables of 60, 20 ms away", db, 100, 60, f"host=127.0.0.1 port={port} user=postgres dbname={db.name}")
 
 
 def soak() -> None:
@@ -110,8 +104,7 @@ def soak() -> None:
             memory[runs] = int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * 4096 / 2**20
             files = max(files, len(list(Path(f"/proc/{process.pid}/fd").iterdir())))
             connections = max(
-                connections,
-                db.sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lifecycle'"),
+                connections, db.sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lifecycle'")
             )
             if runs == 200:
                 break
@@ -122,5 +115,8 @@ def soak() -> None:
         process.terminate()
         assert process.wait() == 0
         early, late = (max(memory[run] for run in span) for span in (range(20, 60), range(160, 201)))
-        note = f"{early:.0f} MB in runs 20 to 60, {late:.0f} MB in runs 160 to 200; at most {connections} connections and {files} open files"
+        note = (
+            f"{early:.0f} MB in runs 20 to 60, {late:.0f} MB in runs 160 to 200; at most {connections} connections "
+            f"and {files} open files"
+        )
         report("`serve`: idle run, 1,000 tables of 4", Timing(sorted(seconds)[100]), note=note)

@@ -86,9 +86,7 @@ def stalls() -> None:
                 for _ in range(2):
                     readers.enter_context(
                         repeating(
-                            db.dsn,
-                            "SELECT pg_sleep(0.04), (SELECT count(*) FROM t0 WHERE at < current_date)",
-                            0.015,
+                            db.dsn, "SELECT pg_sleep(0.04), (SELECT count(*) FROM t0 WHERE at < current_date)", 0.015
                         )
                     )
                 report(

@@ -38,9 +38,7 @@ def _logger() -> Any:
     import structlog  # Takes 0.1 s, and an idle run logs nothing.
 
     render = (
-        _readable
-        if sys.stderr.isatty()
-        else structlog.processors.JSONRenderer(lambda event, **_: json.dumps(event))
+        _readable if sys.stderr.isatty() else structlog.processors.JSONRenderer(lambda event, **_: json.dumps(event))
     )
     stamp = structlog.processors.TimeStamper("iso", key="at")
     steps = [structlog.processors.add_log_level, stamp, _clean, render]

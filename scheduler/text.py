@@ -43,11 +43,7 @@ def size(count: float) -> str:
 
 
 def amount(count: int | None, rows: int | None, estimated: object) -> str:
-    return (
-        ""
-        if count is None or rows is None
-        else f"{size(count)}, {'~' * bool(estimated)}{plural(rows, 'row')}"
-    )
+    return "" if count is None or rows is None else f"{size(count)}, {'~' * bool(estimated)}{plural(rows, 'row')}"
 
 
 def span(length: timedelta) -> str:
@@ -68,6 +64,4 @@ def moment(instant: datetime, zone: tzinfo = UTC, clock: bool = False) -> str:
     if instant.year in (1, 9999):
         return "-infinity" if instant.year == 1 else "infinity"
     local = instant.astimezone(zone)
-    return local.strftime(
-        "%Y-%m-%d" if (local.hour, local.minute) == (0, 0) and not clock else "%Y-%m-%d %H:%M %Z"
-    )
+    return local.strftime("%Y-%m-%d" if (local.hour, local.minute) == (0, 0) and not clock else "%Y-%m-%d %H:%M %Z")

@@ -6,13 +6,11 @@ from collections import Counter
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-TABLES = {
-    "plain": {},
-    "fallback": {},
-    "graced": {"grace": "1 second"},
-    "archived": {"archive": "kept"},
-}
-_CUT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lifecycle' AND datname = current_database()"
+TABLES = {"plain": {}, "fallback": {}, "graced": {"grace": "1 second"}, "archived": {"archive": "kept"}}
+_CUT = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'lifecycle' AND datname = "
+    "current_database()"
+)
 
 
 def chaos(world, kills, seed):
@@ -23,9 +21,7 @@ def chaos(world, kills, seed):
 
     def plan_for(ahead):
         entries = [{"table": name, **settings} for name, settings in TABLES.items()]
-        world.policy(
-            *entries, interval="1 day", retain="3 days", ahead=f"{ahead} days", retry_for="3 seconds"
-        )
+        world.policy(*entries, interval="1 day", retain="3 days", ahead=f"{ahead} days", retry_for="3 seconds")
 
     plan_for(1)
     world.converge()
@@ -37,9 +33,7 @@ def chaos(world, kills, seed):
         }
         for name in ("plain", "graced"):
             stack.enter_context(
-                world.traffic(
-                    f"SELECT pg_sleep(0.2), (SELECT count(*) FROM {name} WHERE device_id = 1)", pause=0.25
-                )
+                world.traffic(f"SELECT pg_sleep(0.2), (SELECT count(*) FROM {name} WHERE device_id = 1)", pause=0.25)
             )
         while killed < kills:
             if sum(world.exists(name) for name in old) < each:
@@ -72,35 +66,20 @@ def chaos(world, kills, seed):
     for name in TABLES:
         assert world.count(name) == len(written[name]) + future_rows * (name == "fallback")
     assert not [name for name in old if world.exists(name)]
-    records = Counter(
-        (record["action"], record["partition"]) for record in world.history() if record["partition"]
-    )
+    records = Counter((record["action"], record["partition"]) for record in world.history() if record["partition"])
     assert max(count for (action, _), count in records.items() if action != "archive") == 1
     assert {name for action, name in records if action == "drop"} == old
-    assert {name for action, name in records if action == "archive"} == {
-        n for n in old if n.startswith("archived")
-    }
-    assert {name for action, name in records if action == "create"} == {
-        n for t in TABLES for n in world.partitions(t)
-    }
+    assert {name for action, name in records if action == "archive"} == {n for n in old if n.startswith("archived")}
+    assert {name for action, name in records if action == "create"} == {n for t in TABLES for n in world.partitions(t)}
     assert (
-        world.value(
-            "SELECT count(*) FROM pg_class WHERE relname ~ '_p2' AND relkind = 'r' AND NOT relispartition"
-        )
-        == 0
+        world.value("SELECT count(*) FROM pg_class WHERE relname ~ '_p2' AND relkind = 'r' AND NOT relispartition") == 0
     )
     assert world.findings() == {}
-    return {
-        "kills": killed,
-        "rows": sum(map(len, written.values())),
-        **Counter(action for action, _ in records),
-    }
+    return {"kills": killed, "rows": sum(map(len, written.values())), **Counter(action for action, _ in records)}
 
 
 def _add_old(world, table, name, day):
     with world.connection.transaction():
-        world.sql(
-            *["SET LOCAL citus.multi_shard_modify_mode = 'sequential'"] * world.citus, f"LOCK ONLY {table}"
-        )
+        world.sql(*["SET LOCAL citus.multi_shard_modify_mode = 'sequential'"] * world.citus, f"LOCK ONLY {table}")
         world.partition(name, day, day + timedelta(days=1), table)
         world.insert(day, 2, table)

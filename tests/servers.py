@@ -9,14 +9,7 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from scheduler.demo.server import (
-    Server,
-    bundled_programs,
-    citus_node,
-    has_extension,
-    installed_programs,
-    join_cluster,
-)
+from scheduler.demo.server import Server, bundled_programs, citus_node, has_extension, installed_programs, join_cluster
 
 EXTERNAL = os.environ.get("LIFECYCLE_TEST_DSN")
 PLAIN = ["external"] if EXTERNAL else ["installed", "bundled"]
@@ -82,9 +75,7 @@ class Citus(Postgres):
 def programs_for(flavour):
     programs = bundled_programs() if flavour == "bundled" else installed_programs()
     if not programs:
-        pytest.skip(
-            "the demo extra is not installed" if flavour == "bundled" else "PostgreSQL is not installed"
-        )
+        pytest.skip("the demo extra is not installed" if flavour == "bundled" else "PostgreSQL is not installed")
     return programs
 
 

@@ -15,12 +15,15 @@ import zstandard
 
 from tests.world import COLUMNS, eventually, month, named, names
 
-AWKWARD = (
-    f"""{COLUMNS}, id bigint, words text, blob bytea, list text[], real float8, span interval, cost money"""
+AWKWARD = f"""{COLUMNS}, id bigint, words text, blob bytea, list text[], real float8, span interval, cost money"""
+VALUES = r"""(1, '{0}', '{{"a": [1.10, null, "\t"]}}', 1, E'tab\t line\n\\N \\. ü', '\x00ff0a',
+    '{{NULL,"","a,b"}}', 0.1 + 0.2::float8, '-1 year 2 days -3:04', 1.5),
+             (2, '{0}', 'null', 2, '', '', '{{}}', 'NaN', '0', 0), (3, '{0}', NULL, 3, NULL, NULL, NULL, '-0',
+                 NULL, NULL)"""
+ROWS = (
+    "SELECT device_id, event_time, detail::text, id, words, blob, list, real::text, span::text, cost FROM "
+    "events ORDER BY id"
 )
-VALUES = r"""(1, '{0}', '{{"a": [1.10, null, "\t"]}}', 1, E'tab\t line\n\\N \\. ü', '\x00ff0a', '{{NULL,"","a,b"}}', 0.1 + 0.2::float8, '-1 year 2 days -3:04', 1.5),
-             (2, '{0}', 'null', 2, '', '', '{{}}', 'NaN', '0', 0), (3, '{0}', NULL, 3, NULL, NULL, NULL, '-0', NULL, NULL)"""
-ROWS = "SELECT device_id, event_time, detail::text, id, words, blob, list, real::text, span::text, cost FROM events ORDER BY id"
 
 
 def archived(world):
@@ -73,10 +76,7 @@ def test_an_archive_is_private_verified_and_loads_with_psql_alone(own_server):
     manifest = json.loads(manifest_path.read_text())
     assert (manifest["format"], manifest["rows"], manifest["to"]) == (1, 4, month(-2).isoformat())
     assert manifest["sha256"] == hashlib.sha256(data.read_bytes()).hexdigest()
-    assert {stat.S_IMODE(path.stat().st_mode) for path in (world.folder / "kept").rglob("*")} == {
-        0o600,
-        0o700,
-    }
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (world.folder / "kept").rglob("*")} == {0o600, 0o700}
     assert [(r["action"], r["rows"], r["rows_estimated"]) for r in world.history()] == [
         ("archive", 4, False),
         ("drop", 4, False),
@@ -84,9 +84,7 @@ def test_an_archive_is_private_verified_and_loads_with_psql_alone(own_server):
     world.sql(f"CREATE TABLE loaded ({', '.join(c['name'] + ' ' + c['type'] for c in manifest['columns'])})")
     text = zstandard.ZstdDecompressor().stream_reader(data.read_bytes()).read()
     subprocess.run(
-        [world.host.server.programs / "psql", world.dsn, "-c", "COPY loaded FROM STDIN"],
-        input=text,
-        check=True,
+        [world.host.server.programs / "psql", world.dsn, "-c", "COPY loaded FROM STDIN"], input=text, check=True
     )
     assert world.sql("TABLE loaded") == before
 
@@ -116,15 +114,13 @@ def test_a_failed_write_means_no_drop_and_the_partition_takes_writes_again(one):
 
 def test_a_full_disk_means_no_drop_and_no_file(one):
     expired_table(one)
-    one.sql(
-        f"INSERT INTO events SELECT n, '{month(-3)}', to_jsonb(random()) FROM generate_series(1, 20000) n"
+    one.sql(f"INSERT INTO events SELECT n, '{month(-3)}', to_jsonb(random()) FROM generate_series(1, 20000) n")
+    limited = (
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)); from scheduler.__main__ "
+        "import start; start()"
     )
-    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9999, 9999)); from scheduler.__main__ import start; start()"
     done = subprocess.run(
-        [sys.executable, "-c", limited, "run-now"],
-        env=os.environ | one.environment(),
-        capture_output=True,
-        text=True,
+        [sys.executable, "-c", limited, "run-now"], env=os.environ | one.environment(), capture_output=True, text=True
     )
     assert (done.returncode, "File too large" in done.stdout) == (1, True)
     assert one.count(named(-3)) == 20_004

@@ -31,11 +31,7 @@ def test_a_partition_is_overdue_only_once_the_schedule_has_had_its_chance(world)
 def test_the_report_gives_the_evidence(tidy):
     report = tidy.run("audit", "--format", "json").json
     (table,) = report["tables"]
-    assert (report["passed"], table["oldest"], table["oldest_is_exact"]) == (
-        True,
-        month(-2).isoformat(),
-        True,
-    )
+    assert (report["passed"], table["oldest"], table["oldest_is_exact"]) == (True, month(-2).isoformat(), True)
     assert table["next_expiry"] == {"partition": named(-2), "at": month(1).isoformat()}
     assert (table["removed"]["dropped"], table["removed"]["rows"]) == (2, 6)
     assert [entry["partition"] for entry in report["removals"]] == names([-4, -3])
@@ -77,7 +73,8 @@ def test_a_partition_that_leaves_without_a_record_is_found_before_and_after_a_ru
         "DELETE FROM lifecycle.history WHERE number = 2",
         "DELETE FROM lifecycle.history WHERE number = 4",
         "TRUNCATE lifecycle.history",
-        "CREATE TEMP TABLE h AS TABLE lifecycle.history LIMIT 1; UPDATE h SET number = 5; INSERT INTO lifecycle.history TABLE h",
+        "CREATE TEMP TABLE h AS TABLE lifecycle.history LIMIT 1; UPDATE h SET number = 5; INSERT INTO "
+        "lifecycle.history TABLE h",
     ],
 )
 def test_altered_history_is_found(tidy, change):
@@ -109,9 +106,7 @@ def test_text_stays_text_in_csv_and_html(tidy):
     tidy.converge()
     tidy.run("hold", "add", "events", "--reason", "<img src=x onerror=alert(1)>")
     for command in ("audit", "history"):
-        cells = [
-            cell for row in csv.reader(io.StringIO(tidy.run(command, "--format", "csv").out)) for cell in row
-        ]
+        cells = [cell for row in csv.reader(io.StringIO(tidy.run(command, "--format", "csv").out)) for cell in row]
         assert "'=cmd|<script>" in cells
         assert not [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]
     page = tidy.run("audit", "--format", "html").out
@@ -164,9 +159,7 @@ def test_after_the_grace_it_must_still_be_the_same_expired_table(one, change):
     elif change == "hold":
         one.run("hold", "add", "events", "--reason", "wait")
     elif change == "replaced":
-        one.sql(
-            f"CREATE TABLE copy AS TABLE {name}", f"DROP TABLE {name}", f"ALTER TABLE copy RENAME TO {name}"
-        )
+        one.sql(f"CREATE TABLE copy AS TABLE {name}", f"DROP TABLE {name}", f"ALTER TABLE copy RENAME TO {name}")
     elif change == "renamed":
         one.sql(f"ALTER TABLE {name} RENAME TO keep_this")
         name = "keep_this"

@@ -16,8 +16,7 @@ def test_a_new_policy_that_removes_most_of_a_table_waits_for_approval(world):
     world.policy()
     outcome = world.run("run-now", code=1)
     assert all(
-        words in outcome.out
-        for words in ("4 of the 5", named(-6), "B)", "lifecycle run-now public.events --yes")
+        words in outcome.out for words in ("4 of the 5", named(-6), "B)", "lifecycle run-now public.events --yes")
     )
     assert world.partitions() == names(range(-6, 2))
     world.converge("--yes")
@@ -106,15 +105,9 @@ def test_a_hold_ends_by_itself_and_bad_ones_are_refused(one):
     one.policy()
     one.run("hold", "add", "events", "--reason", "brief", "--until", "10 days")
     assert one.run("plan", "--format", "json").json == []
-    later = one.run(
-        "plan", "--format", "json", "--at", (datetime.now(UTC) + timedelta(days=11)).isoformat()
-    ).json
+    later = one.run("plan", "--format", "json", "--at", (datetime.now(UTC) + timedelta(days=11)).isoformat()).json
     assert named(-3) in [step["partition"] for step in later]
-    for bad in (
-        ["--until", "2001-01-01"],
-        ["--from", "2030-01-01", "--to", "2029-01-01"],
-        ["--from", "01/02/2026"],
-    ):
+    for bad in (["--until", "2001-01-01"], ["--from", "2030-01-01", "--to", "2029-01-01"], ["--from", "01/02/2026"]):
         one.run("hold", "add", "events", "--reason", "x", *bad, code=2)
     assert "is a partition" in one.run("hold", "add", named(-3), "--reason", "x", code=2).err
     assert "does not exist" in one.run("hold", "add", "evnets", "--reason", "x", code=1).err
@@ -140,9 +133,7 @@ def test_a_hold_survives_a_rename_and_a_dump_and_restore(own_server):
     world.sql("ALTER TABLE events RENAME TO readings")
     world.policy(table="readings", grace="1 day")
     server = world.host.server
-    dump = subprocess.run(
-        [server.programs / "pg_dump", world.admin_dsn], capture_output=True, check=True
-    ).stdout
+    dump = subprocess.run([server.programs / "pg_dump", world.admin_dsn], capture_output=True, check=True).stdout
     world.admin("CREATE DATABASE restored")
     subprocess.run(
         [server.programs / "psql", "-vON_ERROR_STOP=1", server.dsn("restored")],

@@ -28,9 +28,7 @@ def called_citus(world):
 
 @pytest.mark.parametrize("how", ["auto", "attach"])
 def test_the_model_schema(citus, how):
-    citus.sql(
-        *(EXAMPLE / "schema.sql").read_text().split(";"), "INSERT INTO event_types VALUES (1, 'reading')"
-    )
+    citus.sql(*(EXAMPLE / "schema.sql").read_text().split(";"), "INSERT INTO event_types VALUES (1, 'reading')")
     citus.sql("INSERT INTO devices SELECT n, 'sensor' FROM generate_series(0, 50) n")
     citus.partition(named(-3), month(-3), month(-2))
     citus.insert(month(-3), 100)
@@ -41,13 +39,9 @@ def test_the_model_schema(citus, how):
         eventually(lambda: citus.run("run-now") and not citus.exists(named(-3)))
         citus.run("restore", "events", named(-3))
     assert citus.count(named(-3)) == 100
+    assert citus.value(f"SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = '{named(1)}'::regclass") == 32
     assert (
-        citus.value(f"SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = '{named(1)}'::regclass") == 32
-    )
-    assert (
-        citus.value(
-            f"SELECT count(*) FROM pg_constraint WHERE conrelid = '{named(1)}'::regclass AND contype = 'f'"
-        )
+        citus.value(f"SELECT count(*) FROM pg_constraint WHERE conrelid = '{named(1)}'::regclass AND contype = 'f'")
         == 2
     )
 
@@ -60,9 +54,7 @@ def test_the_function_gets_the_exact_start_and_the_zone(citus, kind):
     citus.policy(timezone="America/New_York", retain="forever")
     citus.converge()
     assert set(called_citus(citus)) == {True}
-    by_hand = (
-        f"SELECT create_time_partitions('events', '1 month', '{month(2):%Y-%m-15}', '{month(-7):%Y-%m-%d}')"
-    )
+    by_hand = f"SELECT create_time_partitions('events', '1 month', '{month(2):%Y-%m-15}', '{month(-7):%Y-%m-%d}')"
     assert citus.value(by_hand)
     assert citus.partitions() == [*names(range(-6, 3)), "old"]
     citus.policy(timezone="America/New_York", retain="forever", ahead="4 months")
@@ -97,10 +89,7 @@ def test_bounds_and_names_agree_with_citus(citus, zone):
     ]
     for written in steps + ["1 minute", "15 minutes", "1 hour", "6 hours"] * (zone == "UTC"):
         for days in range(0, 1500, 97):
-            interval, start = (
-                parse_interval(written),
-                datetime(2024, 1, 1, 7, tzinfo=UTC) + timedelta(days=days),
-            )
+            interval, start = (parse_interval(written), datetime(2024, 1, 1, 7, tzinfo=UTC) + timedelta(days=days))
             end = (interval * 5).after(start)
             theirs = citus.sql(
                 "SELECT partition_name, range_from_value::timestamptz, range_to_value::timestamptz "
@@ -109,8 +98,7 @@ def test_bounds_and_names_agree_with_citus(citus, zone):
             theirs = [(name, lower.astimezone(UTC), upper.astimezone(UTC)) for name, lower, upper in theirs]
             grid = Grid(interval, ZoneInfo(zone)).following(*theirs[0][1:])
             ours = [
-                (next(candidates("events", grid, a)), a, b)
-                for a, b in grid.split(grid.floor(start), theirs[-1][2])
+                (next(candidates("events", grid, a)), a, b) for a, b in grid.split(grid.floor(start), theirs[-1][2])
             ]
             assert ours == theirs
 
@@ -173,9 +161,7 @@ def test_the_audit_reports_shards_that_wait_for_clean_up(citus):
 @pytest.mark.parametrize("distributed", [True, False])
 def test_columnar_after_compresses_while_inserts_flow(citus, distributed):
     citus.citus = distributed
-    citus.table(
-        range(-3, 2), columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time), CHECK (device_id >= 0)"
-    )
+    citus.table(range(-3, 2), columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time), CHECK (device_id >= 0)")
     citus.insert(month(-3), 30_000)
     citus.sql(f"CREATE INDEX ON {named(-3)} (event_time)")
     citus.policy(retain="1 year", columnar_after="2 months", archive="kept")
@@ -185,9 +171,7 @@ def test_columnar_after_compresses_while_inserts_flow(citus, distributed):
     (record,) = citus.history("columnar")
     assert record["bytes"] > citus.history("measure")[0]["bytes"] > 0
     assert (
-        citus.value(
-            f"SELECT amname FROM pg_class c JOIN pg_am a ON a.oid = relam WHERE relname = '{named(-3)}'"
-        )
+        citus.value(f"SELECT amname FROM pg_class c JOIN pg_am a ON a.oid = relam WHERE relname = '{named(-3)}'")
         == "columnar"
     )
     assert (citus.count(named(-3)), citus.findings()) == (30_000, {})

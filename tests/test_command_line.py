@@ -74,9 +74,7 @@ def test_a_missing_file_is_one_line():
 def test_the_demo_tells_the_whole_story():
     done = command("demo")
     assert done.returncode == 0, done.stderr
-    assert all(
-        words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met")
-    )
+    assert all(words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met"))
 
 
 def test_alerts_use_metrics_that_exist():

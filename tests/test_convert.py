@@ -26,8 +26,7 @@ def test_without_yes_it_shows_everything_and_changes_nothing(plain):
     plain_table(plain)
     shown = plain.run(*CONVERT).out
     assert all(
-        words in shown
-        for words in ("ATTACH PARTITION", "2,000 rows stay", "expires whole on", "Nothing was changed")
+        words in shown for words in ("ATTACH PARTITION", "2,000 rows stay", "expires whole on", "Nothing was changed")
     )
     assert (kind(plain), plain.exists("lifecycle.history")) == ("r", False)
 
@@ -64,11 +63,15 @@ def test_no_write_is_lost_or_fails_and_no_row_is_copied(plain):
 DESCRIPTION = """
 SELECT (SELECT array_agg((attname, atttypid, attnotnull, attidentity, attgenerated, attacl, pg_get_expr(adbin, adrelid),
                           col_description(c.oid, attnum))::text ORDER BY attnum)
-        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attrelid = c.oid AND attnum > 0),
-       (SELECT array_agg(replace(pg_get_indexdef(indexrelid), 'ONLY ', '') || coalesce(obj_description(indexrelid), '') || indisvalid
+        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attrelid = c.oid
+            AND attnum > 0),
+       (SELECT array_agg(replace(pg_get_indexdef(indexrelid), 'ONLY ', '')
+           || coalesce(obj_description(indexrelid), '') || indisvalid
                          ORDER BY indexrelid::regclass::text) FROM pg_index WHERE indrelid = c.oid),
-       (SELECT array_agg(conname || pg_get_constraintdef(oid) ORDER BY conname) FROM pg_constraint WHERE conrelid = c.oid),
-       (SELECT array_agg(pg_get_triggerdef(oid) || tgenabled::text ORDER BY tgname) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
+       (SELECT array_agg(conname || pg_get_constraintdef(oid) ORDER BY conname) FROM pg_constraint
+           WHERE conrelid = c.oid),
+       (SELECT array_agg(pg_get_triggerdef(oid) || tgenabled::text ORDER BY tgname) FROM pg_trigger
+           WHERE tgrelid = c.oid AND NOT tgisinternal),
        (SELECT array_agg(p::text) FROM pg_policies p WHERE tablename = 'events'),
        (SELECT array_agg(p::text) FROM pg_publication_tables p),
        (SELECT array_agg(stxname) FROM pg_statistic_ext WHERE stxrelid = c.oid),
@@ -82,18 +85,20 @@ def test_everything_the_application_sees_carries_over(plain):
     reader, member = plain.role("lifecycle_reader"), plain.role("lifecycle_converter")
     plain.admin(f"GRANT {OWNER} TO lifecycle_converter")
     plain.sql(
-        "CREATE TABLE devices (device_id bigint PRIMARY KEY)",
-        "INSERT INTO devices SELECT generate_series(0, 50)",
+        "CREATE TABLE devices (device_id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 50)"
     )
     plain_table(
         plain,
-        f"""id bigint GENERATED ALWAYS AS IDENTITY (INCREMENT 2), n serial, {COLUMNS} DEFAULT '{{}}' CHECK (device_id >= 0),
-            half bigint GENERATED ALWAYS AS (device_id / 2) STORED, PRIMARY KEY (id, event_time), FOREIGN KEY (device_id) REFERENCES devices""",
+        f"""id bigint GENERATED ALWAYS AS IDENTITY (INCREMENT 2),
+            n serial, {COLUMNS} DEFAULT '{{}}' CHECK (device_id >= 0),
+            half bigint GENERATED ALWAYS AS (device_id / 2) STORED, PRIMARY KEY (id, event_time),
+                FOREIGN KEY (device_id) REFERENCES devices""",
     )
     plain.sql(
         "CREATE INDEX by_detail ON events USING gin (detail) WHERE device_id > 3",
         "CREATE TABLE fired (id bigint)",
-        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO public.fired VALUES (NEW.id); RETURN NULL; END $$",
+        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO public.fired VALUES "
+        "(NEW.id); RETURN NULL; END $$",
         "INSERT INTO events (device_id, event_time) VALUES (3, '2100-01-01')",
         "CREATE TRIGGER note AFTER INSERT OR DELETE ON events FOR EACH ROW EXECUTE FUNCTION note()",
         "CREATE TRIGGER off AFTER UPDATE ON events EXECUTE FUNCTION note(); ALTER TABLE events DISABLE TRIGGER off",
@@ -101,26 +106,21 @@ def test_everything_the_application_sees_carries_over(plain):
         "ALTER TABLE events ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY USING INDEX events_pkey",
         "CREATE POLICY mine ON events FOR SELECT TO lifecycle_reader USING (device_id = 1)",
         "COMMENT ON TABLE events IS 'it''s'; COMMENT ON COLUMN events.detail IS 'x'; COMMENT ON INDEX by_detail IS 'y'",
-        "CREATE VIEW busy WITH (security_barrier) AS SELECT id, event_time FROM events; GRANT SELECT ON busy TO lifecycle_reader",
+        "CREATE VIEW busy WITH (security_barrier) AS SELECT id, event_time FROM events; GRANT SELECT ON busy TO "
+        "lifecycle_reader",
         "CREATE PUBLICATION feed FOR TABLE events" + " WHERE (id > 0)" * (plain.version >= 15),
         "CREATE STATISTICS related ON device_id, n FROM events",
     )
     before = plain.sql(DESCRIPTION)
     assert "1 row dated far in the future" in plain.run(*CONVERT, "--yes", dsn=member).out
     assert plain.sql(DESCRIPTION) == before
-    assert plain.sql(
-        f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}') RETURNING id, n"
-    ) == [(4003, 2002)]
-    assert (plain.sql("TABLE fired"), plain.count("busy"), plain.count("events_default")) == (
-        [(4003,)],
-        2002,
-        1,
-    )
+    assert plain.sql(f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}') RETURNING id, n") == [
+        (4003, 2002)
+    ]
+    assert (plain.sql("TABLE fired"), plain.count("busy"), plain.count("events_default")) == ([(4003,)], 2002, 1)
     with plain.connect(reader) as connection:
         assert connection.execute("SELECT count(*) FROM events").fetchone() == (41,)
-    plain.sql(
-        f"DROP TABLE {named(-5)}", f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}')"
-    )
+    plain.sql(f"DROP TABLE {named(-5)}", f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}')")
     assert plain.count("busy") == 3
 
 
@@ -131,12 +131,9 @@ def test_uniqueness_is_never_weakened_silently(plain):
     assert all(words in refusal for words in ("events_pkey", "lowered", "--extend-keys", "ON CONFLICT (id)"))
     assert kind(plain) == "r"
     plain.run(*CONVERT, "--yes", "--extend-keys")
-    definitions = " ".join(
-        text for (text,) in plain.sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'events'")
-    )
+    definitions = " ".join(text for (text,) in plain.sql("SELECT indexdef FROM pg_indexes WHERE tablename = 'events'"))
     assert all(
-        key in definitions
-        for key in ("(id, event_time)", "(code, event_time)", "(lower(code), event_time) INCLUDE")
+        key in definitions for key in ("(id, event_time)", "(code, event_time)", "(lower(code), event_time) INCLUDE")
     )
     assert plain.value(f"SELECT count(*) FROM pg_indexes WHERE tablename = '{named(-5)}'") == 3
     with pytest.raises(psycopg.errors.UniqueViolation):
@@ -151,7 +148,8 @@ def test_what_cannot_carry_over_is_listed_before_anything_changes(plain):
         "CREATE FUNCTION newest() RETURNS SETOF events LANGUAGE sql AS 'TABLE events'",
         "CREATE RULE quiet AS ON DELETE TO events DO INSTEAD NOTHING",
         "ALTER TABLE events ADD CONSTRAINT unchecked CHECK (id > 5) NOT VALID",
-        "CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.event_time := now(); RETURN NEW; END $$",
+        "CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.event_time := now(); "
+        "RETURN NEW; END $$",
         "CREATE TRIGGER stamper BEFORE INSERT ON events FOR EACH ROW EXECUTE FUNCTION stamp()",
     )
     refusal = plain.run(*CONVERT, "--yes", code=1).err

@@ -55,9 +55,7 @@ default_pool_size = 4
 def test_replicas_behind_pgbouncer_take_each_step_once_and_leave_nothing_behind(plain):
     for name in ("events", "logs", "spans"):
         plain.table(range(-30, 0), name, default=name == "logs")
-    plain.policy(
-        {}, {"table": "logs", "grace": "1 day"}, {"table": "spans", "archive": "kept"}, ahead="20 months"
-    )
+    plain.policy({}, {"table": "logs", "grace": "1 day"}, {"table": "spans", "archive": "kept"}, ahead="20 months")
     with pgbouncer(plain) as dsn:
         processes = [plain.spawn("run-now", dsn=dsn) for _ in range(3)]
         for process in processes:

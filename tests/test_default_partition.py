@@ -22,11 +22,7 @@ def test_a_row_moves_when_its_period_is_due_and_one_from_2100_is_only_reported(w
     assert world.count("events_default") == 2
     world.policy(ahead="2 months")
     world.converge()
-    assert (world.count(named(2)), world.count("events_default"), world.partitions()) == (
-        1,
-        1,
-        names(range(3)),
-    )
+    assert (world.count(named(2)), world.count("events_default"), world.partitions()) == (1, 1, names(range(3)))
 
 
 @pytest.mark.parametrize("rows", [100, 30_000])
@@ -34,10 +30,7 @@ def test_rows_stay_visible_exactly_once_and_no_insert_fails(plain, rows):
     plain.table(default=True)
     plain.insert(month(), rows)
     plain.policy()
-    with (
-        plain.traffic(INSERT) as inserted,
-        plain.traffic("SELECT count(detail) FROM events", pause=0.02) as seen,
-    ):
+    with plain.traffic(INSERT) as inserted, plain.traffic("SELECT count(detail) FROM events", pause=0.02) as seen:
         plain.converge()
     assert set(seen) == {rows}
     assert (plain.count(named(0)), plain.count("events_default")) == (rows + len(inserted), 0)
@@ -65,9 +58,7 @@ def test_moved_rows_keep_their_values_and_fire_nothing(plain):
 
 def test_rows_that_others_refer_to_are_not_moved(plain):
     plain.table(default=True, columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time)")
-    plain.sql(
-        f"CREATE TABLE pins ({COLUMNS}, FOREIGN KEY (device_id, event_time) REFERENCES events ON DELETE CASCADE)"
-    )
+    plain.sql(f"CREATE TABLE pins ({COLUMNS}, FOREIGN KEY (device_id, event_time) REFERENCES events ON DELETE CASCADE)")
     for at in (month(), month(1)):
         plain.insert(at, 3)
     plain.insert(month(), table="pins")
@@ -84,7 +75,9 @@ def test_subscribers_see_moved_rows_arrive(plain):
     try:
         plain.policy()
         plain.converge()
-        changes = "pg_logical_slot_get_binary_changes('moved', NULL, NULL, 'proto_version', '1', 'publication_names', 'feed')"
+        changes = (
+            "pg_logical_slot_get_binary_changes('moved', NULL, NULL, 'proto_version', '1', 'publication_names', 'feed')"
+        )
         kinds = [kind for (kind,) in plain.admin(f"SELECT chr(get_byte(data, 0)) FROM {changes}")]
     finally:
         plain.admin("SELECT pg_drop_replication_slot('moved')")
@@ -107,8 +100,7 @@ def test_over_age_rows_are_reported_until_rescue_lets_them_expire(world):
 
 def test_a_large_default_does_not_block_other_periods_and_rescue_relabels_it(plain):
     plain.sql(
-        "CREATE TABLE devices (device_id bigint PRIMARY KEY)",
-        "INSERT INTO devices SELECT generate_series(0, 50)",
+        "CREATE TABLE devices (device_id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 50)"
     )
     plain.table(
         default=True,
@@ -120,10 +112,7 @@ def test_a_large_default_does_not_block_other_periods_and_rescue_relabels_it(pla
     plain.policy()
     file = plain.value("SELECT pg_relation_filenode('events_default')")
     far = "INSERT INTO events VALUES (1, clock_timestamp() + interval '50 years')"
-    with (
-        plain.traffic(INSERT, far) as inserted,
-        plain.traffic("SELECT count(detail) FROM events", pause=0.3) as seen,
-    ):
+    with plain.traffic(INSERT, far) as inserted, plain.traffic("SELECT count(detail) FROM events", pause=0.3) as seen:
         assert "lifecycle rescue" in plain.run("run-now", code=1).out
         assert plain.count(named(1)) == 5
         plain.run("rescue", "events")
@@ -147,9 +136,7 @@ def test_the_fence_spares_attach_its_scan(plain):
     notices = []
     plain.connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     plain.sql("SET client_min_messages = debug1", steps[0]["sql"])
-    assert any(
-        "events_default" in notice and "is implied by existing constraints" in notice for notice in notices
-    )
+    assert any("events_default" in notice and "is implied by existing constraints" in notice for notice in notices)
 
 
 def test_an_interrupted_rescue_rejects_nothing_and_resumes(plain):
@@ -158,9 +145,7 @@ def test_an_interrupted_rescue_rejects_nothing_and_resumes(plain):
     plain.policy()
     with plain.holding("LOCK ONLY events IN ACCESS SHARE MODE"):
         process = plain.spawn("rescue", "events")
-        eventually(
-            lambda: plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence' AND convalidated")
-        )
+        eventually(lambda: plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence' AND convalidated"))
         process.send_signal(signal.SIGKILL)
     plain.insert("2100-01-01")
     plain.sql("UPDATE events SET event_time = '2101-01-01' WHERE detail = '{\"n\": 7}'")

@@ -31,18 +31,13 @@ def test_interval_and_zone_come_from_the_bounds(one, zone, first, step, interval
     one.sql(
         f"SET TimeZone = '{zone}'",
         f"""DO $$ DECLARE at timestamptz := '{first}'; BEGIN FOR n IN 1..12 LOOP
-            EXECUTE format('CREATE TABLE django_%s PARTITION OF events FOR VALUES FROM (%L) TO (%L)', n, at, at + '{step}');
+            EXECUTE format('CREATE TABLE django_%s PARTITION OF events FOR VALUES FROM (%L) TO (%L)', n, at,
+                at + '{step}');
             at := at + '{step}'; END LOOP; END $$""",
     )
     policy = drafted(one)[0]["public.events"]
-    assert (policy["interval"], policy.get("timezone", "UTC"), policy["retain"]) == (
-        interval,
-        zone,
-        "forever",
-    )
-    steps = one.run(
-        "plan", "--format", "json", "--at", "2025-01-02" if "25-01-01" in first else "2025-11-01"
-    ).json
+    assert (policy["interval"], policy.get("timezone", "UTC"), policy["retain"]) == (interval, zone, "forever")
+    steps = one.run("plan", "--format", "json", "--at", "2025-01-02" if "25-01-01" in first else "2025-11-01").json
     assert {step["action"] for step in steps} <= {"create"}
 
 
@@ -67,7 +62,8 @@ def test_pg_partman_is_imported_and_left_alone_until_handed_over(with_extension)
     for name in ("events", "logs"):
         world.sql(f"CREATE TABLE {name} ({COLUMNS}) PARTITION BY RANGE (event_time)")
         world.admin(
-            f"SELECT partman.create_parent('public.{name}', 'event_time', 'native', 'monthly', p_start_partition => '{month(-5)}')"
+            f"SELECT partman.create_parent('public.{name}', 'event_time', 'native', 'monthly', p_start_partition "
+            f"=> '{month(-5)}')"
         )
     world.admin(
         *(f"ALTER TABLE {name} OWNER TO {OWNER}" for name in world.bounds()),
@@ -91,12 +87,7 @@ def test_pg_partman_is_imported_and_left_alone_until_handed_over(with_extension)
     world.admin(outcome.out.partition("To hand it over: ")[2])
     world.run("run-now", "events")
     assert len(world.history("detach")) >= 2
-    assert (
-        world.value(
-            f"SELECT count(*) FROM pg_tables WHERE tablename ~ '^events_p' AND tableowner = '{OWNER}'"
-        )
-        == 12
-    )
+    assert world.value(f"SELECT count(*) FROM pg_tables WHERE tablename ~ '^events_p' AND tableowner = '{OWNER}'") == 12
     assert "pg_partman" in world.run("plan", "logs", code=1).out
 
 
@@ -106,8 +97,10 @@ def test_a_ppm_file_is_imported_without_its_password(tmp_path):
         """connection-url: postgres://app:hunter2@db/app
 lock-timeout: 300
 partitions:
-  by_day: {schema: public, table: Logs, partitionKey: at, interval: daily, retention: 30, preProvisioned: 7, cleanupPolicy: drop}
-  by_quarter: {schema: a, table: b, partitionKey: at, interval: quarterly, retention: 2, preProvisioned: 1, cleanupPolicy: detach}
+  by_day: {schema: public, table: Logs, partitionKey: at, interval: daily, retention: 30, preProvisioned: 7,
+      cleanupPolicy: drop}
+  by_quarter: {schema: a, table: b, partitionKey: at, interval: quarterly, retention: 2, preProvisioned: 1,
+      cleanupPolicy: detach}
 """
     )
     outcome = lifecycle("init", "--from", source)

@@ -55,12 +55,9 @@ def overlapping_readers(world, stack):
 @pytest.mark.parametrize("foreign_key", [False, True])
 def test_overlapping_readers_lead_to_a_concurrent_detach(plain, foreign_key):
     plain.sql(
-        "CREATE TABLE devices (device_id bigint PRIMARY KEY)",
-        "INSERT INTO devices SELECT generate_series(0, 50)",
+        "CREATE TABLE devices (device_id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 50)"
     )
-    plain.table(
-        range(-4, 2), rows=3, columns=COLUMNS + ", FOREIGN KEY (device_id) REFERENCES devices" * foreign_key
-    )
+    plain.table(range(-4, 2), rows=3, columns=COLUMNS + ", FOREIGN KEY (device_id) REFERENCES devices" * foreign_key)
     plain.policy()
     with ExitStack() as stack:
         overlapping_readers(plain, stack)

@@ -77,20 +77,13 @@ def snapshot_of(key, bounds):
     return Snapshot(table, key, layout.decode(key, found))
 
 
-@given(
-    places(), st.sampled_from(KEYS), st.lists(st.floats(-12, 6), max_size=8), st.integers(1, 8), st.randoms()
-)
+@given(places(), st.sampled_from(KEYS), st.lists(st.floats(-12, 6), max_size=8), st.integers(1, 8), st.randoms())
 def test_a_plan_leaves_no_gap_no_overlap_and_nothing_to_do(place, kind, offsets, keep, random):
     zone, interval, now = place
     if kind[0] == "date" and interval.milliseconds:
         interval = parse_interval("1 day")
     key = Key(kind[0], zone, kind[1])
-    settings = {
-        "table": "e",
-        "interval": str(interval),
-        "retain": str(interval * keep),
-        "ahead": str(interval * 3),
-    }
+    settings = {"table": "e", "interval": str(interval), "retain": str(interval * keep), "ahead": str(interval * 3)}
     policy = Policy.model_validate(settings | {"timezone": str(zone)})
     edges = sorted({key.decode(key.encode(now + interval.typical * offset)) for offset in offsets})
     existing = [
@@ -128,25 +121,12 @@ def test_encodings_keep_order_and_round_trip(wall, kind):
 
 def test_the_repeated_hour_in_berlin_has_its_own_partition_and_name():
     policy = Policy.model_validate(
-        {
-            "table": "e",
-            "interval": "hourly",
-            "retain": "1 day",
-            "ahead": "3 hours",
-            "timezone": "Europe/Berlin",
-        }
+        {"table": "e", "interval": "hourly", "retain": "1 day", "ahead": "3 hours", "timezone": "Europe/Berlin"}
     )
     plan = make_plan(
-        policy,
-        snapshot_of(Key("timestamptz", policy.timezone), []),
-        datetime(2026, 10, 24, 23, 30, tzinfo=UTC),
+        policy, snapshot_of(Key("timestamptz", policy.timezone), []), datetime(2026, 10, 24, 23, 30, tzinfo=UTC)
     )
-    assert [step.partition.name.name.rpartition("25_")[2] for step in plan.steps] == [
-        "0100",
-        "0200",
-        "0200_2",
-        "0300",
-    ]
+    assert [step.partition.name.name.rpartition("25_")[2] for step in plan.steps] == ["0100", "0200", "0200_2", "0300"]
     assert {step.partition.upper - step.partition.lower for step in plan.steps} == {timedelta(hours=1)}
 
 

@@ -101,10 +101,7 @@ policies:
         (CLEAN.replace("90 days", "1.000 days"), "whole number"),
         (CLEAN.replace("1 month", "30 seconds"), "whole number of minutes"),
         (CLEAN.replace("1 month", "1 month 2 days"), "mixes months"),
-        (
-            CLEAN.replace("1 month", "1 minute"),
-            "(retain 90 days + ahead 4 days) / 1 minute = 135,360 partitions",
-        ),
+        (CLEAN.replace("1 month", "1 minute"), "(retain 90 days + ahead 4 days) / 1 minute = 135,360 partitions"),
         (CLEAN + "    max_age: 100 days", "interval 1 month + retain 90 days"),
         (CLEAN + "    expire: detach\n    grace: 1 day", "never drops"),
         (CLEAN + "    subpartition: {hash: id, count: 1}", "from 2 to"),
@@ -117,8 +114,7 @@ policies:
         ("#" * (5 << 20), "larger than 4 MB"),
         ("x-a: " + "[" * 100_000, "nested more than 20"),
         (
-            "x-0: &a0 [1,1,1,1,1,1,1,1,1]\n"
-            + "".join(f"x-{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 20)),
+            "x-0: &a0 [1,1,1,1,1,1,1,1,1]\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 20)),
             "aliases expanded",
         ),
     ],
@@ -131,9 +127,7 @@ def test_a_bad_file_is_refused_with_the_cause(validate, content, words):
 
 
 def test_defaults_are_shown_and_the_database_is_not(validate):
-    found = validate(
-        CLEAN + "    database: ${URL}\n    max_age: 121 days", env={"URL": "postgresql://u:hunter2@h/d"}
-    )
+    found = validate(CLEAN + "    database: ${URL}\n    max_age: 121 days", env={"URL": "postgresql://u:hunter2@h/d"})
     assert found["policies"][0]["ahead"] == "4 months"
     assert "hunter2" not in str(found)
 

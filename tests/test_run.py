@@ -34,12 +34,7 @@ def test_creates_ahead_drops_the_expired_and_records_it(world):
     assert drop["duration_ms"] > 0
     assert "DELETE" not in drop["sql"]
     assert "CASCADE" not in drop["sql"]
-    assert [json.loads(line)["action"] for line in logged.splitlines()] == [
-        "create",
-        "create",
-        "drop",
-        "drop",
-    ]
+    assert [json.loads(line)["action"] for line in logged.splitlines()] == ["create", "create", "drop", "drop"]
     assert "Nothing to do" in world.run("run-now").out
     assert len(world.history(outcome=None)) == 4
 
@@ -129,9 +124,7 @@ def test_history_filters_and_formats(one):
     assert len(one.run("history", "other", "--format", "json").json) == 2
     assert one.run("history", "--since", "2999-01-01", "--format", "json").json == []
     rows = list(
-        csv.DictReader(
-            io.StringIO(one.run("history", "--since", "1 hour", "--action", "drop", "--format", "csv").out)
-        )
+        csv.DictReader(io.StringIO(one.run("history", "--since", "1 hour", "--action", "drop", "--format", "csv").out))
     )
     assert [(row["partition"], row["from"]) for row in rows] == [(named(-3), month(-3).isoformat())]
     assert named(-3) in one.run("history").out
@@ -154,9 +147,7 @@ def test_an_administrator_can_provide_the_schema(plain):
     plain.table()
     plain.policy()
     assert "CREATE SCHEMA lifecycle AUTHORIZATION" in plain.run("run-now", dsn=dsn, code=1).err
-    plain.admin(
-        "CREATE SCHEMA lifecycle AUTHORIZATION lifecycle_member", f"REVOKE {OWNER} FROM lifecycle_member"
-    )
+    plain.admin("CREATE SCHEMA lifecycle AUTHORIZATION lifecycle_member", f"REVOKE {OWNER} FROM lifecycle_member")
     assert f"belongs to {OWNER}" in plain.run("run-now", dsn=dsn, code=1).out
     assert plain.partitions() == []
 
@@ -167,7 +158,10 @@ def test_the_parent_is_analyzed_when_its_statistics_are_missing(plain):
     plain.policy()
     plain.converge()
     assert plain.value("SELECT count(*) FROM pg_stats WHERE tablename = 'events' AND inherited") == 3
-    stamp = "SELECT pg_class.xmin::text, (SELECT max(xmin::text) FROM pg_statistic WHERE starelid = oid) FROM pg_class WHERE relname = 'events'"
+    stamp = (
+        "SELECT pg_class.xmin::text, (SELECT max(xmin::text) FROM pg_statistic WHERE starelid = oid) FROM "
+        "pg_class WHERE relname = 'events'"
+    )
     before = plain.admin(stamp)
     plain.converge()
     assert plain.admin(stamp) == before

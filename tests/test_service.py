@@ -33,11 +33,7 @@ def test_status_fails_without_the_service_and_says_when_inserts_will(world):
 def test_a_healthy_table_is_healthy_just_after_its_period_turns(one):
     one.table(range(-2, 2))
     one.policy()
-    for moment in (
-        month(0) + timedelta(days=20),
-        month(1) - timedelta(seconds=1),
-        month(1) + timedelta(minutes=59),
-    ):
+    for moment in (month(0) + timedelta(days=20), month(1) - timedelta(seconds=1), month(1) + timedelta(minutes=59)):
         one.run("status", "--at", moment.isoformat())
     one.run("status", "--at", (month(1) + timedelta(hours=2)).isoformat(), code=1)
 
@@ -71,12 +67,8 @@ class Service:
             return error.code, ""
 
     def metric(self, name, **labels):
-        samples = (
-            s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples
-        )
-        return sum(
-            s.value for s in samples if s.name == f"lifecycle_{name}" and labels.items() <= s.labels.items()
-        )
+        samples = (s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples)
+        return sum(s.value for s in samples if s.name == f"lifecycle_{name}" and labels.items() <= s.labels.items())
 
 
 def test_serve_runs_at_start_and_on_schedule_and_stops_cleanly(world):
@@ -123,7 +115,10 @@ def test_a_blocked_expiry_never_delays_creation_and_is_retried_early(one):
 
 def test_reload_follows_a_symlink_and_keeps_the_last_good_policies(one):
     one.table(range(-3, 2), rows=1)
-    good = "defaults: {interval: 1 month, ahead: 1 month, retain: 1 month}\npolicies:\n  - table: events\n    retain: 3 months\n"
+    good = (
+        "defaults: {interval: 1 month, ahead: 1 month, retain: 1 month}\npolicies:\n  - table: events\n    "
+        "retain: 3 months\n"
+    )
 
     def swap(text):
         target, link = one.folder / f"version{len(list(one.folder.iterdir()))}", one.folder / "link"
@@ -156,10 +151,7 @@ def inbox():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server, socket.create_server(("127.0.0.1", 0)) as mute:
         Thread(target=server.serve_forever, daemon=True).start()
-        yield (
-            [f"json://127.0.0.1:{port}/t0ken" for port in (mute.getsockname()[1], server.server_port)],
-            received,
-        )
+        yield ([f"json://127.0.0.1:{port}/t0ken" for port in (mute.getsockname()[1], server.server_port)], received)
         server.shutdown()
 
 
@@ -189,6 +181,4 @@ def test_nothing_listens_unless_asked(one):
     eventually(lambda: "run finished" in process.log.read_text())
     if not os.path.isdir(f"/proc/{process.pid}/fd"):
         pytest.skip("needs /proc")
-    eventually(
-        lambda: not [fd for fd in os.scandir(f"/proc/{process.pid}/fd") if "socket" in os.readlink(fd)]
-    )
+    eventually(lambda: not [fd for fd in os.scandir(f"/proc/{process.pid}/fd") if "socket" in os.readlink(fd)])

@@ -17,11 +17,7 @@ NOW_MS = "lpad(to_hex((extract(epoch FROM now()) * 1000)::bigint), 12, '0')"
 
 def ulid_now():
     number = int(time.time() * 1000) << 80 | 12345
-    return (
-        "'"
-        + "".join("0123456789ABCDEFGHJKMNPQRSTVWXYZ"[number >> shift & 31] for shift in range(125, -1, -5))
-        + "'"
-    )
+    return "'" + "".join("0123456789ABCDEFGHJKMNPQRSTVWXYZ"[number >> shift & 31] for shift in range(125, -1, -5)) + "'"
 
 
 @pytest.mark.parametrize(
@@ -106,7 +102,8 @@ def test_infinite_bounds_subpartitions_and_foreign_tables(with_extension):
     world = with_extension("file_fdw")
     world.table()
     world.sql(
-        f"CREATE TABLE nested PARTITION OF events FOR VALUES FROM ('-infinity') TO ('{month(-4)}') PARTITION BY LIST (device_id)",
+        f"CREATE TABLE nested PARTITION OF events FOR VALUES FROM ('-infinity') TO ('{month(-4)}') PARTITION BY "
+        "LIST (device_id)",
         "CREATE TABLE nested_all PARTITION OF nested DEFAULT",
     )
     world.insert(month(-9), 4)
@@ -126,9 +123,7 @@ def test_infinite_bounds_subpartitions_and_foreign_tables(with_extension):
 
 def test_a_change_of_zone_or_interval_is_bridged_by_one_short_partition(world):
     world.table()
-    world.partition(
-        "new_york", month(0) + timedelta(hours=5) - timedelta(days=3), month(1) + timedelta(hours=5)
-    )
+    world.partition("new_york", month(0) + timedelta(hours=5) - timedelta(days=3), month(1) + timedelta(hours=5))
     world.policy(ahead="2 months")
     world.converge()
     assert f"FROM ('{month(1):%Y-%m-%d} 05:00:00+00') TO ('{month(2):%Y-%m-%d} 00:00:00+00')" in " ".join(
@@ -146,7 +141,9 @@ def test_the_role_settings_and_the_host_zone_change_nothing(plain):
     plain.policy()
     expected = plain.run("plan", "--format", "json", "--at", month(0).isoformat()).json
     odd = "-c TimeZone=Pacific/Chatham -c DateStyle=SQL,DMY -c IntervalStyle=sql_standard -c search_path=nowhere "
-    odd += r"-c standard_conforming_strings=off -c default_transaction_isolation=serializable -c quote_all_identifiers=on"
+    odd += (
+        r"-c standard_conforming_strings=off -c default_transaction_isolation=serializable -c quote_all_identifiers=on"
+    )
     dsn = make_conninfo(plain.dsn, options=odd, client_encoding="LATIN1")
     assert plain.run("plan", "--format", "json", "--at", month(0).isoformat(), dsn=dsn).json == expected
     plain.run("run-now", dsn=dsn)
@@ -164,7 +161,8 @@ def test_any_legal_name_works(world, name):
     table = sql.Identifier("other", name).as_string()
     world.sql(
         "CREATE SCHEMA other",
-        f'CREATE TABLE {table} (device_id int, "When %" date, PRIMARY KEY (device_id, "When %")) PARTITION BY RANGE ("When %")',
+        f'CREATE TABLE {table} (device_id int, "When %" date, PRIMARY KEY (device_id, "When %")) PARTITION BY '
+        'RANGE ("When %")',
     )
     world.sql(
         f"CREATE TABLE other.old PARTITION OF {table} FOR VALUES FROM ('2001-01-01') TO ('2001-02-01')",
@@ -172,9 +170,7 @@ def test_any_legal_name_works(world, name):
     )
     world.distribute(table.replace("'", "''"))
     world.sql(f"INSERT INTO {table} VALUES (1, '2001-01-05'), (1, current_date)")
-    world.config.write_text(
-        world.run("init").out.replace("retain: forever", "retain: 1 month\n    archive: kept")
-    )
+    world.config.write_text(world.run("init").out.replace("retain: forever", "retain: 1 month\n    archive: kept"))
     world.converge("--yes")
     assert len(world.bounds(table)) == 7
     assert (world.count(table), world.count("other.rest")) == (1, 0)
@@ -196,18 +192,18 @@ def test_a_name_that_is_taken_does_not_leave_the_period_uncovered(world):
 def test_new_partitions_are_true_siblings(own_server):
     world, space = own_server, private_folder()
     member = world.role("lifecycle_member")
-    world.admin(
-        f"GRANT {OWNER} TO lifecycle_member", f"CREATE TABLESPACE fast OWNER {OWNER} LOCATION '{space}'"
-    )
+    world.admin(f"GRANT {OWNER} TO lifecycle_member", f"CREATE TABLESPACE fast OWNER {OWNER} LOCATION '{space}'")
     world.sql(
         f"""CREATE TABLE events (id bigint GENERATED ALWAYS AS IDENTITY, {COLUMNS} COMPRESSION pglz CHECK (device_id > -1),
             half bigint GENERATED ALWAYS AS (device_id / 2) STORED) PARTITION BY RANGE (event_time) TABLESPACE fast""",
         "CREATE UNIQUE INDEX identity ON events (id, event_time)",
         "CREATE INDEX ON events USING gin (detail)",
         "ALTER TABLE events REPLICA IDENTITY USING INDEX identity",
-        "CREATE TRIGGER same BEFORE UPDATE ON events FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+        "CREATE TRIGGER same BEFORE UPDATE ON events FOR EACH ROW EXECUTE FUNCTION "
+        "suppress_redundant_updates_trigger()",
         "CREATE PUBLICATION feed FOR TABLE events",
-        "CREATE TABLE model (id bigint PRIMARY KEY, device_id bigint, detail jsonb) WITH (fillfactor = 70, toast.autovacuum_enabled = off)",
+        "CREATE TABLE model (id bigint PRIMARY KEY, device_id bigint, detail jsonb) WITH (fillfactor = 70, "
+        "toast.autovacuum_enabled = off)",
         "CREATE INDEX ON model (device_id) WHERE device_id > 5",
         "CREATE INDEX ON model USING gin (detail)",
     )
@@ -234,7 +230,8 @@ def test_a_new_partition_shows_no_one_more_than_the_parent(world):
         "GRANT SELECT ON events TO lifecycle_backup",
         "ALTER TABLE events ENABLE ROW LEVEL SECURITY",
         "CREATE POLICY own ON events USING (device_id = 1)",
-        "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT, DELETE ON TABLES TO lifecycle_reader, lifecycle_backup",
+        "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT, DELETE ON TABLES TO lifecycle_reader, "
+        "lifecycle_backup",
         "ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT UPDATE ON TABLES TO PUBLIC",
     )
     world.policy()
@@ -243,11 +240,7 @@ def test_a_new_partition_shows_no_one_more_than_the_parent(world):
     with world.connect(backup) as connection:
         assert connection.execute("SELECT count(*) FROM events").fetchone() == (1,)
         assert connection.execute(f"SELECT count(*) FROM {named(0)}").fetchone() == (0,)
-    for dsn, statement in (
-        (reader, "TABLE {}"),
-        (backup, "DELETE FROM {}"),
-        (reader, "UPDATE {} SET detail = NULL"),
-    ):
+    for dsn, statement in ((reader, "TABLE {}"), (backup, "DELETE FROM {}"), (reader, "UPDATE {} SET detail = NULL")):
         with world.connect(dsn) as connection, pytest.raises(psycopg.errors.InsufficientPrivilege):
             connection.execute(statement.format(named(0)))
 
@@ -269,18 +262,14 @@ def test_subpartitions_by_hash(plain):
 def test_postgis_columns_are_indexed_archived_and_restored(with_extension):
     world = with_extension("postgis")
     world.admin("CREATE EXTENSION postgis")
-    world.table(
-        [-3], columns=f"{COLUMNS}, place geometry(Point, 4326) DEFAULT ST_Point(random(), 0.1, 4326)", rows=5
-    )
+    world.table([-3], columns=f"{COLUMNS}, place geometry(Point, 4326) DEFAULT ST_Point(random(), 0.1, 4326)", rows=5)
     world.sql("CREATE INDEX ON events USING gist (place)", "CREATE INDEX ON events USING gin (detail)")
     before = world.sql("SELECT * FROM events ORDER BY event_time")
     world.policy(archive="kept")
     world.converge()
     world.run("restore", "events", named(-3))
     assert world.sql("SELECT * FROM events ORDER BY event_time") == before
-    assert (
-        world.value(f"SELECT count(*) FROM pg_indexes WHERE tablename IN ('{named(0)}', '{named(-3)}')") == 4
-    )
+    assert world.value(f"SELECT count(*) FROM pg_indexes WHERE tablename IN ('{named(0)}', '{named(-3)}')") == 4
 
 
 def test_an_exact_name_wins_over_a_pattern_and_partitions_never_match(one):
@@ -292,11 +281,7 @@ def test_an_exact_name_wins_over_a_pattern_and_partitions_never_match(one):
         {"table": "tenant_b.events", "retain": "forever"},
     )
     one.converge()
-    assert [len(one.partitions(f"{schema}.events")) for schema in ("tenant_a", "tenant_b", "shop")] == [
-        4,
-        5,
-        3,
-    ]
+    assert [len(one.partitions(f"{schema}.events")) for schema in ("tenant_a", "tenant_b", "shop")] == [4, 5, 3]
     assert one.run("audit", "--format", "json").json["without_policy"][0]["table"] == "shop.events"
 
 
@@ -316,8 +301,10 @@ def test_event_triggers_and_checks_find_their_usual_search_path(plain):
     plain.sql(
         "CREATE TABLE ddl_log (tag text)",
         "CREATE FUNCTION least_id() RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 0'",
-        "CREATE FUNCTION valid(id bigint) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN id >= least_id(); END'",
-        "CREATE FUNCTION log() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO ddl_log VALUES (TG_TAG); END'",
+        "CREATE FUNCTION valid(id bigint) RETURNS bool LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN id >= "
+        "least_id(); END'",
+        "CREATE FUNCTION log() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO ddl_log "
+        "VALUES (TG_TAG); END'",
         "CREATE FUNCTION format(text, name, name) RETURNS text LANGUAGE sql AS 'SELECT (1 / 0)::text'",
     )
     plain.table([-3], rows=2, default=True, columns=f"{COLUMNS}, CHECK (valid(device_id))")

@@ -26,9 +26,7 @@ COLUMNS = "device_id bigint NOT NULL, event_time timestamptz NOT NULL, detail js
 
 
 def month(offset=0):
-    return datetime.now(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0) + relativedelta(
-        months=offset
-    )
+    return datetime.now(UTC).replace(day=1, hour=0, minute=0, second=0, microsecond=0) + relativedelta(months=offset)
 
 
 def named(offset, table="events"):
@@ -135,7 +133,8 @@ class World:
 
     def lifecycle_connections(self):
         return self.value(
-            "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lifecycle' AND datname = current_database()"
+            "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lifecycle' AND datname = "
+            "current_database()"
         )
 
     def table(self, months=(), name="events", rows=0, default=False, columns=COLUMNS, key="event_time"):
@@ -156,9 +155,7 @@ class World:
                 self.sql(f"SELECT create_distributed_table('{name}', 'device_id')")
 
     def partition(self, name, lower, upper, table="events"):
-        lower, upper = (
-            bound if bound in ("MINVALUE", "MAXVALUE") else f"'{bound}'" for bound in (lower, upper)
-        )
+        lower, upper = (bound if bound in ("MINVALUE", "MAXVALUE") else f"'{bound}'" for bound in (lower, upper))
         self.sql(f"CREATE TABLE {name} PARTITION OF {table} FOR VALUES FROM ({lower}) TO ({upper})")
 
     def insert(self, at, rows=1, table="events"):
@@ -179,13 +176,7 @@ class World:
 
     def policy(self, *entries, top=None, **settings):
         """Writes the file. Each entry, or else `settings`, is laid over a monthly policy for `events`."""
-        base = {
-            "table": "events",
-            "interval": "1 month",
-            "ahead": "1 month",
-            "retain": "2 months",
-            **settings,
-        }
+        base = {"table": "events", "interval": "1 month", "ahead": "1 month", "retain": "2 months", **settings}
         policies = [{k: v for k, v in (base | entry).items() if v is not None} for entry in entries or [{}]]
         draft = self.folder / "draft.yaml"
         draft.write_text(yaml.safe_dump({**(top or {}), "policies": policies}, sort_keys=False))

@@ -32,9 +32,7 @@ def draft(db: Database) -> tuple[Draft, Server, dict[Name, Table]]:
             result.left_out.append(f"{table.name} {problem}")
             continue
         if table.partman:
-            entry.notes.append(
-                f"Left alone until pg_partman hands it over: {partman.handover(table, host.role)}"
-            )
+            entry.notes.append(f"Left alone until pg_partman hands it over: {partman.handover(table, host.role)}")
         result.entries.append(entry)
         newest[last] = entry
     _add_subpartitions(db, newest)
@@ -48,27 +46,17 @@ def _entry(table: Table, found: list[Found]) -> tuple[Entry, int]:
     partitions = layout.decode(key, found)
     periods = tuple((p.lower, p.upper) for p in partitions if p.lower != BEGINNING and p.upper != END)
     zone = UTC if key.holds_wall_time or not periods else inference.zone_of(periods)
-    entry = Entry(
-        table.name, {"interval": str(inference.interval_of(periods, zone)) if periods else "1 month"}
-    )
+    entry = Entry(table.name, {"interval": str(inference.interval_of(periods, zone)) if periods else "1 month"})
     if periods:
         span = f"{text.moment(partitions[0].lower, zone)} to {text.moment(partitions[-1].upper, zone)}"
-        entry.notes.append(
-            f"{text.plural(len(partitions), 'partition')} by {quoted(table.column or '')}, {span}."
-        )
+        entry.notes.append(f"{text.plural(len(partitions), 'partition')} by {quoted(table.column or '')}, {span}.")
     else:
         entry.remarks["interval"] = "a guess, as no partition has two bounds yet"
     entry.values["retain"], entry.remarks["retain"] = "forever", "set, say, 12 months to drop what is older"
     if key.holds_wall_time:
-        entry.values["timezone"], entry.remarks["timezone"] = (
-            "UTC",
-            "the key has no zone: say whose clock it holds",
-        )
+        entry.values["timezone"], entry.remarks["timezone"] = ("UTC", "the key has no zone: say whose clock it holds")
     elif str(zone) != "UTC":
-        entry.values["timezone"], entry.remarks["timezone"] = (
-            str(zone),
-            "fits the bounds; other zones may too",
-        )
+        entry.values["timezone"], entry.remarks["timezone"] = (str(zone), "fits the bounds; other zones may too")
     if encoding:
         entry.values["key"] = encoding
     if foreign := [partition.name.name for partition in partitions if partition.kind == "foreign"]:
@@ -86,6 +74,4 @@ def _add_subpartitions(db: Database, newest: dict[int, Entry]) -> None:
         if strategy == "h" and column and 2 <= count <= MOST_SUBPARTITIONS:
             newest[oid].values["subpartition"] = flow(quoted(column), count)
         else:
-            newest[oid].notes.append(
-                "Its partitions have partitions, not by hash. New ones will be plain tables."
-            )
+            newest[oid].notes.append("Its partitions have partitions, not by hash. New ones will be plain tables.")

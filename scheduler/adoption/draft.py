@@ -32,11 +32,7 @@ class Draft:
             "policies:" if self.entries else "policies: []",
         ]
         for entry in self.entries:
-            lines += [
-                "",
-                *(f"  {_comment(note)}" for note in entry.notes),
-                f"  - table: {_scalar(str(entry.table))}",
-            ]
+            lines += ["", *(f"  {_comment(note)}" for note in entry.notes), f"  - table: {_scalar(str(entry.table))}"]
             for key, value in entry.values.items():
                 remark = f"  {_comment(entry.remarks[key])}" if key in entry.remarks else ""
                 lines.append(f"    {key}: {value if key == 'subpartition' else _scalar(value)}{remark}")

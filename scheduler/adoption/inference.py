@@ -37,9 +37,7 @@ def encoding_of(table: Table, bounds: list[str]) -> str | None:
             on_minutes = sum(not (instant.second or instant.microsecond) for instant in instants)
             if instants and 2 * on_minutes > len(instants) and max(instants).year > 2005:
                 return encoding
-    raise Unmanageable(
-        f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times."
-    )
+    raise Unmanageable(f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times.")
 
 
 def _zones() -> Iterator[ZoneInfo]:
@@ -52,8 +50,7 @@ def _is_round(period: Period, zone: tzinfo) -> bool:
     if period[1] - period[0] >= timedelta(hours=22):
         # Where the clock skips midnight, the day starts at one.
         return all(
-            wall_time(bound - timedelta(seconds=1), zone).date() != wall_time(bound, zone).date()
-            for bound in period
+            wall_time(bound - timedelta(seconds=1), zone).date() != wall_time(bound, zone).date() for bound in period
         )
     return upper <= lower or (lower - datetime.combine(lower, time())) % (upper - lower) == timedelta()
 
@@ -77,11 +74,7 @@ def _width(period: Period, zone: tzinfo) -> Duration:
     if period[1] - period[0] < timedelta(hours=22):
         return Duration(milliseconds=max(round((period[1] - period[0]).total_seconds() / 60), 1) * 60_000)
     days = round((upper - lower) / timedelta(days=1))
-    if (
-        days >= 28
-        and (lower.day == upper.day or min(lower.day, upper.day) >= 28)
-        and (days > 28 or lower.day == 1)
-    ):
+    if days >= 28 and (lower.day == upper.day or min(lower.day, upper.day) >= 28) and (days > 28 or lower.day == 1):
         return Duration(months=round(days / 30.44))
     if days % 7 == 0:
         return parse_duration(f"{days // 7} weeks")

@@ -39,15 +39,14 @@ def draft(db: Database) -> Draft:
     try:
         settings = partman.settings(db, schema)
     except Rejected as refusal:
-        raise LifecycleError(
-            f"{schema}.part_config cannot be read: {refusal}. Connect as a role that may."
-        ) from None
+        raise LifecycleError(f"{schema}.part_config cannot be read: {refusal}. Connect as a role that may.") from None
     result = Draft(f"pg_partman's settings in {db.label}")
     entries = {partman.configured_name(entry.table): entry for entry in found.entries}
     templates = {
         partman.configured_name(Name(*row)): Name(*row)
         for row in db.rows(
-            f"""SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname || '.' ||
+            f"""SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                WHERE nspname || '.' ||
                 relname = ANY ({literal([row["template_table"] or "" for row in settings.values()])}::text[])"""
         )
     }
@@ -60,18 +59,17 @@ def draft(db: Database) -> Draft:
         elif name in known and known[name].parent:
             result.left_out.append(f"{name} is a partition of {known[name].parent}, and expires with it.")
         else:
-            result.left_out.append(
-                f"{name} is not natively partitioned by time, so it stays with pg_partman."
-            )
-    result.left_out += [
-        f"{entry.table} is not in part_config. See: lifecycle init" for entry in entries.values()
-    ]
+            result.left_out.append(f"{name} is not natively partitioned by time, so it stays with pg_partman.")
+    result.left_out += [f"{entry.table} is not in part_config. See: lifecycle init" for entry in entries.values()]
     return result
 
 
 def _length(db: Database, written: str) -> Duration | None:
     """As PostgreSQL reads it."""
-    parts = "extract(year FROM i) * 12 + extract(month FROM i), extract(day FROM i), extract(epoch FROM i - date_trunc('day', i))"
+    parts = (
+        "extract(year FROM i) * 12 + extract(month FROM i), extract(day FROM i), extract(epoch FROM i - "
+        "date_trunc('day', i))"
+    )
     try:
         months, days, seconds = db.rows(f"SELECT {parts} FROM CAST({literal(written)} AS interval) i")[0]
     except Rejected:
@@ -88,14 +86,10 @@ def _carry(db: Database, entry: Entry, row: dict[str, Any], template: Name | Non
     if ahead.seconds > 2 * 3600:
         values["ahead"], remarks["ahead"] = str(ahead), f"premake {row['premake']}"
     else:
-        entry.notes.append(
-            f"Not carried over: premake = {row['premake']}; it is too short for an hourly schedule."
-        )
+        entry.notes.append(f"Not carried over: premake = {row['premake']}; it is too short for an hourly schedule.")
     retain = _length(db, row["retention"]) if row["retention"] else None
     if retain and row["automatic_maintenance"] == "off":
-        remarks["retain"] = (
-            f"retention is {retain}, but automatic_maintenance is off: set it if it was in use"
-        )
+        remarks["retain"] = f"retention is {retain}, but automatic_maintenance is off: set it if it was in use"
     elif retain:
         values["retain"], remarks["retain"] = str(retain), "retention"
     elif row["retention"]:
@@ -104,10 +98,7 @@ def _carry(db: Database, entry: Entry, row: dict[str, Any], template: Name | Non
         values["expire"], remarks["expire"] = "detach", "pg_partman kept expired tables too"
     if remarks.get("timezone", "").startswith("the key has no zone"):
         with suppress(ValueError):
-            values["timezone"], remarks["timezone"] = (
-                str(parse_zone(zone)),
-                "the server's, which pg_partman went by",
-            )
+            values["timezone"], remarks["timezone"] = (str(parse_zone(zone)), "the server's, which pg_partman went by")
     if template:
         values["template"], remarks["template"] = str(template), "keep this table when you drop pg_partman"
     for setting, (harmless, instead) in _NOT_CARRIED.items():

@@ -23,8 +23,7 @@ def draft(path: Path) -> Draft:
     partitions = document.get("partitions") if isinstance(document, Mapping) else None
     if not isinstance(partitions, Mapping):
         raise refuse(
-            path,
-            [Problem(1, 'has no "partitions:" mapping, so it is not a postgresql-partition-manager file.')],
+            path, [Problem(1, 'has no "partitions:" mapping, so it is not a postgresql-partition-manager file.')]
         )
     result = Draft(f"the postgresql-partition-manager file {path.name}")
     for name, settings in partitions.items():

@@ -66,10 +66,7 @@ def _removals(audits: list[Audit]) -> Iterator[output.Record]:
 
 def _described(table: TableAudit) -> output.Record:
     return {
-        **{
-            key: getattr(table, key)
-            for key in ("table", "database", "policy", "cutoff", "oldest", "oldest_is_exact")
-        },
+        **{key: getattr(table, key) for key in ("table", "database", "policy", "cutoff", "oldest", "oldest_is_exact")},
         "next_expiry": table.next_expiry and dict(zip(("partition", "at"), table.next_expiry, strict=True)),
         "partitions": table.partitions,
         "bytes": table.bytes,
@@ -88,13 +85,7 @@ def _json(audits: list[Audit], failures: list[str], since: datetime | None) -> N
     head |= {"at": audits[0].now if audits else None, "since": since, "errors": failures}
     lists = {
         "chains": (
-            {
-                "database": t.database,
-                "id": t.chain.id,
-                "table": t.table,
-                "length": t.chain.length,
-                "head": t.chain.head,
-            }
+            {"database": t.database, "id": t.chain.id, "table": t.table, "length": t.chain.length, "head": t.chain.head}
             for t in tables
             if t.chain
         ),
@@ -104,9 +95,7 @@ def _json(audits: list[Audit], failures: list[str], since: datetime | None) -> N
             for f in t.problems
         ),
         "tables": map(_described, tables),
-        "without_policy": (
-            {"table": name, "database": a.database} for a in audits for name in a.without_policy
-        ),
+        "without_policy": ({"table": name, "database": a.database} for a in audits for name in a.without_policy),
         "removals": _removals(audits),
     }
     sys.stdout.write(output.to_json(head)[:-1])
@@ -127,16 +116,13 @@ def _rows(audits: list[Audit], failures: list[str]) -> Iterator[output.Record]:
     for audit in audits:
         for table in audit.tables:
             place = {"database": table.database, "table": table.table}
-            yield from (
-                place | {"record": "finding", "action": f.kind, "reason": f.message} for f in table.problems
-            )
+            yield from (place | {"record": "finding", "action": f.kind, "reason": f.message} for f in table.problems)
             yield from (
                 place | {"record": "fact", "action": label.lower(), "reason": value}
                 for label, value in wording.facts(table)
             )
         yield from (
-            {"record": "without_policy", "database": audit.database, "table": name}
-            for name in audit.without_policy
+            {"record": "without_policy", "database": audit.database, "table": name} for name in audit.without_policy
         )
     for record in _removals(audits):
         record["record"] = "removal"
@@ -153,10 +139,7 @@ def _terminal(audits: list[Audit], failures: list[str]) -> None:
             for finding in table.findings:
                 label = "FINDING" if finding.attention else "Notice"
                 output.show(
-                    f"{label:<14}{finding.kind}: {finding.message}",
-                    "bad" if finding.attention else "notice",
-                    2,
-                    14,
+                    f"{label:<14}{finding.kind}: {finding.message}", "bad" if finding.attention else "notice", 2, 14
                 )
             for label, value in wording.facts(table):
                 output.show(f"{label:<14}{value}", indent=2, hang=14)
@@ -164,12 +147,11 @@ def _terminal(audits: list[Audit], failures: list[str]) -> None:
                 rows = (wording.removal(entry, table.zone) for entry in reversed(table.latest))
                 output.table(("WHEN", "ACTION", "PARTITION", "PERIOD", "AMOUNT", "BY"), rows, indent=4)
             if table.removed["dropped"] + table.removed["detached"] > LATEST:
-                output.show(
-                    f"These are the latest {LATEST}. --format csv or json lists every one.", "soft", 4
-                )
+                output.show(f"These are the latest {LATEST}. --format csv or json lists every one.", "soft", 4)
         if audit.without_policy:
             print()
             output.show(
-                f"{text.plural(len(audit.without_policy), 'partitioned table')} with no policy: {', '.join(audit.without_policy)}",
+                f"{text.plural(len(audit.without_policy), 'partitioned table')} with no policy: "
+                f"{', '.join(audit.without_policy)}",
                 "notice",
             )

@@ -18,12 +18,8 @@ _FIELDS = ("id", "table", "from", "to", "until", "reason", "placed_at", "placed_
 def add(
     table: Table,
     reason: Annotated[str, typer.Option("--reason", help="Why. It goes in the history.")],
-    lower: Annotated[
-        str | None, typer.Option("--from", metavar="TIME", help="Hold rows from this time on.")
-    ] = None,
-    upper: Annotated[
-        str | None, typer.Option("--to", metavar="TIME", help="Hold rows before this time.")
-    ] = None,
+    lower: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Hold rows from this time on.")] = None,
+    upper: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Hold rows before this time.")] = None,
     until: Annotated[
         str | None, typer.Option("--until", metavar="TIME", help='When the hold ends, or "90 days".')
     ] = None,
@@ -43,9 +39,7 @@ def add(
     from scheduler.postgres.connection import Database
 
     address, policies, name = Scope.of(config, dsn, [table], needs_policies=False).only()
-    zone = (
-        matching.policy_for(policies, name).timezone if any(p.table.matches(name) for p in policies) else UTC
-    )
+    zone = matching.policy_for(policies, name).timezone if any(p.table.matches(name) for p in policies) else UTC
     times = (
         moment("--from", lower, zone) or BEGINNING,
         moment("--to", upper, zone) or END,
@@ -79,9 +73,7 @@ def list_holds(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = 
     ]
     if form != "table":
         output.records(
-            form,
-            _FIELDS,
-            ({**hold.described(), "in_force": on, "database": label} for label, hold, on in found),
+            form, _FIELDS, ({**hold.described(), "in_force": on, "database": label} for label, hold, on in found)
         )
     elif found:
         rows = (
@@ -119,15 +111,11 @@ def release(
 
     scope = Scope.of(config, dsn, [table] if table else None, needs_policies=False)
     listed = scope.each(lambda db, _: [(db, hold) for hold in holding.listed(db)[0] if hold.id == number])
-    found = [
-        (db, hold) for some in listed for db, hold in some if not table or hold.table == str(scope.chosen[0])
-    ]
+    found = [(db, hold) for some in listed for db, hold in some if not table or hold.table == str(scope.chosen[0])]
     if scope.errors:  # The hold that is meant may be in the database that did not answer.
         scope.finish()
     if len(found) > 1:
-        raise UsageError(
-            f"Several databases have a hold {number}. Choose with --table, or with a file that names one."
-        )
+        raise UsageError(f"Several databases have a hold {number}. Choose with --table, or with a file that names one.")
     if not found:
         raise LifecycleError(f"There is no hold {number} to release. See: lifecycle hold list")
     ((db, hold),) = found

@@ -13,9 +13,7 @@ from scheduler.cli.options import new_app
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.text import printable, scrub
 
-app = new_app(
-    "Creates time partitions ahead of time, drops expired ones, and records each action.", completion=True
-)
+app = new_app("Creates time partitions ahead of time, drops expired ones, and records each action.", completion=True)
 for command in (
     *(policies.demo, policies.init, policies.validate, policies.schema, reporting.plan, maintaining.run_now),
     *(maintaining.serve, reporting.status, reporting.history, reporting.audit),
@@ -57,10 +55,6 @@ def main() -> None:
         known = isinstance(error, LifecycleError)
         if not known and os.environ.get("LIFECYCLE_DEBUG"):
             raise
-        message = (
-            str(error)
-            if known
-            else f"unexpected error: {error!r}. LIFECYCLE_DEBUG=1 shows where it happened."
-        )
+        message = str(error) if known else f"unexpected error: {error!r}. LIFECYCLE_DEBUG=1 shows where it happened."
         print("\n".join(printable(line) for line in scrub(message).split("\n")), file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, LifecycleError) else 1)

@@ -37,9 +37,7 @@ def serve(
     listen: Annotated[
         str | None,
         typer.Option(
-            "--listen",
-            metavar="HOST:PORT",
-            help="Offer /metrics, /healthz and /readyz. A bare port means loopback.",
+            "--listen", metavar="HOST:PORT", help="Offer /metrics, /healthz and /readyz. A bare port means loopback."
         ),
     ] = None,
     config: Config = DEFAULT_CONFIG,
@@ -79,7 +77,8 @@ def restore(
         update(f"restoring {partition}", 0, None)
         restored, hold = Restore(db, policies, name, reason or f"restored {partition}").run(partition, source)
     output.show(
-        f"{name}: {restored.name.name} is back, under hold {hold.id}. To let it expire: lifecycle hold release {hold.id}",
+        f"{name}: {restored.name.name} is back, under hold {hold.id}. To let it expire: lifecycle hold "
+        f"release {hold.id}",
         "good",
     )
 

@@ -18,18 +18,13 @@ DEFAULT_CONFIG = Path("policies.yaml")
 Config = Annotated[Path, typer.Option("--config", "-c", envvar="LIFECYCLE_CONFIG", help="The policy file.")]
 Dsn = Annotated[
     str | None,
-    typer.Option(
-        "--dsn", envvar="LIFECYCLE_DSN", help="A libpq URL or keyword string. It wins over the file."
-    ),
+    typer.Option("--dsn", envvar="LIFECYCLE_DSN", help="A libpq URL or keyword string. It wins over the file."),
 ]
 Output = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
-Tables = Annotated[
-    list[str] | None, typer.Argument(metavar="[TABLE]...", help="Only these tables, or patterns.")
-]
+Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...", help="Only these tables, or patterns.")]
 Table = Annotated[str, typer.Argument(metavar="TABLE", help="The table, as SQL reads it.")]
 At = Annotated[
-    str | None,
-    typer.Option("--at", metavar="TIME", help="As if it were this date or time (UTC unless stated)."),
+    str | None, typer.Option("--at", metavar="TIME", help="As if it were this date or time (UTC unless stated).")
 ]
 Since = Annotated[
     str | None, typer.Option("--since", metavar="TIME", help='A date, a time, or how far back: "90 days".')

@@ -34,11 +34,7 @@ def show(line: str = "", style: str | None = None, indent: int = 0, hang: int = 
     line, limit = printable(scrub(line)), width()
     if limit and len(line) + indent > limit:
         line = textwrap.fill(
-            line,
-            limit,
-            initial_indent=" " * indent,
-            subsequent_indent=" " * (indent + hang),
-            break_on_hyphens=False,
+            line, limit, initial_indent=" " * indent, subsequent_indent=" " * (indent + hang), break_on_hyphens=False
         )
     else:
         line = " " * indent + line
@@ -56,8 +52,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int
     widths = [max(map(len, column)) for column in zip(headings, *first, strict=True)]
     for place, row in enumerate(chain([headings], first, cells)):
         line = (
-            " " * indent
-            + "  ".join(cell.ljust(wide) for cell, wide in zip(row, widths, strict=True) if wide).rstrip()
+            " " * indent + "  ".join(cell.ljust(wide) for cell, wide in zip(row, widths, strict=True) if wide).rstrip()
         )
         print(line if place else styled(line, "soft"))
 

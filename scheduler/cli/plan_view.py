@@ -29,19 +29,8 @@ FIELDS = (
 def _record(database: str, plan: Plan, step: Step) -> output.Record:
     size, partition = plan.size_of(step), step.partition
     amounts = (size.bytes, size.rows, not size.counted) if size else (None, None, None)
-    what = (
-        str(plan.name),
-        plan.label(partition.name),
-        step.action,
-        partition.lower,
-        partition.upper,
-        step.reason,
-    )
-    return dict(
-        zip(
-            FIELDS, (*what, *amounts, step.waits or None, plan.policy.cutoff(plan.now), database), strict=True
-        )
-    )
+    what = (str(plan.name), plan.label(partition.name), step.action, partition.lower, partition.upper, step.reason)
+    return dict(zip(FIELDS, (*what, *amounts, step.waits or None, plan.policy.cutoff(plan.now), database), strict=True))
 
 
 def _sql(survey: Survey, plan: Plan, step: Step) -> str:
@@ -62,9 +51,7 @@ def show(surveys: Sequence[Survey], form: str) -> None:
         for survey, plan in plans:
             _show_sql(survey, plan)
     elif form != "table":
-        steps = (
-            _record(s.database, p, step) | {"sql": _sql(s, p, step)} for s, p in plans for step in p.steps
-        )
+        steps = (_record(s.database, p, step) | {"sql": _sql(s, p, step)} for s, p in plans for step in p.steps)
         output.records(form, (*FIELDS, "sql"), steps)
     for survey, plan in plans:
         name = f"{plan.name} in {survey.database}" if len(surveys) > 1 else plan.name
@@ -73,23 +60,15 @@ def show(surveys: Sequence[Survey], form: str) -> None:
         findings(name, plan.findings, form)
     if form == "table":
         steps_of = [(plan, step) for _, plan in plans for step in plan.steps]
-        counts = ", ".join(
-            f"{count:,} to {action}" for action, count in Counter(s.action for _, s in steps_of).items()
-        )
+        counts = ", ".join(f"{count:,} to {action}" for action, count in Counter(s.action for _, s in steps_of).items())
         freed = sum(size.bytes for plan, s in steps_of if s.action == "drop" and (size := plan.size_of(s)))
         counts += f"; frees {text.size(freed)}" * bool(freed)
-        output.show(
-            f"Plan: {counts}." if counts else f"Nothing to do for {text.plural(len(plans), 'table')}."
-        )
+        output.show(f"Plan: {counts}." if counts else f"Nothing to do for {text.plural(len(plans), 'table')}.")
 
 
 def _show_steps(name: object, plan: Plan) -> None:
     policy, cutoff = plan.policy, plan.policy.cutoff(plan.now)
-    keeps = (
-        f"retain {policy.retain}, cutoff {text.moment(cutoff, policy.timezone)}"
-        if cutoff
-        else "retain forever"
-    )
+    keeps = f"retain {policy.retain}, cutoff {text.moment(cutoff, policy.timezone)}" if cutoff else "retain forever"
     output.show(f"{name}: interval {policy.interval}, {keeps}", "title")
     if not plan.steps:
         return
@@ -110,9 +89,7 @@ def _show_steps(name: object, plan: Plan) -> None:
 def _show_sql(survey: Survey, plan: Plan) -> None:
     for step in plan.steps:
         waits = f" (waits for {step.waits}, so a run leaves it out)" * bool(step.waits)
-        print(
-            text.printable(f"-- {plan.name}: {step.action} {step.partition.name.name}: {step.reason}{waits}")
-        )
+        print(text.printable(f"-- {plan.name}: {step.action} {step.partition.name.name}: {step.reason}{waits}"))
         for group in transactions(survey, plan, step):
             statements = [
                 "BEGIN",
@@ -128,16 +105,13 @@ def _show_sql(survey: Survey, plan: Plan) -> None:
 def show_run(results: Sequence[Result], options: Options, form: str) -> None:
     jobs = [(result.database, job) for result in results for job in result.jobs]
     if form != "table":
-        done = (
-            _record(name, job.plan, step) | {"outcome": "done"} for name, job in jobs for step in job.done
-        )
+        done = (_record(name, job.plan, step) | {"outcome": "done"} for name, job in jobs for step in job.done)
         output.records(form, (*FIELDS, "outcome"), done)
     for database, job in jobs:
         name = f"{job.plan.name} in {database}" if len(results) > 1 else job.plan.name
         if form == "table" and job.done:
             counts = ", ".join(
-                f"{PAST_TENSE[action]} {count:,}"
-                for action, count in Counter(s.action for s in job.done).items()
+                f"{PAST_TENSE[action]} {count:,}" for action, count in Counter(s.action for s in job.done).items()
             )
             output.show(f"{name}: {counts}{f'; freed {text.size(job.freed)}' * bool(job.freed)}.", "good")
         findings(name, findings_of(job, options), form)

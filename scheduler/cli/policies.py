@@ -13,9 +13,7 @@ from scheduler.cli.options import DEFAULT_CONFIG, Config, Dsn, Format, Output
 
 
 def demo(
-    keep: Annotated[
-        bool, typer.Option("--keep", help="Leave the server running, to try the other commands.")
-    ] = False,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the server running, to try the other commands.")] = False,
 ) -> None:
     """Show the whole story on a throwaway server.
 
@@ -28,8 +26,7 @@ def demo(
 
 def init(
     source: Annotated[
-        str | None,
-        typer.Option("--from", metavar="SOURCE", help="pg_partman, or a postgresql-partition-manager file."),
+        str | None, typer.Option("--from", metavar="SOURCE", help="pg_partman, or a postgresql-partition-manager file.")
     ] = None,
     dsn: Dsn = None,
 ) -> None:
@@ -76,9 +73,7 @@ def validate(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = Fo
         output.show(f"{config} is valid.", "good")
         for policy in found.policies:
             output.show(str(policy.table), "title")
-            output.show(
-                ", ".join(f"{key}: {value}" for key, value in policy.settings.items()), indent=2, hang=0
-            )
+            output.show(", ".join(f"{key}: {value}" for key, value in policy.settings.items()), indent=2, hang=0)
         times = ", ".join(text.moment(run, found.schedule.zone, clock=True) for run in runs)
         output.show(f"Schedule: {found.schedule}. Next runs: {times}.")
 

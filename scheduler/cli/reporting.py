@@ -39,21 +39,13 @@ def plan(
     plan_view.show(surveys, "sql" if sql and form == "table" else form)
     # On another date the brake is a guess, since runs in between would remove partitions one by one.
     problems = [
-        f
-        for found in surveys
-        for each in found.plans
-        for f in each.problems
-        if not (when and f.kind == "approval")
+        f for found in surveys for each in found.plans for f in each.problems if not (when and f.kind == "approval")
     ]
     scope.finish(bool(problems))
 
 
 def status(
-    tables: Tables = None,
-    at: At = None,
-    config: Config = DEFAULT_CONFIG,
-    dsn: Dsn = None,
-    form: Output = Format.table,
+    tables: Tables = None, at: At = None, config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = Format.table
 ) -> None:
     """Show each table's health, worst first.
 
@@ -128,9 +120,7 @@ def audit(
     scope, start, when = Scope.of(config, dsn, tables), moment("--since", since, sign=-1), moment("--at", at)
     earlier = heads_by_database(earlier_heads(against) if against else [], list(scope.file.by_database(dsn)))
     audits = scope.each(
-        lambda db, policies: read(
-            db, policies, scope.file.schedule, scope.chosen, start, when, earlier[db.dsn]
-        )
+        lambda db, policies: read(db, policies, scope.file.schedule, scope.chosen, start, when, earlier[db.dsn])
     )
     scope.require_match(sum(len(found.tables) for found in audits))
     audit_view.show(audits, [str(error) for error in scope.errors], start, form)

@@ -34,17 +34,12 @@ def run_and_report(scope: Scope, only: str | None, yes: bool, form: str) -> None
             braked = form == "table" and any(finding.kind == "approval" for finding in problems)
             if braked and isinstance(plan.name, Name) and output.ask(f"Remove these from {plan.name}?"):
                 shown = replace(
-                    options,
-                    chosen=[Pattern(plan.name)],
-                    approved=frozenset(s.partition.oid for s in removals(plan)),
+                    options, chosen=[Pattern(plan.name)], approved=frozenset(s.partition.oid for s in removals(plan))
                 )
                 (again,) = _run(replace(scope, groups={dsn: policies}), shown, form)
                 scope.errors += filter(None, [again.error])
                 problems = [f for other in again.jobs for f in findings_of(other, shown) if f.attention]
-                for (
-                    table,
-                    change,
-                ) in again.changes.items():  # What began and ended in this command is no news.
+                for table, change in again.changes.items():  # What began and ended in this command is no news.
                     if result.changes.pop(table, None) is None:
                         result.changes[table] = change
             attention |= bool(problems)
@@ -71,9 +66,7 @@ def convert_and_report(scope: Scope, by: str, yes: bool, extend_keys: bool) -> N
             for number, (what, statements) in enumerate([] if yes else conversion.steps, 1):
                 output.show(f"Step {number}: {what}", "title")
                 print(
-                    "".join(
-                        f"  {text.printable(' '.join(statement.splitlines()))};\n" for statement in statements
-                    ),
+                    "".join(f"  {text.printable(' '.join(statement.splitlines()))};\n" for statement in statements),
                     end="",
                 )
             if not yes and not output.ask(f"Convert {name}?"):

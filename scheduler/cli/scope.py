@@ -77,9 +77,7 @@ class Scope:
         for pattern in chosen if needs_policies else ():
             if not any(_overlap(pattern, policy.table) for policy in found.policies):
                 raise UsageError(f"{pattern}: has no policy in {config}. See: lifecycle validate")
-        wanted = {
-            dsn: ps for dsn, ps in groups.items() if any(_overlap(c, p.table) for c in chosen for p in ps)
-        }
+        wanted = {dsn: ps for dsn, ps in groups.items() if any(_overlap(c, p.table) for c in chosen for p in ps)}
         return cls(found, wanted or groups, chosen)
 
     def only(self) -> tuple[str, list[Policy], Name]:
@@ -88,9 +86,7 @@ class Scope:
         if not pattern.exact:
             raise UsageError(f"{pattern} is a pattern. Name one table.")
         if len(self.groups) > 1:
-            raise UsageError(
-                f"{pattern} could be in several databases. Use a policy file that names only one."
-            )
+            raise UsageError(f"{pattern} could be in several databases. Use a policy file that names only one.")
         ((dsn, policies),) = self.groups.items()
         return dsn, policies, pattern.name
 
@@ -132,9 +128,7 @@ def _resolve(written: str, policies: Sequence[Policy]) -> Pattern:
     bare = pattern.exact and "." not in written.replace(pattern.name.name, "")
     if bare and not any(policy.table.matches(pattern.name) for policy in policies):
         alike = {
-            policy.table
-            for policy in policies
-            if policy.table.exact and policy.table.name.name == pattern.name.name
+            policy.table for policy in policies if policy.table.exact and policy.table.name.name == pattern.name.name
         }
         if len(alike) == 1:
             return alike.pop()

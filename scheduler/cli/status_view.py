@@ -11,35 +11,21 @@ from scheduler.reports.status import Status
 
 FIELDS = (
     *("table", "needs_attention", "runway_seconds", "covered_until", "has_default", "partitions", "bytes"),
-    *(
-        "default_rows",
-        "missing",
-        "overdue",
-        "held",
-        "detached",
-        "last_success",
-        "timeline",
-        "findings",
-        "database",
-    ),
+    *("default_rows", "missing", "overdue", "held", "detached", "last_success", "timeline", "findings", "database"),
 )
 _HEADINGS = ("RUNWAY", "UNTIL", "PART", "SIZE", "DFLT", "LATE", "HELD", "RAN", "TIMELINE")
 
 
 def _brief(length: timedelta) -> str:
     seconds = max(length.total_seconds(), 0)
-    unit, each = next(
-        (u, n) for u, n in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)) if seconds >= 2 * n or n == 1
-    )
+    unit, each = next((u, n) for u, n in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)) if seconds >= 2 * n or n == 1)
     return f"{seconds // each:.0f}{unit}"
 
 
 def _count(number: int | None) -> str:
     if number is None:
         return "-"
-    return (
-        str(number) if number < 10_000 else f"{number // 1000}k" if number < 10**6 else f"{number // 10**6}M"
-    )
+    return str(number) if number < 10_000 else f"{number // 1000}k" if number < 10**6 else f"{number // 10**6}M"
 
 
 def _cells(status: Status) -> list[str]:
@@ -66,8 +52,7 @@ def _cells(status: Status) -> list[str]:
 def show(statuses: Sequence[Status], form: str) -> None:
     if form != "table":
         extras = (
-            {"needs_attention": s.needs_attention, "runway_seconds": int(s.runway.total_seconds())}
-            for s in statuses
+            {"needs_attention": s.needs_attention, "runway_seconds": int(s.runway.total_seconds())} for s in statuses
         )
         whole = (asdict(status) | extra for status, extra in zip(statuses, extras, strict=True))
         output.records(form, FIELDS, ({name: record[name] for name in FIELDS} for record in whole))

@@ -37,9 +37,7 @@ def tour(keep: bool) -> None:
                 text=True,
             )
             if done.returncode != expected:
-                raise LifecycleError(
-                    f"lifecycle {arguments[0]} exited with {done.returncode}: {done.stderr.strip()}"
-                )
+                raise LifecycleError(f"lifecycle {arguments[0]} exited with {done.returncode}: {done.stderr.strip()}")
             print()
         kept = keep
     finally:

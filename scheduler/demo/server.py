@@ -78,20 +78,13 @@ class Server:
             self.programs = copy / "bin"
 
     def create(self, settings: Mapping[str, str] | None = None) -> "Server":
-        self.call(
-            "initdb", "-D", self.data, "-U", "postgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync"
-        )
+        self.call("initdb", "-D", self.data, "-U", "postgres", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
         self.configure({"fsync": "off", **(settings or {})})
         self.start()
         return self
 
     def configure(self, settings: Mapping[str, str]) -> None:
-        settings = {
-            "listen_addresses": "",
-            "unix_socket_directories": str(self.folder),
-            "port": str(PORT),
-            **settings,
-        }
+        settings = {"listen_addresses": "", "unix_socket_directories": str(self.folder), "port": str(PORT), **settings}
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
 

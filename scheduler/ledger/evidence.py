@@ -85,7 +85,8 @@ class Evidence:
 
     def _grouped(self, columns: str, actions: str, ending: str) -> dict[int, list[tuple[Any, ...]]]:
         statement = f"""SELECT table_id, {columns} FROM lifecycle.history
-            WHERE action IN ({actions}) AND outcome = 'done' AND at >= {literal(self.since)} AND {self.chosen} {ending}"""
+            WHERE action IN ({actions}) AND outcome = 'done' AND at >= {literal(self.since)}
+                AND {self.chosen} {ending}"""
         found: dict[int, list[tuple[Any, ...]]] = {}
         for row in self.db.rows(statement, SLOW):
             found.setdefault(row[0], []).append(row[1:])
@@ -111,9 +112,7 @@ class Evidence:
         return map(Removal._make, self.db.stream(statement))
 
     def latest_removals(self, most: int) -> dict[int, list[Removal]]:
-        each = query(
-            __package__, "removals", since=literal(self.since), chosen="table_id = c.table_id", order="DESC"
-        )
+        each = query(__package__, "removals", since=literal(self.since), chosen="table_id = c.table_id", order="DESC")
         chains = f"SELECT table_id FROM lifecycle.chains WHERE {self.chosen}"
         found: dict[int, list[Removal]] = {}
         for row in self.db.rows(f"SELECT r.* FROM ({chains}) c, LATERAL ({each} LIMIT {most:d}) r", SLOW):

@@ -24,9 +24,7 @@ def readable(db: Database) -> list[Hold] | None:
         return None
 
 
-def draft(
-    db: Database, table: Table, lower: datetime, upper: datetime, until: datetime | None, reason: str
-) -> Hold:
+def draft(db: Database, table: Table, lower: datetime, upper: datetime, until: datetime | None, reason: str) -> Hold:
     """A hold with its number, not yet placed."""
     next_id = "nextval(pg_get_serial_sequence('lifecycle.holds', 'id'))"
     ((number, now, role),) = db.write(f"SELECT {next_id}, now(), session_user")[0]
@@ -51,6 +49,4 @@ def release(hold: Hold) -> str:
 
 def entry(action: str, hold: Hold, statement: str) -> Entry:
     detail = {"hold": hold.id, "until": hold.until and stamp(hold.until)}
-    return Entry(
-        action, f"hold {hold.id}: {hold.reason}", None, hold.lower, hold.upper, [statement], detail=detail
-    )
+    return Entry(action, f"hold {hold.id}: {hold.reason}", None, hold.lower, hold.upper, [statement], detail=detail)

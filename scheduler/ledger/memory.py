@@ -73,11 +73,7 @@ def learn(ids: list[int]) -> str:
 def track(table_id: int | None, partitions: Iterable[Partition], state: str) -> str:
     entries = [{"schema": p.name.schema, "name": p.name.name, "bound": p.bound} for p in partitions]
     return query(
-        __package__,
-        "track",
-        id=literal(table_id),
-        state=literal(state),
-        partitions=literal(json.dumps(entries)),
+        __package__, "track", id=literal(table_id), state=literal(state), partitions=literal(json.dumps(entries))
     )
 
 

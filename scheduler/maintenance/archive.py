@@ -18,11 +18,7 @@ from scheduler.postgres.columns import Column, columns_of
 from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import ident, literal, stamp
 
-PORTABLE = (
-    "SET LOCAL lc_monetary = 'C'",
-    "SET LOCAL bytea_output = 'hex'",
-    "SET LOCAL xmloption = 'content'",
-)
+PORTABLE = ("SET LOCAL lc_monetary = 'C'", "SET LOCAL bytea_output = 'hex'", "SET LOCAL xmloption = 'content'")
 
 
 def folder(root: str, database: str, table: Name) -> str:
@@ -75,12 +71,7 @@ def archive(db: Database, plan: Plan, step: Step) -> str:
             detail={"archive": url, "sha256": manifest["sha256"]},
             seconds=time.monotonic() - began,
         )
-        db.send(
-            [
-                history.statement(entry),
-                f"UPDATE lifecycle.partitions SET archive = {literal(url)} WHERE {row}",
-            ]
-        )
+        db.send([history.statement(entry), f"UPDATE lifecycle.partitions SET archive = {literal(url)} WHERE {row}"])
     history.log(entry)
     return url
 

@@ -11,13 +11,7 @@ def first_size(plan: Plan) -> int:
     """A cautious guess, which each batch's real time under lock then corrects."""
     snapshot, table = plan.state, plan.state.table
     seconds = 0.0004 * (2 + table.indexes) + 2e-9 * snapshot.default_rows.bytes
-    if (
-        table.default
-        or table.outgoing
-        or table.incoming
-        or plan.policy.grace
-        or plan.policy.expire == "detach"
-    ):
+    if table.default or table.outgoing or table.incoming or plan.policy.grace or plan.policy.expire == "detach":
         seconds += 0.001 + 5e-6 * len(snapshot.partitions)  # ATTACH and DETACH read every bound.
     return next_size(plan, 1, seconds, _LOCK_SLOTS)
 

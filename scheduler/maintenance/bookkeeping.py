@@ -26,9 +26,7 @@ def enrol(db: Database, plans: Sequence[Plan]) -> None:
     for plan in managed:
         for tracked in plan.memory.tracked:
             _notice(db, plan, tracked)
-    unknown = [
-        p.memory.id or 0 for p in managed if p.memory.known != len(p.state.partitions) or p.memory.tracked
-    ]
+    unknown = [p.memory.id or 0 for p in managed if p.memory.known != len(p.state.partitions) or p.memory.tracked]
     if unknown:
         db.write(memory.in_turn(unknown), memory.HASHED, memory.learn(unknown), lock_timeout=10)
 
@@ -43,9 +41,7 @@ def has_vanished(tracked: Tracked) -> bool:
 def how_it_left(tracked: Tracked) -> str:
     if tracked.found == "gone":
         return "was dropped by someone else"
-    return (
-        "was detached by someone else" if tracked.state == "attached" else "was renamed or attached elsewhere"
-    )
+    return "was detached by someone else" if tracked.state == "attached" else "was renamed or attached elsewhere"
 
 
 def _notice(db: Database, plan: Plan, tracked: Tracked) -> None:
@@ -67,14 +63,13 @@ def _notice(db: Database, plan: Plan, tracked: Tracked) -> None:
     statement = f"UPDATE lifecycle.partitions SET {change}" if change else "DELETE FROM lifecycle.partitions"
     # The same row, unchanged: else another run has dealt with it.
     once = (
-        f"WITH noted AS ({statement} WHERE {row} AND state = {literal(tracked.state)} AND since = {literal(tracked.since)} "
+        f"WITH noted AS ({statement} WHERE {row} AND state = {literal(tracked.state)} AND since = "
+        f"{literal(tracked.since)} "
         "RETURNING 1) SELECT lifecycle.expect(count(*) = 1, 'noted already') FROM noted"
     )
     history, entries = recorder(plan), [entry] if entry else []
     try:
-        db.write(
-            memory.in_turn([plan.memory.id or 0]), once, *map(history.statement, entries), lock_timeout=10
-        )
+        db.write(memory.in_turn([plan.memory.id or 0]), once, *map(history.statement, entries), lock_timeout=10)
     except Stale:
         return
     history.log(*entries)
@@ -88,9 +83,7 @@ def adopt_policies(db: Database, plans: Sequence[Plan], approved: Approval) -> N
             continue
         known, policy, where = plan.memory, plan.policy, f"WHERE id = {literal(plan.memory.id)}"
         judged = not any(finding.kind in ("clock", "holds-unreadable") for finding in plan.findings)
-        settled = judged and (
-            not goes_beyond_applied(plan) or (bool(approved) and is_approved(plan, approved))
-        )
+        settled = judged and (not goes_beyond_applied(plan) or (bool(approved) and is_approved(plan, approved)))
         if not known.was_applied or (known.applied_retain != policy.retain and settled):
             statements.append(
                 f"UPDATE lifecycle.tables SET applied_retain = {literal(policy.settings['retain'])} {where}"
@@ -101,9 +94,7 @@ def adopt_policies(db: Database, plans: Sequence[Plan], approved: Approval) -> N
                 statements.append(f"{update} AND policy IS NULL")
                 continue
             entry = Entry(
-                "policy",
-                difference(json.loads(known.policy), policy.settings),
-                detail=json.loads(known.policy),
+                "policy", difference(json.loads(known.policy), policy.settings), detail=json.loads(known.policy)
             )
             changed = f"WITH changed AS ({update} AND policy = {literal(known.policy)} RETURNING 1)"
             statements.append(f"{changed} {recorder(plan).statement(entry)} FROM changed")
@@ -131,9 +122,7 @@ def conclude(db: Database, results: Sequence[tuple[Plan, list[Finding], bool]]) 
     ]
     statement = query("scheduler.ledger", "conclude", results=literal(json.dumps(rows)))
     ids = [plan.memory.id or 0 for plan, _, _ in results]
-    changes: dict[int, str | None] = dict(
-        db.write(memory.in_turn(ids), memory.HASHED, statement, lock_timeout=10)[2]
-    )
+    changes: dict[int, str | None] = dict(db.write(memory.in_turn(ids), memory.HASHED, statement, lock_timeout=10)[2])
     for plan, problems, _ in results:
         # A step records its own failure. What keeps steps from being tried is recorded once, when it begins.
         unrecorded = [f for f in problems if f.kind not in ("failed", "postponed")]

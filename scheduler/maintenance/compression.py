@@ -21,13 +21,7 @@ def compress(db: Database, plan: Plan, step: Step, found: Blueprint) -> None:
         script = columnar.compression(plan, step, found, seal, blueprint.grants(db, partition.oid))
         name, history = plan.label(partition.name), recorder(plan)
         entry = Entry(
-            "columnar",
-            step.reason,
-            name,
-            partition.lower,
-            partition.upper,
-            script.statements,
-            plan.size_of(step),
+            "columnar", step.reason, name, partition.lower, partition.upper, script.statements, plan.size_of(step)
         )
         after = [
             history.statement(entry),
@@ -35,9 +29,7 @@ def compress(db: Database, plan: Plan, step: Step, found: Blueprint) -> None:
             memory.track(plan.memory.id, [partition], "attached"),
         ]
         checks = [expect_unchanged(plan, [step]), expect_sealed(step, seal)]
-        transact(
-            db, table, plan.policy, script, first=[claim_partition(partition.oid)], checks=checks, after=after
-        )
+        transact(db, table, plan.policy, script, first=[claim_partition(partition.oid)], checks=checks, after=after)
     history.log(entry)
     # Citus cannot measure shards in the transaction that filled them, so the new size has its own record.
     oid = db.rows(f"SELECT {regclass(partition.name)}::oid")[0][0]

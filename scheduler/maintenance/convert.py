@@ -57,10 +57,7 @@ class Conversion:
                 (f"build {quoted(i.name)} again with the time column, blocking no one", [swap.build(i)])
                 for i in swap.short_keys
             ),
-            (
-                "validate a CHECK on the keys, which rejects no write",
-                [*swap.fence.put_up([]), *swap.fence.validate()],
-            ),
+            ("validate a CHECK on the keys, which rejects no write", [*swap.fence.put_up([]), *swap.fence.validate()]),
             ("swap the tables, in one short transaction", swap.script(timeout).statements),
         ]
 
@@ -73,21 +70,15 @@ class Conversion:
         existing = {index.name: index for index in blueprint.indexes(db, [table.oid])[table.oid]}
         wanted = {swap.new_key(index).name for index in swap.short_keys}
         for name, index in list(existing.items()):
-            if name.startswith(converting.NEW_KEY) and not (
-                index.valid and name in wanted
-            ):  # From an earlier try.
-                db.alone(
-                    f"DROP INDEX CONCURRENTLY IF EXISTS {ident(Name(table.name.schema, existing.pop(name).name))}"
-                )
+            if name.startswith(converting.NEW_KEY) and not (index.valid and name in wanted):  # From an earlier try.
+                db.alone(f"DROP INDEX CONCURRENTLY IF EXISTS {ident(Name(table.name.schema, existing.pop(name).name))}")
         for index, entry in zip(swap.short_keys, builds, strict=True):
             if swap.new_key(index).name not in existing:
                 on_step(entry.reason)
                 history.write(db, entry)  # An index build cannot share a transaction with its record.
                 db.alone(swap.build(index))
         on_step(fencing.reason)
-        fence = partial(
-            put_up, db, policy, swap.fence, swap.blueprint.fences, after=[history.statement(fencing)]
-        )
+        fence = partial(put_up, db, policy, swap.fence, swap.blueprint.fences, after=[history.statement(fencing)])
         persist(fence, policy.retry_for.seconds, db.stop)
         history.log(fencing)
         on_step(swapping.reason)
@@ -101,16 +92,12 @@ class Conversion:
         ]
         script, checks = swap.script(policy.lock_timeout.seconds), [swap.expect_unaltered()]
         persist(
-            partial(transact, db, table, policy, script, checks=checks, after=after),
-            policy.retry_for.seconds,
-            db.stop,
+            partial(transact, db, table, policy, script, checks=checks, after=after), policy.retry_for.seconds, db.stop
         )
         history.log(entry)
 
 
-def prepare(
-    db: Database, policies: Sequence[Policy], name: Name, column: str, extend_keys: bool
-) -> Conversion | None:
+def prepare(db: Database, policies: Sequence[Policy], name: Name, column: str, extend_keys: bool) -> Conversion | None:
     """None when the table is partitioned by that column already."""
     host, policy = catalog.server(db), policy_for(policies, name)
     table = catalog.tables(db, host, [name], column).get(name)
@@ -130,9 +117,7 @@ def prepare(
     taken = catalog.taken_names(db, [name.schema])
     (first,) = new_partitions(policy, snapshot, [(lower, upper)], taken)
     suffixes = chain(["_default"], (f"_default_{number}" for number in count(2)))
-    default = next(
-        n for suffix in suffixes if (n := name._replace(name=with_suffix(name.name, suffix))) not in taken
-    )
+    default = next(n for suffix in suffixes if (n := name._replace(name=with_suffix(name.name, suffix))) not in taken)
     swap = Swap.read(db, table, first, default, bool(keys.nulls or keys.far))
     if refusals := converting.obstacles(db, table) + _key_refusals(swap, keys, horizon, extend_keys):
         listed = "".join(f"\n  - {refusal}." for refusal in refusals)
@@ -142,9 +127,7 @@ def prepare(
 
 def _unfit(table: Table, column: str) -> str | None:
     if table.kind != "r" or table.parent:
-        return (
-            "is not a plain table. Only a table that is neither partitioned nor a partition can be converted."
-        )
+        return "is not a plain table. Only a table that is neither partitioned nor a partition can be converted."
     if table.sharded:
         return (
             "is distributed by Citus, where the swap would hold up writers while every shard is renamed and "
@@ -165,9 +148,7 @@ def _read_keys(db: Database, snapshot: Snapshot, dawn: datetime, horizon: dateti
         usual, (oldest, newest) = dated, (measure.as_time(snapshot, end) for end in ends)
         if dated and not (oldest and newest and dawn <= oldest and newest < horizon):
             plausible = between(table, encode(dawn), encode(horizon))
-            ((usual, *ends),) = db.rows(
-                f"SELECT count(*), {', '.join(span)} FROM {source} WHERE {plausible}", SLOW
-            )
+            ((usual, *ends),) = db.rows(f"SELECT count(*), {', '.join(span)} FROM {source} WHERE {plausible}", SLOW)
             oldest, newest = (measure.as_time(snapshot, end) for end in ends)
     except Rejected as refusal:
         advice = " Convert as a role with BYPASSRLS." * ("row-level" in str(refusal))
@@ -242,7 +223,5 @@ def _changes(db: Database, policy: Policy, swap: Swap, keys: _Keys, horizon: dat
     if any("publish_via_partition_root" in statement for _, statement in swap.carried):
         changes.append("Its publications get publish_via_partition_root, so subscribers still see one table.")
     if options := blueprint.storage_options(db, table.oid):
-        changes.append(
-            f"The storage options ({options}) stay with the first partition. For new ones, set a template."
-        )
+        changes.append(f"The storage options ({options}) stay with the first partition. For new ones, set a template.")
     return changes

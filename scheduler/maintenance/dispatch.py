@@ -26,9 +26,7 @@ def _urgency(job: Job) -> int:
 
 
 class Dispatcher:
-    def __init__(
-        self, db: Database, jobs: Sequence[Job], hurry: Event, on_progress: Callable[[int], None]
-    ) -> None:
+    def __init__(self, db: Database, jobs: Sequence[Job], hurry: Event, on_progress: Callable[[int], None]) -> None:
         self._db, self._hurry, self._on_progress = db, hurry, on_progress
         self._open = {job.plan.oid: job for job in jobs if not job.finished}
         self._order = count()

@@ -15,9 +15,7 @@ _WAIT = 300.0
 LONGEST_REASON = 2000
 
 
-def place(
-    db: Database, name: Name, lower: datetime, upper: datetime, until: datetime | None, reason: str
-) -> Hold:
+def place(db: Database, name: Name, lower: datetime, upper: datetime, until: datetime | None, reason: str) -> Hold:
     if not reason.strip() or len(reason) > LONGEST_REASON:
         raise UsageError(f"--reason must say why, in at most {LONGEST_REASON:,} characters.")
     if lower >= upper:
@@ -31,9 +29,7 @@ def place(
     if table.kind == "r" and table.parent:
         raise UsageError(f"{name} is a partition. Place the hold on {table.parent}, with --from and --to.")
     if table.strategy not in (None, "r") or table.kind not in "rp":
-        raise UsageError(
-            f"{name} is not partitioned by range. Place the hold on each table that has a policy."
-        )
+        raise UsageError(f"{name} is not partitioned by range. Place the hold on each table that has a policy.")
     schema.migrate(db, host)
     history = Recorder(memory.enrol(db, {str(name): table.oid})[str(name)], name)
     hold = holds.draft(db, table, lower, upper, until, reason)

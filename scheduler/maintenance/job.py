@@ -86,13 +86,8 @@ class Job:
             self.outdated, self._follow_up = True, False
 
     def _window_has_closed(self) -> bool:
-        window, now = (
-            self.plan.policy.window,
-            self.plan.now + timedelta(seconds=time.monotonic() - self._planned),
-        )
-        return bool(
-            window and self.steps[0].needs_window and not window.is_open(now, self.plan.policy.timezone)
-        )
+        window, now = (self.plan.policy.window, self.plan.now + timedelta(seconds=time.monotonic() - self._planned))
+        return bool(window and self.steps[0].needs_window and not window.is_open(now, self.plan.policy.timezone))
 
     def _next_batch(self) -> list[Step]:
         first = self.steps[0]
@@ -139,10 +134,7 @@ class Job:
         return 0
 
     def _create(self, db: Database, steps: list[Step]) -> float:
-        creations, table = (
-            [creation_of(self.survey, self.plan, step) for step in steps],
-            self.plan.state.table,
-        )
+        creations, table = ([creation_of(self.survey, self.plan, step) for step in steps], self.plan.state.table)
         if self._uses_citus(steps[0]):
             if create_with_citus(db, creations[0]):
                 return 0

@@ -45,7 +45,9 @@ def match(policies: Sequence[Policy], tables: Mapping[Name, Table]) -> Iterator[
         if name not in exact:
             policy = max(rivals, key=_keeps)
             others = ", ".join(str(rival.table) for rival in rivals if rival.settings != policy.settings)
-            message = f"also matches {others}; {policy.table} applies, as it keeps rows longest. Name the table to choose."
+            message = (
+                f"also matches {others}; {policy.table} applies, as it keeps rows longest. Name the table to choose."
+            )
             yield Match(name, policy, tables[name], Finding("ambiguous", message, False) if others else None)
 
 

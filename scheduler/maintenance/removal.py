@@ -24,9 +24,7 @@ def remove(
     """Steps of one action, in one transaction. Returns the seconds under lock."""
     first, table_id, policy = steps[0], plan.memory.id, plan.policy
     scripts = [removing.removal(plan, step) for step in steps]
-    entries = [
-        _entry(plan, s, [*sql, *script.statements], archive) for s, script in zip(steps, scripts, strict=True)
-    ]
+    entries = [_entry(plan, s, [*sql, *script.statements], archive) for s, script in zip(steps, scripts, strict=True)]
     checks = [expect_unchanged(plan, steps), *_ledger_checks(plan, first, archive), *_counting(plan, steps)]
     history = recorder(plan)
     if first.action == "drop":
@@ -91,9 +89,7 @@ def detach_concurrently(db: Database, plan: Plan, step: Step) -> None:
     """For a parent that is never free. The intent is stored first, so that any later run can finish."""
     table, policy, partition = plan.state.table, plan.policy, step.partition
     unchanged = expect_unchanged(plan, [step])
-    transact(
-        db, table, policy, Script([], [unchanged, memory.track(plan.memory.id, [partition], "detaching")])
-    )
+    transact(db, table, policy, Script([], [unchanged, memory.track(plan.memory.id, [partition], "detaching")]))
     marker = f"/* lifecycle {secrets.token_hex(8)} */"
     statement = f"{removing.detach_statement(table, partition)} CONCURRENTLY"
     patience, most = policy.lock_timeout.seconds / 2, max(policy.retry_for.seconds, 5)
@@ -116,9 +112,4 @@ def detach_concurrently(db: Database, plan: Plan, step: Step) -> None:
             watcher.join()
     detached = replace(plan, snapshot=replace(plan.state, detached={partition.oid: partition}))
     leaves = state_after_detach(policy)
-    remove(
-        db,
-        detached,
-        [Step("detach", partition, step.reason, step.due, leaves, finishes=True)],
-        sql=[statement],
-    )
+    remove(db, detached, [Step("detach", partition, step.reason, step.due, leaves, finishes=True)], sql=[statement])

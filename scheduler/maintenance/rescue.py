@@ -67,9 +67,7 @@ class Rescue:
         taken = survey.taken - {step.partition.name for step in plan.steps if step.action == "create"}
         steps = [
             Step("create", partition, _reason(counts.get(period, 0)), plan.now, moves=counts.get(period, 0))
-            for period, partition in zip(
-                periods, new_partitions(plan.policy, snapshot, periods, taken), strict=True
-            )
+            for period, partition in zip(periods, new_partitions(plan.policy, snapshot, periods, taken), strict=True)
         ]
         total, most = self.moved + sum(counts.values()), moving.locked_rows(snapshot.table)
         largest = max(steps, key=lambda step: step.moves, default=None)
@@ -82,9 +80,7 @@ class Rescue:
             self.on_progress(self.moved, total)
             if step is largest:
                 persist(
-                    partial(self._relabel, survey, plan, step, staying),
-                    plan.policy.retry_for.seconds,
-                    self.db.stop,
+                    partial(self._relabel, survey, plan, step, staying), plan.policy.retry_for.seconds, self.db.stop
                 )
                 snapshot.table.default = None
             elif not snapshot.table.default:  # It is another table now.
@@ -104,45 +100,32 @@ class Rescue:
         seconds = plan.policy.retry_for.seconds
         must_scan = has_large_default(plan.state) and not can_fence(plan.state)
         if not must_scan and (creation.sweeps or step.moves <= moving.locked_rows(table)):
-            self._warn(
-                creation, timedelta(microseconds=0.5 * step.moves * len(table.outgoing)), "check foreign keys"
-            )
+            self._warn(creation, timedelta(microseconds=0.5 * step.moves * len(table.outgoing)), "check foreign keys")
             try:
                 persist(partial(create, self.db, [creation]), seconds, self.db.stop)
                 return
             except Busy as refusal:
                 if ROWS_IN_USE not in str(refusal):
                     raise
-        cost = (
-            4 * step.moves * (1 + table.index_cost + 2 * len(table.incoming))
-            + plan.state.default_rows.bytes / 300
-        )
-        self._warn(
-            creation, timedelta(microseconds=cost) + _UNNOTICED, "move its rows, which here needs a lock"
-        )
+        cost = 4 * step.moves * (1 + table.index_cost + 2 * len(table.incoming)) + plan.state.default_rows.bytes / 300
+        self._warn(creation, timedelta(microseconds=cost) + _UNNOTICED, "move its rows, which here needs a lock")
         persist(partial(create, self.db, [replace(creation, may_pause=True)]), seconds, self.db.stop)
 
     def _warn(self, creation: Creation, pause: timedelta, purpose: str) -> None:
         if pause >= _UNNOTICED:
             name = creation.step.partition.name.name
-            self.announce(
-                f"{self.name}: for {name}, expect writers to pause about {text.span(pause)} to {purpose}."
-            )
+            self.announce(f"{self.name}: for {name}, expect writers to pause about {text.span(pause)} to {purpose}.")
 
     def _relabel(self, survey: Survey, plan: Plan, step: Step, staying: int) -> None:
         table, found, new = plan.state.table, survey.blueprints[plan.oid], step.partition
         assert table.default
-        fence = Fence(
-            table, table.default, found.file, step.values, keeps_range=True, expects_none=not staying
-        )
+        fence = Fence(table, table.default, found.file, step.values, keeps_range=True, expects_none=not staying)
         put_up(self.db, plan.policy, fence, found.fences)
         indexes = blueprint.indexes(self.db, [table.default.oid])[table.default.oid]
         script = relabelling.relabel(plan, step, found, fence, indexes)
         sql = [*fence.put_up([]), *fence.validate(), *script.statements]
         reason = f"{step.reason}, by relabelling it"
-        entry = Entry(
-            "create", reason, new.name.name, new.lower, new.upper, sql, detail={"rows_moved": step.moves}
-        )
+        entry = Entry("create", reason, new.name.name, new.lower, new.upper, sql, detail={"rows_moved": step.moves})
         history = recorder(plan)
         after = [history.statement(entry), memory.track(plan.memory.id, [new], "attached")]
         transact(self.db, table, plan.policy, script, after=after)
@@ -150,11 +133,7 @@ class Rescue:
 
 
 def _reason(rows: int) -> str:
-    return (
-        f"rescues {text.plural(rows, 'row')} from the default partition"
-        if rows
-        else "was due during a rescue"
-    )
+    return f"rescues {text.plural(rows, 'row')} from the default partition" if rows else "was due during a rescue"
 
 
 def _occupied(db: Database, plan: Plan) -> dict[Range, int]:
@@ -163,22 +142,14 @@ def _occupied(db: Database, plan: Plan) -> dict[Range, int]:
     if not rows.count or not rows.oldest or not rows.newest:
         return {}
     grid = grid_for(policy, snapshot)
-    dawn, last = (
-        grid.next(snapshot.key.earliest),
-        min(rows.newest, policy.lead.after(plan.now, policy.timezone)),
-    )
+    dawn, last = (grid.next(snapshot.key.earliest), min(rows.newest, policy.lead.after(plan.now, policy.timezone)))
     spans = [(max(rows.oldest, dawn), last)] if last >= max(rows.oldest, dawn) else []
     # One row from 1970 must not mean counting every hour since. Narrow down to where rows are.
     while sum((b - a for a, b in spans), timedelta()) / policy.interval.typical > 2 * MOST_PARTITIONS:
         if len(spans) > MOST_PARTITIONS:
-            raise LifecycleError(
-                f"{plan.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval."
-            )
+            raise LifecycleError(f"{plan.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval.")
         parts, day = max(MOST_PARTITIONS // len(spans), 2), policy.interval.typical
-        cuts = [
-            sorted({grid.floor(a + (b - a) * n / parts) for n in range(parts)} | {grid.next(b)})
-            for a, b in spans
-        ]
+        cuts = [sorted({grid.floor(a + (b - a) * n / parts) for n in range(parts)} | {grid.next(b)}) for a, b in spans]
         found = measure.count_periods(db, snapshot, [pair for edges in cuts for pair in pairwise(edges)])
         spans = [(a, max(a, min(b - day / 2, last))) for a, b in found]
     periods = sorted({period for a, b in spans for period in uncovered(snapshot, grid, a, b)})

@@ -46,9 +46,7 @@ class Restore:
         """`wanted` is the partition's name as the history shows it."""
         snapshot = self.plan.state
         if any(self._is(p.name, wanted) for p in snapshot.partitions):
-            raise LifecycleError(
-                f"{self.table}: {wanted} is attached already, so there is nothing to restore."
-            )
+            raise LifecycleError(f"{self.table}: {wanted} is attached already, so there is nothing to restore.")
         detached = next((p for p in snapshot.detached.values() if self._is(p.name, wanted)), None)
         if detached and not manifest_url:
             hold, size = self._hold(detached), None
@@ -76,9 +74,7 @@ class Restore:
             database = self.db.rows("SELECT current_database()")[0][0]
             found = store.manifests(archive.folder(self.plan.policy.archive, database, self.table), wanted)
         if len(found) > 1:
-            raise LifecycleError(
-                f"{self.table}: {wanted} has several archives. Choose with --from: {', '.join(found)}"
-            )
+            raise LifecycleError(f"{self.table}: {wanted} has several archives. Choose with --from: {', '.join(found)}")
         if not found:
             lost = f" Its archive is no longer at {outstanding[-1]}." if outstanding else ""
             raise LifecycleError(
@@ -127,21 +123,14 @@ class Restore:
         if not aligning.lacks_checks(self.db, table, old):
             return old
         stored = {c.name: c.type for c in columns_of(self.db, old.oid) if not c.generated}
-        aligning.check_columns(
-            stored, {c.name: c.type for c in columns_of(self.db, table.oid)}, str(old.name)
-        )
+        aligning.check_columns(stored, {c.name: c.type for c in columns_of(self.db, table.oid)}, str(old.name))
         columns = idents(list(stored))
         fill = f"INSERT INTO {ident(copy)} ({columns}) SELECT {columns} FROM {ident(old.name)}"
-        swap = [
-            f"DROP TABLE {ident(old.name)}",
-            f"ALTER TABLE {ident(copy)} RENAME TO {ident(old.name.name)}",
-        ]
+        swap = [f"DROP TABLE {ident(old.name)}", f"ALTER TABLE {ident(copy)} RENAME TO {ident(old.name.name)}"]
         prepare = [f"LOCK TABLE {ident(old.name)} IN SHARE MODE", *self._empty_table(copy), fill]
         locks = [removing.on_partition(old), *on_neighbours(table, EXCLUSIVE, None)]
         script = Script(locks, swap, prepare, citus.settings(table), slow=True)
-        self._change(
-            script, after=[memory.forget(table_id, [old.oid]), memory.track(table_id, [old], "kept")]
-        )
+        self._change(script, after=[memory.forget(table_id, [old.oid]), memory.track(table_id, [old], "kept")])
         self.sql += script.statements
         return self._made(old)
 
@@ -155,23 +144,16 @@ class Restore:
             )
         stored = {column["name"]: column["type"] for column in manifest["columns"]}
         aligning.check_columns(stored, {c.name: c.type for c in columns_of(self.db, table.oid)}, url)
-        partition = Partition(
-            0, name, manifest["bound"], *decode_bound(self.plan.state.key, manifest["bound"])
-        )
-        left = [
-            t for t in self.plan.memory.tracked if (t.name, t.state, t.found) == (name, "loading", "detached")
-        ]
+        partition = Partition(0, name, manifest["bound"], *decode_bound(self.plan.state.key, manifest["bound"]))
+        left = [t for t in self.plan.memory.tracked if (t.name, t.state, t.found) == (name, "loading", "detached")]
         if not left and self.db.rows(f"SELECT to_regclass({literal(ident(name))})")[0][0]:
-            raise LifecycleError(
-                f"{self.table}: the name {name} is taken by another table. Rename that first."
-            )
+            raise LifecycleError(f"{self.table}: the name {name} is taken by another table. Rename that first.")
         hold = self._hold(partition)
         made = self._empty_table(name)
         if left:  # From a restore that was cut off.
             made[:0] = [f"DROP TABLE {ident(name)}", memory.forget(table_id, [left[0].oid])]
         self._change(
-            Script([], [], made, citus.settings(table)),
-            after=[memory.track(table_id, [partition], "loading")],
+            Script([], [], made, citus.settings(table)), after=[memory.track(table_id, [partition], "loading")]
         )
         partition = self._made(partition)
         copy = f"COPY {ident(name)} ({idents(list(stored))}) FROM STDIN"
@@ -197,10 +179,7 @@ class Restore:
         for statement, locks_others in aligning.alignment(self.db, table, partition):
             if locks_others:
                 self._change(
-                    Script(
-                        [removing.on_partition(partition), *on_neighbours(table, SHARE_ROW, None)],
-                        [statement],
-                    )
+                    Script([removing.on_partition(partition), *on_neighbours(table, SHARE_ROW, None)], [statement])
                 )
             else:
                 self.db.write(*citus.settings(table), statement, seconds=SLOW)

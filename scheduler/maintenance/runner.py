@@ -86,13 +86,7 @@ def prepared(
     """A survey for a command that writes: the ledger exists, and has each table."""
     host = schema.migrate(db, catalog.server(db))
     found = survey(
-        db,
-        policies,
-        chosen,
-        host=host,
-        approved=approved,
-        thorough=thorough,
-        seconds=SLOW if thorough else QUICK,
+        db, policies, chosen, host=host, approved=approved, thorough=thorough, seconds=SLOW if thorough else QUICK
     )
     bookkeeping.enrol(db, found.plans)
     return found
@@ -127,7 +121,9 @@ def _run(db: Database, policies: Sequence[Policy], options: Options, result: Res
     for job in jobs:
         if job.plan.snapshot and not job.plan.state.table.owned:
             owner = job.plan.state.table.owner
-            message = f"belongs to {owner}, so {found.host.role} cannot maintain it. Connect as its owner, or as a member."
+            message = (
+                f"belongs to {owner}, so {found.host.role} cannot maintain it. Connect as its owner, or as a member."
+            )
             job.findings.append(Finding("not-owner", message))
             job.steps.clear()
     busy = [job for job in jobs if job.steps]
@@ -145,6 +141,4 @@ def _run(db: Database, policies: Sequence[Policy], options: Options, result: Res
         whole = not left and all(finding.attention for finding in job.findings)
         outcomes.append((job.plan, [finding for finding in findings if finding.attention], whole))
     changes = bookkeeping.conclude(db, outcomes) if outcomes else {}
-    result.changes = {
-        str(j.plan.name): changes[j.plan.memory.id] for j in jobs if j.plan.memory.id in changes
-    }
+    result.changes = {str(j.plan.name): changes[j.plan.memory.id] for j in jobs if j.plan.memory.id in changes}

@@ -30,10 +30,7 @@ def transactions(survey: Survey, plan: Plan, step: Step) -> list[list[str]]:
     if step.action == "unseal":
         return [removing.unseal(table, partition, seal).statements]
     if step.action == "archive":
-        return [
-            removing.seal(table, partition, seal).statements,
-            [f"COPY (TABLE {ident(partition.name)}) TO STDOUT"],
-        ]
+        return [removing.seal(table, partition, seal).statements, [f"COPY (TABLE {ident(partition.name)}) TO STDOUT"]]
     if step.action == "columnar":
         copy = columnar.compression(plan, step, survey.blueprints[plan.oid], seal, [])
         return [removing.seal(table, partition, seal).statements, copy.statements]

@@ -39,13 +39,9 @@ def _advice(plan: Plan, step: Step, problem: LifecycleError) -> str:
     if state == "42501" and "row-level security" in str(problem):
         return "Row security would hide rows from this role. Give it BYPASSRLS."
     if state == "42501":
-        return (
-            f"The table's owner, {table.owner}, must own every partition too, and have CREATE on the schema."
-        )
+        return f"The table's owner, {table.owner}, must own every partition too, and have CREATE on the schema."
     if state == "23514" and step.action == "create" and plan.state.default_rows.unreadable:
         return f"Its rows could not be moved: {plan.state.default_rows.unreadable}."
     if isinstance(problem, TooSlow) and table.incoming:
-        return (
-            "Checking foreign keys would hold up writers. Index the referring columns, or raise lock_timeout."
-        )
+        return "Checking foreign keys would hold up writers. Index the referring columns, or raise lock_timeout."
     return "The next run tries again."

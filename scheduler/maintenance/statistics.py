@@ -25,14 +25,10 @@ def due(db: Database, plans: Sequence[Plan]) -> list[Plan]:
             continue
         if plan.state.table.sharded:  # The coordinator cannot see how stale the workers' statistics are.
             first = (known.enrolled_at or plan.now) + _AFTER_FAILURE
-            sharded += [plan] * (
-                plan.now >= (known.analyzed_at + _SHARDED_EVERY if known.analyzed_at else first)
-            )
+            sharded += [plan] * (plan.now >= (known.analyzed_at + _SHARDED_EVERY if known.analyzed_at else first))
         elif not known.analyzed_at or plan.now >= known.analyzed_at + _AFTER_FAILURE:
             local[plan.oid] = plan
-    stale = (
-        db.rows(query("scheduler.postgres", "stale_statistics", parents=oids(list(local)))) if local else []
-    )
+    stale = db.rows(query("scheduler.postgres", "stale_statistics", parents=oids(list(local)))) if local else []
     return [local[oid] for (oid,) in stale] + sharded
 
 
@@ -45,9 +41,7 @@ def analyze(db: Database, plans: Sequence[Plan], version: int, budget: float, ea
         rest = table.sharded
         try:
             statement = f"ANALYZE {only}{ident(table.name)}"
-            db.write(
-                *citus.settings(table), statement, seconds=each, lock_timeout=plan.policy.lock_timeout.seconds
-            )
+            db.write(*citus.settings(table), statement, seconds=each, lock_timeout=plan.policy.lock_timeout.seconds)
         except Busy:
             rest = False
         except Rejected as refusal:

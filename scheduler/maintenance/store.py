@@ -17,15 +17,7 @@ from scheduler.errors import LifecycleError
 FORMAT = 1
 DATA, MANIFEST = ".copy.zst", ".json"
 _BLOCK = 1 << 20
-_EXTRAS = {
-    "s3": "s3",
-    "s3a": "s3",
-    "az": "azure",
-    "abfs": "azure",
-    "abfss": "azure",
-    "gs": "gcs",
-    "gcs": "gcs",
-}
+_EXTRAS = {"s3": "s3", "s3a": "s3", "az": "azure", "abfs": "azure", "abfss": "azure", "gs": "gcs", "gcs": "gcs"}
 
 
 def segment(name: str) -> str:
@@ -94,11 +86,7 @@ def exists(url: str) -> bool:
 
 def manifests(folder: str, partition: str) -> list[str]:
     with _reaching(folder) as (system, path):
-        names = (
-            [found.rpartition("/")[2] for found in system.ls(path, detail=False)]
-            if system.exists(path)
-            else []
-        )
+        names = [found.rpartition("/")[2] for found in system.ls(path, detail=False)] if system.exists(path) else []
     wanted = (name for name in names if name.startswith(f"{segment(partition)}.") and name.endswith(MANIFEST))
     return [f"{folder}/{name}" for name in sorted(wanted)]
 
@@ -139,9 +127,7 @@ def read_manifest(url: str) -> dict[str, Any]:
     with _reaching(url) as (system, path), system.open(path, "rb") as file:
         manifest: dict[str, Any] = json.loads(file.read(16 << 20))
         if manifest["format"] > FORMAT:
-            raise LifecycleError(
-                f"{url} has format {manifest['format']}, newer than this program. Upgrade lifecycle."
-            )
+            raise LifecycleError(f"{url} has format {manifest['format']}, newer than this program. Upgrade lifecycle.")
         if missing := {"table", "partition", "bound", "columns", "rows", "sha256"} - set(manifest):
             raise LifecycleError(f"{url} is not a whole manifest: it lacks {', '.join(sorted(missing))}.")
     return manifest
@@ -174,9 +160,7 @@ def read(manifest_url: str, manifest: dict[str, Any]) -> Iterator[bytes]:
                 yield block
         source.check(url, manifest["sha256"])
     if rows != manifest["rows"]:
-        raise LifecycleError(
-            f"{url} is damaged: it has {rows:,} rows, and its manifest says {manifest['rows']:,}"
-        )
+        raise LifecycleError(f"{url} is damaged: it has {rows:,} rows, and its manifest says {manifest['rows']:,}")
 
 
 def verify(manifest_url: str) -> dict[str, Any]:

@@ -85,9 +85,7 @@ def survey(
             plan.snapshot = snapshot
             advice = partman.handover(found.table, host.role)
             plan.findings.append(
-                Finding(
-                    "pg_partman", f"is left alone while pg_partman maintains it. To hand it over: {advice}"
-                )
+                Finding("pg_partman", f"is left alone while pg_partman maintains it. To hand it over: {advice}")
             )
         else:
             subjects.append(_Subject(found, snapshot, missing(found.policy, snapshot, now), plan.findings))
@@ -97,13 +95,7 @@ def survey(
     for subject in subjects:
         policy, snapshot = subject.match.policy, subject.snapshot
         plan = plans[subject.match.name] = make_plan(
-            policy,
-            snapshot,
-            now,
-            periods=subject.periods,
-            taken=result.taken,
-            skew=host.skew,
-            approved=approved,
+            policy, snapshot, now, periods=subject.periods, taken=result.taken, skew=host.skew, approved=approved
         )
         plan.findings[:0] = subject.findings
     result.plans = list(plans.values())
@@ -120,25 +112,19 @@ def _snapshot(table: Table, policy: Policy, found: list[Found], remembered: Memo
                 bounds = layout.decode_bound(key, tracked.bound)
             except ValueError:
                 continue  # It left an earlier table of this name, which had another kind of key.
-            snapshot.detached[tracked.oid] = Partition(
-                tracked.oid, tracked.name, tracked.bound, *bounds, "detached"
-            )
+            snapshot.detached[tracked.oid] = Partition(tracked.oid, tracked.name, tracked.bound, *bounds, "detached")
     return snapshot
 
 
 def _read_defaults(db: Database, subjects: list[_Subject], seconds: float) -> None:
     owners = {s.snapshot.table.default.oid: s for s in subjects if s.snapshot.table.default}
-    stored = measure.storage(
-        db, [oid for oid, subject in owners.items() if not subject.snapshot.table.sharded]
-    )
+    stored = measure.storage(db, [oid for oid, subject in owners.items() if not subject.snapshot.table.sharded])
     questions, unmeasured = {}, []
     for oid, subject in owners.items():
         snapshot, found = subject.snapshot, stored.get(oid)
         snapshot.default_rows.bytes = found.heap if found else 0
         if snapshot.table.default_kind == "f" or (found and found.locked):
-            snapshot.default_rows.unreadable = (
-                "it is locked" if found and found.locked else "it is a foreign table"
-            )
+            snapshot.default_rows.unreadable = "it is locked" if found and found.locked else "it is a foreign table"
         elif not found or found.heap:
             span = ", ".join(measure.extreme(snapshot, function) for function in ("min", "max"))
             questions[oid] = f"SELECT ARRAY[count(*)::text, {span}] FROM {measure.default_rows_of(snapshot)}"
@@ -151,10 +137,7 @@ def _read_defaults(db: Database, subjects: list[_Subject], seconds: float) -> No
         if isinstance(answer, Rejected):
             rows.unreadable = str(answer)
             continue
-        rows.count, rows.oldest, rows.newest = (
-            int(answer[0]),
-            *(measure.as_time(snapshot, v) for v in answer[1:]),
-        )
+        rows.count, rows.oldest, rows.newest = (int(answer[0]), *(measure.as_time(snapshot, v) for v in answer[1:]))
         if rows.count and periods:
             counting[oid] = sorted({bound for period in periods for bound in period})
     for oid, found in measure.storage(db, [], unmeasured).items():
@@ -172,11 +155,7 @@ def _read_sizes(db: Database, subjects: list[_Subject], now: datetime, everythin
         snapshot, policy = subject.snapshot, subject.match.policy
         leaving = expired(policy, snapshot, now)
         weighed = len(leaving) >= 2  # The brake compares them with those that stay.
-        others = (
-            snapshot.partitions[len(leaving) :]
-            if weighed or everything
-            else compressible(policy, snapshot, now)
-        )
+        others = snapshot.partitions[len(leaving) :] if weighed or everything else compressible(policy, snapshot, now)
         wanted += [(snapshot, partition, True) for partition in leaving]
         wanted += [(snapshot, partition, weighed) for partition in others]
         graced = {tracked.oid for tracked in snapshot.memory.tracked if tracked.state == "detached"}
@@ -192,9 +171,7 @@ def _read_blueprints(db: Database, result: Survey, subjects: list[_Subject], tho
     subjects = [s for s in subjects if thorough or s.periods or s.match.policy.columnar_after]
     if not subjects:
         return
-    newest = {
-        s.snapshot.table.oid: s.snapshot.partitions[-1].oid if s.snapshot.partitions else 0 for s in subjects
-    }
+    newest = {s.snapshot.table.oid: s.snapshot.partitions[-1].oid if s.snapshot.partitions else 0 for s in subjects}
     result.blueprints = blueprint.read(db, newest)
     if thorough or any(subject.periods for subject in subjects):
         result.taken = catalog.taken_names(db, {subject.snapshot.table.name.schema for subject in subjects})

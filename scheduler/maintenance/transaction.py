@@ -32,9 +32,7 @@ class Blocked(Busy):
         ours = any(words in str(refusal) for words in (ANOTHER_RUN, ROWS_IN_USE))
         more = len({(blocker.node, blocker.pid) for blocker in blockers}) - 1
         others = f" (and {text.plural(more, 'other connection')} too)" if more > 0 else ""
-        super().__init__(
-            f"{blockers[0]}{others}" if blockers and not ours else str(refusal), refusal.sqlstate
-        )
+        super().__init__(f"{blockers[0]}{others}" if blockers and not ours else str(refusal), refusal.sqlstate)
         self.holders = {(blocker.node, blocker.transaction) for blocker in blockers if not ours}
 
 
@@ -93,9 +91,7 @@ def transact(
     statements = [*head, _CLOCK, *checks, *cap, *script.change, *uncap, *after, _CLOCK]
     try:
         with _in_turn(db, table, script):
-            results = db.write(
-                *statements, seconds=SLOW if script.slow else QUICK + 3 * timeout, lock_timeout=timeout
-            )
+            results = db.write(*statements, seconds=SLOW if script.slow else QUICK + 3 * timeout, lock_timeout=timeout)
     except Busy as refusal:
         raise blocked(db, table, script, refusal) from None
     return float((results[-1][0][0] - results[len(head)][0][0]).total_seconds())
@@ -119,12 +115,7 @@ def blocked(db: Database, table: Table, script: Script, refusal: Busy) -> Blocke
 
 
 def put_up(
-    db: Database,
-    policy: Policy,
-    fence: Fence,
-    earlier: list[str],
-    first: Sequence[str] = (),
-    after: Sequence[str] = (),
+    db: Database, policy: Policy, fence: Fence, earlier: list[str], first: Sequence[str] = (), after: Sequence[str] = ()
 ) -> None:
     """Does nothing when the fence stands already."""
     if db.rows(f"SELECT {fence.stands}")[0][0]:

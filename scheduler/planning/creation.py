@@ -63,9 +63,7 @@ def missing(policy: Policy, snapshot: Snapshot, now: datetime) -> list[Range]:
     return [p for p in periods if p[1] > now] + [p for p in reversed(periods) if p[1] <= now]
 
 
-def new_partitions(
-    policy: Policy, snapshot: Snapshot, periods: list[Range], taken: set[Name]
-) -> list[Partition]:
+def new_partitions(policy: Policy, snapshot: Snapshot, periods: list[Range], taken: set[Name]) -> list[Partition]:
     """Names and bounds for `periods`. The names are added to `taken`."""
     table, key, grid = snapshot.table.name, snapshot.key, grid_for(policy, snapshot)
     # A neighbour's own value is used, since it may be finer than a microsecond.
@@ -100,9 +98,7 @@ def plan_creation(plan: Plan, periods: list[Range], taken: set[Name]) -> None:
             step.waits = "rescue"
         plan.steps.append(step)
     if snapshot.cannot_create:
-        plan.findings.append(
-            Finding("cannot-create", f"no partition can be created: {snapshot.cannot_create}")
-        )
+        plan.findings.append(Finding("cannot-create", f"no partition can be created: {snapshot.cannot_create}"))
     elif stuck := [step.partition.name.name for step in plan.steps if step.waits == "rescue"]:
         message = (
             f"{text.some(stuck)} cannot be created without holding up writers, because the default partition "

@@ -27,9 +27,7 @@ def expired(policy: Policy, snapshot: Snapshot, now: datetime) -> list[Partition
 def expires_at(policy: Policy, partition: Partition) -> datetime:
     if not policy.retain or partition.upper.year > 8000:
         return END
-    return (
-        BEGINNING if partition.upper == BEGINNING else policy.retain.after(partition.upper, policy.timezone)
-    )
+    return BEGINNING if partition.upper == BEGINNING else policy.retain.after(partition.upper, policy.timezone)
 
 
 def drops_at(policy: Policy, partition: Partition, tracked: Tracked) -> datetime:
@@ -116,9 +114,7 @@ def _interrupted(plan: Plan) -> Iterator[Step]:
     unrecorded = [partition for oid, partition in snapshot.detached.items() if oid in ours]
     for partition in [p for p in snapshot.partitions if p.pending and p.kind != "foreign"] + unrecorded:
         due = partition.oid in ours or has_expired(snapshot, partition, plan.policy.cutoff(plan.now))
-        reason = "finishes an interrupted concurrent detach" + (
-            "" if due else "; not expired, so the table is kept"
-        )
+        reason = "finishes an interrupted concurrent detach" + ("" if due else "; not expired, so the table is kept")
         leaves = state_after_detach(plan.policy) if due else "kept"
         yield Step("detach", partition, reason, plan.now, leaves, finishes=True)
 
@@ -130,6 +126,4 @@ def _sealed_in_vain(plan: Plan) -> Iterator[Step]:
         sealed -= {step.partition.oid for step in plan.steps if step.action == "drop"}
         for partition in (*snapshot.partitions, *snapshot.detached.values()):
             if partition.oid in sealed:
-                yield Step(
-                    "unseal", partition, "no longer due to be dropped, so it takes writes again", plan.now
-                )
+                yield Step("unseal", partition, "no longer due to be dropped, so it takes writes again", plan.now)

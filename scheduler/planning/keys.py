@@ -11,12 +11,7 @@ from uuid import UUID
 from scheduler.planning.periods import BEGINNING, END, first_instant, last_instant, wall_time
 
 TIME_TYPES = ("timestamptz", "timestamp", "date")
-PER_SECOND = {
-    "epoch_seconds": 1,
-    "epoch_milliseconds": 10**3,
-    "epoch_microseconds": 10**6,
-    "epoch_nanoseconds": 10**9,
-}
+PER_SECOND = {"epoch_seconds": 1, "epoch_milliseconds": 10**3, "epoch_microseconds": 10**6, "epoch_nanoseconds": 10**9}
 ENCODINGS_OF = {
     **dict.fromkeys(("int4", "int8", "numeric", "float8"), tuple(PER_SECOND)),
     **dict.fromkeys(("text", "varchar", "bpchar"), ("ulid",)),

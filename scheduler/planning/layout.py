@@ -22,9 +22,7 @@ def check_shape(table: Table) -> None:
     if table.kind == "r" and table.parent:
         raise Unmanageable(f"is a partition of {table.parent}. Write the policy for that table.")
     if table.kind == "r":
-        raise Unmanageable(
-            f"is not partitioned. Convert it online: lifecycle convert {table.name} --by COLUMN"
-        )
+        raise Unmanageable(f"is not partitioned. Convert it online: lifecycle convert {table.name} --by COLUMN")
     if table.kind != "p":
         raise Unmanageable("is not a table. Name a table that is partitioned by range.")
     if table.strategy != "r":
@@ -44,28 +42,20 @@ def key_of(table: Table, zone: tzinfo, encoding: str | None) -> Key:
     if kind in TIME_TYPES:
         return Key(kind, zone)  # `key` may come from `defaults`, for the file's other tables.
     if kind not in ENCODINGS_OF:
-        raise Unmanageable(
-            f"has the key {column}, which cannot hold time. Use a timestamp, date, number or UUID."
-        )
+        raise Unmanageable(f"has the key {column}, which cannot hold time. Use a timestamp, date, number or UUID.")
     encoding = encoding or ("uuidv7" if kind == "uuid" else None)
     if encoding not in ENCODINGS_OF[kind]:
         choices = ", ".join(ENCODINGS_OF[kind])
-        raise Unmanageable(
-            f'has the key {column}. If that holds time, set "key" in the policy to one of: {choices}.'
-        )
+        raise Unmanageable(f'has the key {column}. If that holds time, set "key" in the policy to one of: {choices}.')
     return Key(kind, zone, encoding)
 
 
 def checked_key(table: Table, policy: Policy, bounds: Iterable[str]) -> Key:
     key = key_of(table, policy.timezone, policy.key)
     if key.type == "date" and policy.interval.milliseconds:
-        raise Unmanageable(
-            f"has a date as its key, so the interval must be whole days, not {policy.interval}."
-        )
+        raise Unmanageable(f"has a date as its key, so the interval must be whole days, not {policy.interval}.")
     if key.type == "int4" and key.encoding != "epoch_seconds":
-        raise Unmanageable(
-            f"has an integer key, which is too small for {key.encoding}. Correct the policy's key."
-        )
+        raise Unmanageable(f"has an integer key, which is too small for {key.encoding}. Correct the policy's key.")
     if key.encoding and not key.fits(values := [value for bound in bounds for value in split_bound(bound)]):
         fitting = [other for other in ENCODINGS_OF[key.type] if Key(key.type, key.zone, other).fits(values)]
         advice = f'They fit "key: {fitting[0]}".' if fitting else "Check that the key holds time."

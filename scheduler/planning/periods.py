@@ -46,17 +46,13 @@ class Grid:
 
     def _wall(self, index: int) -> datetime:
         if self.interval.months:
-            year, month = divmod(
-                self.origin.year * 12 + self.origin.month - 1 + index * self.interval.months, 12
-            )
+            year, month = divmod(self.origin.year * 12 + self.origin.month - 1 + index * self.interval.months, 12)
             return datetime(year, month + 1, 1)
         return self.origin + index * self.interval.typical
 
     def _index(self, wall: datetime) -> int:
         if self.interval.months:
-            return (
-                (wall.year - self.origin.year) * 12 + wall.month - self.origin.month
-            ) // self.interval.months
+            return ((wall.year - self.origin.year) * 12 + wall.month - self.origin.month) // self.interval.months
         return (wall - self.origin) // self.interval.typical
 
     def next(self, instant: datetime) -> datetime:
@@ -106,9 +102,7 @@ def _next(grid: Grid, instant: datetime) -> datetime:
     if grid.interval.typical <= _HOUR and not grid.wall_keys:
         # An hour that the clock repeats has periods of its own.
         offset = bound.astimezone(grid.zone).utcoffset() or timedelta()
-        repeat = (grid._wall(grid._index((instant + offset).replace(tzinfo=None)) + 1) - offset).replace(
-            tzinfo=UTC
-        )
+        repeat = (grid._wall(grid._index((instant + offset).replace(tzinfo=None)) + 1) - offset).replace(tzinfo=UTC)
         if repeat.astimezone(grid.zone).utcoffset() == offset:
             return min(bound, repeat)
     return bound

@@ -89,18 +89,14 @@ def _in_default(plan: Plan) -> Iterator[Finding]:
     snapshot, zone = plan.state, plan.policy.timezone
     rows, default = snapshot.default_rows, snapshot.table.default
     if default and rows.unreadable:
-        yield Finding(
-            "unreadable", f"{plan.label(default.name)} was not read: {rows.unreadable}", attention=False
-        )
+        yield Finding("unreadable", f"{plan.label(default.name)} was not read: {rows.unreadable}", attention=False)
     left = rows.count - sum(step.moves for step in plan.steps)
     if not default or left <= 0:
         return
     where = f"the default partition {plan.label(default.name)}"
     dates = "with no time"
     if rows.oldest and rows.newest:
-        dates = "dated " + " to ".join(
-            dict.fromkeys(text.moment(at, zone) for at in (rows.oldest, rows.newest))
-        )
+        dates = "dated " + " to ".join(dict.fromkeys(text.moment(at, zone) for at in (rows.oldest, rows.newest)))
         cutoff = plan.policy.cutoff(plan.now)
         if cutoff and rows.oldest < (limit := grid_for(plan.policy, snapshot).floor(cutoff)):
             old = Partition(default.oid, default.name, "DEFAULT", rows.oldest, limit)
@@ -112,7 +108,5 @@ def _in_default(plan: Plan) -> Iterator[Finding]:
                 )
                 yield Finding("over-age", message)
                 return
-    message = (
-        f"{where} has {text.plural(rows.count, 'row')} {dates}; no partition is due for {left:,} of them."
-    )
+    message = f"{where} has {text.plural(rows.count, 'row')} {dates}; no partition is due for {left:,} of them."
     yield Finding("default-rows", message, attention=False)

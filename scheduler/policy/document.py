@@ -71,9 +71,7 @@ class _Reader:
             raise _Refused(_TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise _Refused(
-                    f"*{event.anchor} names no anchor. Put quotes around a value that starts with *."
-                )
+                raise _Refused(f"*{event.anchor} names no anchor. Put quotes around a value that starts with *.")
             found, weight = self.anchors[event.anchor]
             self.count(weight)
             return found

@@ -35,9 +35,7 @@ _WORDS = {
     "annually": "1 year",
 }
 _PART = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,? and |, ?| ?)")
-_ISO = re.compile(
-    r"p(?=.*\d)(?:(\d+)y)?(?:(\d+)m)?(?:(\d+)w)?(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?)?"
-)
+_ISO = re.compile(r"p(?=.*\d)(?:(\d+)y)?(?:(\d+)m)?(?:(\d+)w)?(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?)?")
 
 
 def _worded(count: str, unit: str) -> str:
@@ -53,9 +51,7 @@ class Duration:
     """In the units it was written in, so that "12 months" is not shown as "1 year"."""
 
     def __add__(self, other: "Duration") -> "Duration":
-        return Duration(
-            self.months + other.months, self.days + other.days, self.milliseconds + other.milliseconds
-        )
+        return Duration(self.months + other.months, self.days + other.days, self.milliseconds + other.milliseconds)
 
     def __mul__(self, times: int) -> "Duration":
         return Duration(self.months * times, self.days * times, self.milliseconds * times)

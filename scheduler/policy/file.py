@@ -20,13 +20,7 @@ from scheduler.policy.schedule import Schedule
 from scheduler.policy.times import parse_zone
 
 _TOP_KEYS = ("schedule", "notify", "defaults", "policies")
-_OTHER_WORDS = {
-    "retention": "retain",
-    "keep": "retain",
-    "premake": "ahead",
-    "dsn": "database",
-    "tz": "timezone",
-}
+_OTHER_WORDS = {"retention": "retain", "keep": "retain", "premake": "ahead", "dsn": "database", "tz": "timezone"}
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -73,9 +67,7 @@ def _unknown(key: str, known: list[str]) -> str:
         return f"{key}: belongs at the top of the file, without indentation."
     if key in Policy.model_fields:
         return f"{key}: belongs in a policy" + ("." if key == "table" else ", or under defaults.")
-    return f"{key[:60]}: unknown key. " + (
-        f'Did you mean "{near[0]}"?' if near else f"Use: {', '.join(known)}."
-    )
+    return f"{key[:60]}: unknown key. " + (f'Did you mean "{near[0]}"?' if near else f"Use: {', '.join(known)}.")
 
 
 @dataclass
@@ -135,10 +127,7 @@ class _Loader:
 
     def notify(self, document: Mapping) -> tuple[str, ...]:
         written = document.get("notify") or []
-        urls = [
-            self.expand(url, document, "notify")
-            for url in (written if isinstance(written, list) else [written])
-        ]
+        urls = [self.expand(url, document, "notify") for url in (written if isinstance(written, list) else [written])]
         if not all(isinstance(url, str) and ("://" in url or "${" in url or not url) for url in urls):
             self.note(document, "notify", "must be a URL or a list of URLs, such as json://localhost:8080.")
             return ()
@@ -159,20 +148,14 @@ class _Loader:
                     self.problems.append(Problem(place.line_of(last), _unknown(last, known)))
                 elif error["type"] == "missing":
                     if complete or inner:
-                        self.note(
-                            place,
-                            last,
-                            "is required" + ' (a duration, or "forever")' * (key == "retain") + ".",
-                        )
+                        self.note(place, last, "is required" + ' (a duration, or "forever")' * (key == "retain") + ".")
                 elif error["type"] != "value_error":
                     self.note(entry, key, "must look like {hash: device_id, count: 8}.")
                 elif not _VARIABLE.search(str(error["input"])):  # An unset variable is reported already.
                     self.note(place, last, str(error["ctx"]["error"]))
             return None
 
-    def policies(
-        self, entries: list[Mapping], defaults: Mapping, schedule: Schedule | None
-    ) -> tuple[Policy, ...]:
+    def policies(self, entries: list[Mapping], defaults: Mapping, schedule: Schedule | None) -> tuple[Policy, ...]:
         now = datetime.now(UTC)
         policies = []
         seen: dict[tuple[str, Pattern], int] = {}
@@ -187,9 +170,7 @@ class _Loader:
                 self.note(entry, key, message)
             if schedule and schedule.longest_gap > policy.lead.typical:
                 gap = text.span(schedule.longest_gap)
-                message = (
-                    f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
-                )
+                message = f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
                 self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")
             if policy.archive and "://" not in policy.archive:
                 folder = self.path.absolute().parent / Path(policy.archive).expanduser()

@@ -14,14 +14,7 @@ from scheduler.policy.durations import Duration, parse_duration, parse_interval
 from scheduler.policy.names import Name, Pattern, parse_identifier, parse_name, quoted
 from scheduler.policy.times import Window, parse_moment, parse_zone
 
-ENCODINGS = (
-    "epoch_seconds",
-    "epoch_milliseconds",
-    "epoch_microseconds",
-    "epoch_nanoseconds",
-    "uuidv7",
-    "ulid",
-)
+ENCODINGS = ("epoch_seconds", "epoch_milliseconds", "epoch_microseconds", "epoch_nanoseconds", "uuidv7", "ulid")
 MOST_SUBPARTITIONS = 256
 
 
@@ -85,9 +78,7 @@ class Policy(BaseModel):
     retain: Annotated[Duration | None, _reads(parse_duration, "forever")] = Field(
         description="Keep rows at least this long, or forever."
     )
-    ahead: OptionalLength = Field(
-        None, description="How far ahead partitions exist: 4 intervals, 4 days or more."
-    )
+    ahead: OptionalLength = Field(None, description="How far ahead partitions exist: 4 intervals, 4 days or more.")
     start: Annotated[datetime | None, _reads(parse_moment, "none")] = Field(
         None, description="Also create past partitions back to this date, within retain."
     )
@@ -116,9 +107,7 @@ class Policy(BaseModel):
     window: Annotated[Window | None, _reads(Window.parse, "always")] = Field(
         None, description="Daily hours, such as 01:00-05:00, outside which only creation runs."
     )
-    lock_timeout: Length = Field(
-        Duration(milliseconds=50), description="The longest wait for one lock: 50 ms."
-    )
+    lock_timeout: Length = Field(Duration(milliseconds=50), description="The longest wait for one lock: 50 ms.")
     retry_for: Length = Field(
         Duration(milliseconds=30_000), description="How long a run tries for one table's locks: 30 seconds."
     )

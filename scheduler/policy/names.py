@@ -53,9 +53,7 @@ class Pattern:
     def parse(cls, text: str) -> "Pattern":
         found = _NAME.fullmatch(text)
         if not found:
-            raise ValueError(
-                f'"{text[:200]}" is not a table name. Write events, iot.events or iot."My Events".'
-            )
+            raise ValueError(f'"{text[:200]}" is not a table name. Write events, iot.events or iot."My Events".')
         parts = found.groups() if found[2] else ("public", found[1])
         return cls(Name(*map(parse_identifier, parts)), tuple(map(_wild, parts)))
 
@@ -66,17 +64,13 @@ class Pattern:
     @cached_property
     def _expression(self) -> re.Pattern[str]:
         parts = zip(self.name, self.wild, strict=True)
-        return re.compile(
-            translate("\0".join(p if wild else re.sub(r"([*?[])", r"[\1]", p) for p, wild in parts))
-        )
+        return re.compile(translate("\0".join(p if wild else re.sub(r"([*?[])", r"[\1]", p) for p, wild in parts)))
 
     def matches(self, name: Name) -> bool:
         return name == self.name if self.exact else bool(self._expression.match("\0".join(name)))
 
     def __str__(self) -> str:
-        return ".".join(
-            part if wild else quoted(part) for part, wild in zip(self.name, self.wild, strict=True)
-        )
+        return ".".join(part if wild else quoted(part) for part, wild in zip(self.name, self.wild, strict=True))
 
 
 def parse_name(text: str) -> Name:

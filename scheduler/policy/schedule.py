@@ -43,9 +43,7 @@ class Schedule:
         try:
             next(CronSim(text, _A_MONDAY))
         except (CronSimError, StopIteration) as problem:
-            raise ValueError(
-                f'"{written}" is not valid cron: {str(problem).lower() or "never runs"}.'
-            ) from None
+            raise ValueError(f'"{written}" is not valid cron: {str(problem).lower() or "never runs"}.') from None
         return cls(text)
 
     def after(self, instant: datetime) -> datetime:

@@ -17,9 +17,7 @@ def parse_zone(written: str) -> ZoneInfo:
     if name.lower() in known:
         return ZoneInfo(known[name.lower()])
     near = get_close_matches(name.lower(), known, 1) or [zone for zone in known if name.lower() in zone]
-    raise ValueError(
-        f'"{name}" is not an IANA time zone. Did you mean "{known[near[0]] if near else "UTC"}"?'
-    )
+    raise ValueError(f'"{name}" is not an IANA time zone. Did you mean "{known[near[0]] if near else "UTC"}"?')
 
 
 def parse_moment(written: str) -> datetime:

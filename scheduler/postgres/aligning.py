@@ -9,11 +9,7 @@ from scheduler.postgres.columns import columns_of
 from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import ident
 
-_WIDER = {
-    "smallint": ("integer", "bigint", "numeric"),
-    "integer": ("bigint", "numeric"),
-    "bigint": ("numeric",),
-}
+_WIDER = {"smallint": ("integer", "bigint", "numeric"), "integer": ("bigint", "numeric"), "bigint": ("numeric",)}
 
 
 def check_columns(stored: dict[str, str], current: dict[str, str], source: str) -> None:
@@ -53,9 +49,7 @@ def alignment(db: Database, table: Table, partition: Partition) -> Iterator[tupl
     """
     alter = f"ALTER TABLE {ident(partition.name)}"
     wanted, present = columns_of(db, table.oid), {c.name: c for c in columns_of(db, partition.oid)}
-    check_columns(
-        {c.name: c.type for c in present.values()}, {c.name: c.type for c in wanted}, str(partition.name)
-    )
+    check_columns({c.name: c.type for c in present.values()}, {c.name: c.type for c in wanted}, str(partition.name))
     for column in wanted:
         if not (own := present.get(column.name)):
             yield f"{alter} ADD COLUMN {column.definition}", False
@@ -74,8 +68,5 @@ def alignment(db: Database, table: Table, partition: Partition) -> Iterator[tupl
             yield f"{alter} ADD CONSTRAINT {ident(name)} {text}", False
         elif kind == "f" and not table.sharded and text not in own_constraints.values():
             if name not in own_constraints:
-                yield (
-                    f"{alter} ADD CONSTRAINT {ident(name)} {text.removesuffix(' NOT VALID')} NOT VALID",
-                    True,
-                )
+                yield (f"{alter} ADD CONSTRAINT {ident(name)} {text.removesuffix(' NOT VALID')} NOT VALID", True)
             yield f"{alter} VALIDATE CONSTRAINT {ident(name)}", False

@@ -64,9 +64,7 @@ class Blueprint:
 
 def read(db: Database, siblings: dict[int, int]) -> dict[int, Blueprint]:
     """`siblings` has each table's newest partition, or 0."""
-    statement = query(
-        __package__, "blueprints", tables=oids(list(siblings)), siblings=oids(list(siblings.values()))
-    )
+    statement = query(__package__, "blueprints", tables=oids(list(siblings)), siblings=oids(list(siblings.values())))
     return {oid: Blueprint(*facts) for oid, *facts in db.rows(statement)}
 
 
@@ -134,9 +132,7 @@ def secure(blueprint: Blueprint, names: list[Name]) -> list[str]:
     changes = [
         *["ENABLE ROW LEVEL SECURITY"] * blueprint.row_security,
         *["FORCE ROW LEVEL SECURITY"] * blueprint.forced_row_security,
-        *{"f": ["REPLICA IDENTITY FULL"], "n": ["REPLICA IDENTITY NOTHING"]}.get(
-            blueprint.replica_identity, []
-        ),
+        *{"f": ["REPLICA IDENTITY FULL"], "n": ["REPLICA IDENTITY NOTHING"]}.get(blueprint.replica_identity, []),
     ]
     statements = [f"ALTER TABLE {ident(name)} {change}" for name in names for change in changes]
     if blueprint.replica_identity == "i" and blueprint.replica_index:

@@ -35,9 +35,7 @@ def server(db: Database) -> Server:
     ((now, *facts),) = db.rows(query(__package__, "server"))
     found = Server(now, now - datetime.now(UTC), *facts)
     if found.version < 140000:
-        raise LifecycleError(
-            f"{db.label} runs PostgreSQL {found.version // 10000}. Upgrade it to 14 or later."
-        )
+        raise LifecycleError(f"{db.label} runs PostgreSQL {found.version // 10000}. Upgrade it to 14 or later.")
     db.citus = "citus" in found.extensions
     if db.citus:
         citus.require_coordinator(db)

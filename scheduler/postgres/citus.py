@@ -29,9 +29,7 @@ SEQUENTIAL = "SET LOCAL citus.multi_shard_modify_mode = 'sequential'"
 
 def require_coordinator(db: Database) -> None:
     if db.rows("SELECT groupid FROM pg_dist_local_group")[0][0]:
-        raise LifecycleError(
-            f"{db.label} is a Citus worker, so nothing was changed. Connect to the coordinator."
-        )
+        raise LifecycleError(f"{db.label} is a Citus worker, so nothing was changed. Connect to the coordinator.")
 
 
 def mark_sharded(db: Database, tables: dict[int, Table]) -> None:
@@ -84,9 +82,7 @@ def create(table: Table, grid: Grid, new: Partition, values: tuple[str, str]) ->
     """The call for one period, from its exact start and in its own zone, and a check of what it made."""
     parent, start, end = regclass(table.name), literal(new.lower), literal(new.lower + timedelta(seconds=1))
     bound = "FOR VALUES FROM ('{}') TO ('{}')".format(*(_as_printed(table, value) for value in values))
-    made = (
-        f"SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = to_regclass({literal(str(new.name))})"
-    )
+    made = f"SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = to_regclass({literal(str(new.name))})"
     is_open = f"(SELECT {_IS_OPEN} FROM pg_class WHERE oid = inhrelid)"
     opened = f"EXISTS (SELECT FROM pg_inherits WHERE inhparent = {parent} AND {is_open})"
     return [
@@ -104,25 +100,19 @@ def _as_printed(table: Table, value: str) -> str:
 
 def on_workers(db: Database, statement: str, coordinator_too: bool = False) -> list[tuple[str, Any]]:
     """Each node's answer to a query that returns one JSON value. Nodes that fail are left out."""
-    return [
-        (node, json.loads(answer)) for node, worked, answer in _ask(db, statement, coordinator_too) if worked
-    ]
+    return [(node, json.loads(answer)) for node, worked, answer in _ask(db, statement, coordinator_too) if worked]
 
 
 def _ask(db: Database, statement: str, coordinator_too: bool) -> list[tuple[Any, ...]]:
     function = "run_command_on_all_nodes" if coordinator_too else "run_command_on_workers"
     place = "LEFT JOIN pg_dist_node USING (nodeid)" if coordinator_too else ""
-    return db.rows(
-        f"SELECT nodename || ':' || nodeport, success, result FROM {function}({literal(statement)}) {place}"
-    )
+    return db.rows(f"SELECT nodename || ':' || nodeport, success, result FROM {function}({literal(statement)}) {place}")
 
 
 def shards(db: Database, relations: list[int]) -> dict[int, int]:
     """The relation that each shard belongs to."""
     return dict(
-        db.rows(
-            f"SELECT shardid, logicalrelid::oid FROM pg_dist_shard WHERE logicalrelid = ANY ({oids(relations)})"
-        )
+        db.rows(f"SELECT shardid, logicalrelid::oid FROM pg_dist_shard WHERE logicalrelid = ANY ({oids(relations)})")
     )
 
 

@@ -26,9 +26,7 @@ def obstacle(host: Server, snapshot: Snapshot, blueprint: Blueprint) -> str | No
     table = snapshot.table
     if "citus_columnar" not in host.extensions:
         return "the extension citus_columnar is not installed in this database."
-    methods = [
-        method.upper() for method in blueprint.index_methods + [i.method for i in blueprint.extra_indexes]
-    ]
+    methods = [method.upper() for method in blueprint.index_methods + [i.method for i in blueprint.extra_indexes]]
     found = [
         *(f"the foreign key {key.name}" for key in table.outgoing + table.incoming),
         *(f"a {method} index" for method in dict.fromkeys(methods) if method.lower() not in _METHODS),

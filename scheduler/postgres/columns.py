@@ -19,9 +19,7 @@ class Column(NamedTuple):
     def definition(self) -> str:
         parts = [ident(self.name), self.type, *[f"COLLATE {self.collation}"] * bool(self.collation)]
         if self.generated:
-            parts.append(
-                f"GENERATED ALWAYS AS ({self.default}) {'STORED' if self.generated == 's' else 'VIRTUAL'}"
-            )
+            parts.append(f"GENERATED ALWAYS AS ({self.default}) {'STORED' if self.generated == 's' else 'VIRTUAL'}")
         elif self.default:
             parts.append(f"DEFAULT {self.default}")
         return " ".join(parts + ["NOT NULL"] * self.not_null)

@@ -107,9 +107,7 @@ class Database:
                 wire.send_query_params(statement.encode(), None)
             wire.pipeline_sync()
             results = []
-            while (
-                not (result := self._result(wire, deadline)) or result.status != pq.ExecStatus.PIPELINE_SYNC
-            ):
+            while not (result := self._result(wire, deadline)) or result.status != pq.ExecStatus.PIPELINE_SYNC:
                 results += [result] if result else []
                 if result and result.status == pq.ExecStatus.FATAL_ERROR:
                     refusals.raise_if_fatal(result)

@@ -52,11 +52,7 @@ class Swap:
     @classmethod
     def read(cls, db: Database, table: Table, first: Partition, default: Name, has_strays: bool) -> "Swap":
         found = sibling.read(db, {table.oid: 0})[table.oid]
-        indexes = [
-            index
-            for index in sibling.indexes(db, [table.oid])[table.oid]
-            if not index.name.startswith(NEW_KEY)
-        ]
+        indexes = [index for index in sibling.indexes(db, [table.oid])[table.oid] if not index.name.startswith(NEW_KEY)]
         fence = Fence(
             table, Relation(table.oid, table.name), found.file, split_bound(first.bound), True, not has_strays
         )
@@ -120,9 +116,7 @@ class Swap:
             if index.constraint:
                 statements.append(f"ALTER TABLE {name} ADD CONSTRAINT {ident(index.name)} {index.constraint}")
             else:
-                statements.append(
-                    f"CREATE {'UNIQUE ' * index.unique}INDEX {ident(index.name)} ON {name} {index.body}"
-                )
+                statements.append(f"CREATE {'UNIQUE ' * index.unique}INDEX {ident(index.name)} ON {name} {index.body}")
         return statements
 
     def expect_unaltered(self) -> str:

@@ -26,11 +26,7 @@ def most_moved(snapshot: Snapshot, blueprint: Blueprint) -> int:
     """How many rows a run may move for one period. -1 when even the scan of the default would stall writers."""
     if has_large_default(snapshot) and not can_fence(snapshot):
         return -1
-    return (
-        moving.SWEPT_ROWS
-        if moving.can_sweep(snapshot.table, blueprint)
-        else moving.locked_rows(snapshot.table)
-    )
+    return moving.SWEPT_ROWS if moving.can_sweep(snapshot.table, blueprint) else moving.locked_rows(snapshot.table)
 
 
 @dataclass(frozen=True)
@@ -67,16 +63,9 @@ class Creation:
     @property
     def suits_citus(self) -> bool:
         policy, snapshot = self.plan.policy, self.plan.state
-        if (
-            policy.create_with != "auto"
-            or policy.subpartition
-            or self.step.moves
-            or has_large_default(snapshot)
-        ):
+        if policy.create_with != "auto" or policy.subpartition or self.step.moves or has_large_default(snapshot):
             return False
-        return citus.can_create(
-            snapshot.table, grid_for(policy, snapshot), snapshot.partitions, self.step.partition
-        )
+        return citus.can_create(snapshot.table, grid_for(policy, snapshot), snapshot.partitions, self.step.partition)
 
     def with_citus(self) -> Script:
         table, new = self.plan.state.table, self.step.partition
@@ -105,9 +94,7 @@ class Creation:
         table, new = self.plan.state.table, self.step.partition
         attach = f"ALTER TABLE {ident(table.name)} ATTACH PARTITION {ident(new.name)} {bound_clause(*self.step.values)}"
         neighbours = on_neighbours(table, SHARE_ROW, SHARE_ROW)
-        script = Script(
-            [on_table(table, SHARE_UPDATE), *neighbours], [attach], settings=citus.settings(table)
-        )
+        script = Script([on_table(table, SHARE_UPDATE), *neighbours], [attach], settings=citus.settings(table))
         if table.default:
             self._around_default(script, attach)
         return script
@@ -116,18 +103,10 @@ class Creation:
         """An insert that was routed to the default partition before the ATTACH would fail after it, so writers
         wait at the parent. When rows move, readers wait there too, or they would look in the old place.
         """
-        table, name, blueprint, fence = (
-            self.plan.state.table,
-            self.step.partition.name,
-            self.blueprint,
-            self.fence,
-        )
+        table, name, blueprint, fence = (self.plan.state.table, self.step.partition.name, self.blueprint, self.fence)
         assert table.default
         moves = bool(self.step.moves or fence or self.may_pause)
-        script.locks[:1] = [
-            on_table(table, EXCLUSIVE if moves else SHARE_ROW),
-            Lock(table.default, EXCLUSIVE),
-        ]
+        script.locks[:1] = [on_table(table, EXCLUSIVE if moves else SHARE_ROW), Lock(table.default, EXCLUSIVE)]
         in_range = between(table, *self.step.values)
         before: list[str] = []
         after = take_down(table.default, blueprint.fences + ([fence.name] if fence else []))

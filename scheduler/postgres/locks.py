@@ -119,9 +119,7 @@ def _wanted(locks: Iterable[Lock]) -> str:
 
 
 def await_quiet(script: Script, timeout: float) -> list[str]:
-    return (
-        [f"SELECT lifecycle.await_quiet({_wanted(script.locks)}, '{timeout:.3f} s')"] if script.blocks else []
-    )
+    return [f"SELECT lifecycle.await_quiet({_wanted(script.locks)}, '{timeout:.3f} s')"] if script.blocks else []
 
 
 class Blocker(NamedTuple):
@@ -147,11 +145,7 @@ def blockers(db: Database, locks: Sequence[Lock], sharded: bool) -> list[Blocker
     statement = query(__package__, "blockers", names=names, labels=labels, modes=modes)
     found = [Blocker(*row) for row in db.rows(statement)[0][0]]
     if sharded:
-        found += [
-            Blocker(*row)._replace(node=node)
-            for node, rows in citus.on_workers(db, statement)
-            for row in rows
-        ]
+        found += [Blocker(*row)._replace(node=node) for node, rows in citus.on_workers(db, statement) for row in rows]
     # A query through the coordinator shows on the workers too, under a name that Citus gives it.
     direct = [blocker for blocker in found if not blocker.application.startswith("citus_internal")]
     return sorted(direct or found, key=lambda blocker: -(blocker.seconds or 0))

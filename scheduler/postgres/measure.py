@@ -40,9 +40,7 @@ def storage(db: Database, local: Sequence[int], sharded: Sequence[int] = ()) -> 
         return found | (_local_storage(db, list(local)) if local else {})
 
     def share(relations: list[int]) -> dict[int, Storage]:
-        with (
-            db.another() as connection
-        ):  # A new one each time, or the server's caches would grow without end.
+        with db.another() as connection:  # A new one each time, or the server's caches would grow without end.
             return _local_storage(connection, relations)
 
     shares = 2 * ceil(len(local) / 2 / 5000)
@@ -66,9 +64,7 @@ def _shard_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
     owners = citus.shards(db, relations)
     number = r"substring(relname FROM '_(\d{1,18})$')::bigint"
     chosen = f"relkind = 'r' AND {number} = ANY ({literal(list(owners))}::bigint[])"
-    answers = citus.on_workers(
-        db, query(__package__, "sizes", root=number, chosen=chosen), coordinator_too=True
-    )
+    answers = citus.on_workers(db, query(__package__, "sizes", root=number, chosen=chosen), coordinator_too=True)
     shards = {shard: figures for _, rows in answers for shard, *figures in rows}
     unknown = {relation for shard, relation in owners.items() if shard not in shards}
     totals: dict[int, Storage] = {}
@@ -86,9 +82,7 @@ def probe(db: Database, questions: Mapping[K, str], seconds: float = QUICK) -> d
     while chunk := dict(islice(pending, 100)):
         try:
             statement = "SELECT " + ", ".join(f"({question})" for question in chunk.values())
-            answers |= zip(
-                chunk, db.read(statement, seconds=seconds, lock_timeout=PATIENCE)[0][0], strict=True
-            )
+            answers |= zip(chunk, db.read(statement, seconds=seconds, lock_timeout=PATIENCE)[0][0], strict=True)
         except Rejected as refusal:
             for key, question in chunk.items():
                 answers |= probe(db, {key: question}, seconds) if len(chunk) > 1 else {key: refusal}
@@ -108,20 +102,14 @@ def default_rows_of(snapshot: Snapshot) -> str:
         return ident(table.default.name)
 
     encode = snapshot.key.encode
-    uncovered = [
-        between(table, encode(a), "MAXVALUE" if b == END else encode(b)) for a, b in gaps(snapshot.partitions)
-    ]
+    uncovered = [between(table, encode(a), "MAXVALUE" if b == END else encode(b)) for a, b in gaps(snapshot.partitions)]
     return f"{ident(table.name)} WHERE " + " OR ".join([f"{key_column(table)} IS NULL", *uncovered])
 
 
 def extreme(snapshot: Snapshot, function: str) -> str:
     """`min` or `max` of the key, as text. UUIDs have neither function."""
     column = key_column(snapshot.table)
-    return (
-        f'{function}({column}::text COLLATE "C")'
-        if snapshot.key.type == "uuid"
-        else f"{function}({column})::text"
-    )
+    return f'{function}({column}::text COLLATE "C")' if snapshot.key.type == "uuid" else f"{function}({column})::text"
 
 
 def as_time(snapshot: Snapshot, value: str | None) -> datetime | None:
@@ -143,17 +131,13 @@ def histogram(snapshot: Snapshot, bounds: list[datetime]) -> str:
 def count_periods(db: Database, snapshot: Snapshot, periods: list[Range]) -> dict[Range, int]:
     """How many rows of the default partition fall in each of `periods`, leaving out the empty ones."""
     bounds = sorted({bound for period in periods for bound in period})
-    counts = {
-        bounds[place - 1]: n for place, n in db.rows(histogram(snapshot, bounds), SLOW)[0][0] or () if place
-    }
+    counts = {bounds[place - 1]: n for place, n in db.rows(histogram(snapshot, bounds), SLOW)[0][0] or () if place}
     return {period: counts[period[0]] for period in periods if period[0] in counts}
 
 
 def measure(db: Database, wanted: Sequence[tuple[Snapshot, Partition, bool]]) -> None:
     """Fills in `sizes`. Where the flag is set, it also counts the rows, or sees whether there are any."""
-    stored = storage(
-        db, *([p.oid for s, p, _ in wanted if s.table.sharded == kind] for kind in (False, True))
-    )
+    stored = storage(db, *([p.oid for s, p, _ in wanted if s.table.sharded == kind] for kind in (False, True)))
     questions = {}
     for snapshot, partition, closely in wanted:
         if not (found := stored.get(partition.oid)):
@@ -170,6 +154,4 @@ def measure(db: Database, wanted: Sequence[tuple[Snapshot, Partition, bool]]) ->
         if isinstance(count, Busy | Stale):
             owners[oid].sizes[oid] = size._replace(empty=None)
         elif not isinstance(count, Rejected):
-            owners[oid].sizes[oid] = Size(
-                size.bytes, count if small or not count else size.rows, small, not count
-            )
+            owners[oid].sizes[oid] = Size(size.bytes, count if small or not count else size.rows, small, not count)

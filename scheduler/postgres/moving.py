@@ -43,10 +43,7 @@ def _without_triggers(name: Name, triggers: list[list[str]], statements: list[st
         *(f"ALTER TABLE {ident(name)} DISABLE TRIGGER {ident(trigger)}" for trigger, _ in triggers),
         *statements,
         "SET CONSTRAINTS ALL IMMEDIATE",  # ALTER TABLE refuses a table with deferred checks pending.
-        *(
-            f"ALTER TABLE {ident(name)} {_ENABLE[mode]} TRIGGER {ident(trigger)}"
-            for trigger, mode in triggers
-        ),
+        *(f"ALTER TABLE {ident(name)} {_ENABLE[mode]} TRIGGER {ident(trigger)}" for trigger, mode in triggers),
     ]
 
 

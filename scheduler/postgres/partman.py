@@ -32,9 +32,7 @@ def mark_maintained(db: Database, schema: str, tables: Iterable[Table]) -> None:
     except Rejected:
         # A role that may not read the settings still sees the template that pg_partman keeps for each table.
         namespace = f"(SELECT oid FROM pg_namespace WHERE nspname = {literal(schema)})"
-        templates = {
-            name for (name,) in db.rows(f"SELECT relname FROM pg_class WHERE relnamespace = {namespace}")
-        }
+        templates = {name for (name,) in db.rows(f"SELECT relname FROM pg_class WHERE relnamespace = {namespace}")}
         maintained = [t for t in tables if f"template_{'_'.join(t.name)}"[:LONGEST_NAME] in templates]
     for table in maintained:
         table.partman = schema
@@ -46,5 +44,6 @@ def handover(table: Table, role: str) -> str:
     return (
         f"UPDATE {config} SET automatic_maintenance = 'off' "
         f"WHERE parent_table = {literal(configured_name(table.name))}; "
-        f"GRANT USAGE ON SCHEMA {ident(schema)} TO {ident(role)}; GRANT SELECT ON {config}, {config}_sub TO {ident(role)};"
+        f"GRANT USAGE ON SCHEMA {ident(schema)} TO {ident(role)}; GRANT SELECT ON {config}, {config}_sub "
+        f"TO {ident(role)};"
     )

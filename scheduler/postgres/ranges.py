@@ -16,9 +16,7 @@ def bound_clause(lower: str, upper: str) -> str:
 
 
 def _tests(table: Table, row: str, tests: list[tuple[str, str]]) -> list[str]:
-    return [
-        f"{row}{key_column(table)} {test} {literal(value)}" for test, value in tests if value not in _OPEN
-    ]
+    return [f"{row}{key_column(table)} {test} {literal(value)}" for test, value in tests if value not in _OPEN]
 
 
 def between(table: Table, lower: str, upper: str, row: str = "") -> str:

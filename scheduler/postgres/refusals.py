@@ -23,9 +23,7 @@ def _field(result: PGresult, field: DiagnosticField) -> str:
 def raise_if_fatal(result: PGresult) -> None:
     """Such an error ends the connection, not just the transaction."""
     if _field(result, DiagnosticField.SEVERITY_NONLOCALIZED) in ("FATAL", "PANIC", ""):
-        raise psycopg.OperationalError(
-            _field(result, DiagnosticField.MESSAGE_PRIMARY) or "the connection was lost"
-        )
+        raise psycopg.OperationalError(_field(result, DiagnosticField.MESSAGE_PRIMARY) or "the connection was lost")
 
 
 def refusal(result: PGresult, warning: tuple[str, str] | None) -> Rejected:

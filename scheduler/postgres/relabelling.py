@@ -19,9 +19,7 @@ def can_relabel(plan: Plan, blueprint: Blueprint) -> bool:
     table = plan.state.table
     unlike = plan.policy.subpartition or blueprint.extra_indexes or blueprint.published or table.incoming
     return (
-        can_fence(plan.state)
-        and not unlike
-        and bool(table.default and table.default.name.schema == table.name.schema)
+        can_fence(plan.state) and not unlike and bool(table.default and table.default.name.schema == table.name.schema)
     )
 
 

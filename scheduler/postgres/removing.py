@@ -38,9 +38,7 @@ def removal(plan: Plan, step: Step) -> Script:
         script.locks = parent_and(table, partition)
     else:
         # A foreign key to the parent forbids a direct drop. DETACH checks that nothing refers to the rows.
-        script.locks = parent_and(table, partition) + on_neighbours(
-            table, EXCLUSIVE if drop else SHARE_ROW, EXCLUSIVE
-        )
+        script.locks = parent_and(table, partition) + on_neighbours(table, EXCLUSIVE if drop else SHARE_ROW, EXCLUSIVE)
         script.change = [detach_statement(table, partition), *drop]
         if table.incoming:
             script.cap = plan.policy.lock_timeout.seconds * (10 if table.sharded else 1)

@@ -35,10 +35,7 @@ def milliseconds(seconds: float) -> str:
 
 
 def opening(mode: str, seconds: float, lock_timeout: float, citus: bool) -> list[str]:
-    settings = _FIXED | {
-        "statement_timeout": milliseconds(seconds),
-        "lock_timeout": milliseconds(lock_timeout),
-    }
+    settings = _FIXED | {"statement_timeout": milliseconds(seconds), "lock_timeout": milliseconds(lock_timeout)}
     begin = f"BEGIN ISOLATION LEVEL READ COMMITTED {mode}"
     if citus:  # Only SET LOCAL reaches the workers, and only once that is switched on.
         settings = {"citus.propagate_set_commands": "local", **settings}
@@ -57,7 +54,5 @@ def with_paths(statements: Sequence[str]) -> Iterator[tuple[str, bool]]:
     for statement in statements:
         if not statement.startswith(("SET", "LOCK")) and bool(_RUNS_USERS_CODE.match(statement)) != usual:
             usual = not usual
-            yield from (
-                (switch, False) for switch in (USERS_PATH if usual else ["SET LOCAL search_path = ''"])
-            )
+            yield from ((switch, False) for switch in (USERS_PATH if usual else ["SET LOCAL search_path = ''"]))
         yield statement, True

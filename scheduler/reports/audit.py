@@ -96,16 +96,15 @@ def read(
     shards = citus.awaiting_cleanup(db) if db.citus else []
     totals = evidence.totals() if evidence else {}
     tables = [
-        _table(db.label, plan, schedule, oldest, shards, totals.get(plan.memory.id or 0, []))
-        for plan in found.plans
+        _table(db.label, plan, schedule, oldest, shards, totals.get(plan.memory.id or 0, [])) for plan in found.plans
     ]
     by_id = {plan.memory.id: table for plan, table in zip(found.plans, tables, strict=True) if plan.memory.id}
 
     def section(table_id: int, name: str) -> TableAudit:
         if table_id not in by_id:
-            by_id[table_id] = next(
-                (t for t in tables if t.table == name and not t.chain), None
-            ) or TableAudit(db.label, name)
+            by_id[table_id] = next((t for t in tables if t.table == name and not t.chain), None) or TableAudit(
+                db.label, name
+            )
             tables.extend([by_id[table_id]] * all(table is not by_id[table_id] for table in tables))
         return by_id[table_id]
 
@@ -114,18 +113,10 @@ def read(
     for chain in chains:
         if chain.length or chain.id in by_id:
             table = section(chain.id, chain.table)
-            table.chain, table.totals, table.latest = (
-                chain,
-                totals.get(chain.id, []),
-                latest.get(chain.id, []),
-            )
+            table.chain, table.totals, table.latest = (chain, totals.get(chain.id, []), latest.get(chain.id, []))
             table.notes[:0] = notes.get(chain.id, [])
             table.findings += _from_history(table)
-    earlier = [
-        head
-        for head in earlier
-        if ids is None or head.id in ids or any(t.table == head.table for t in tables)
-    ]
+    earlier = [head for head in earlier if ids is None or head.id in ids or any(t.table == head.table for t in tables)]
     for table_id, name, finding in tampering.alterations(chains, earlier, evidence):
         section(table_id, name).findings.append(finding)
     tables.sort(key=lambda table: (not table.problems, table.table))
@@ -134,17 +125,10 @@ def read(
 
 
 def _table(
-    database: str,
-    plan: Plan,
-    schedule: Schedule,
-    oldest: retention.Oldest,
-    shards: list[str],
-    totals: list[Totals],
+    database: str, plan: Plan, schedule: Schedule, oldest: retention.Oldest, shards: list[str], totals: list[Totals]
 ) -> TableAudit:
     policy, overdue = plan.policy, lateness.overdue(plan, schedule)
-    table = TableAudit(
-        database, str(plan.name), policy.settings, policy.timezone, cutoff=policy.cutoff(plan.now)
-    )
+    table = TableAudit(database, str(plan.name), policy.settings, policy.timezone, cutoff=policy.cutoff(plan.now))
     table.findings += retention.findings(plan, overdue, oldest, shards)
     if not (snapshot := plan.snapshot):
         return table
@@ -162,9 +146,7 @@ def _table(
             )
     if plan.memory.policy not in (None, policy.recorded):
         change = difference(json.loads(plan.memory.policy or "{}"), policy.settings)
-        table.notes.append(
-            Note(plan.now, "policy", None, f"not yet applied by a run: {change}", "the policy file")
-        )
+        table.notes.append(Note(plan.now, "policy", None, f"not yet applied by a run: {change}", "the policy file"))
     bounds = [bound for t in totals if t.action == "drop" for bound in (t.lower, t.upper) if bound]
     table.timeline = timeline.stretches(plan, overdue, (min(bounds), max(bounds)) if bounds else None)
     return table
@@ -174,19 +156,12 @@ def _from_history(table: TableAudit) -> Iterator[Finding]:
     for note in table.notes:
         if note.action == "vanish":
             noticed = text.moment(note.at, table.zone)
-            yield Finding(
-                "vanished", f"{note.partition} {note.reason}, with no record. A run noticed on {noticed}."
-            )
+            yield Finding("vanished", f"{note.partition} {note.reason}, with no record. A run noticed on {noticed}.")
     for totals in table.totals:
-        if (
-            totals.action == "drop"
-            and totals.youngest is not None
-            and totals.youngest < _least_retained(totals.policy)
-        ):
+        if totals.action == "drop" and totals.youngest is not None and totals.youngest < _least_retained(totals.policy):
             age = text.span(max(totals.youngest, timedelta()))
             yield Finding(
-                "early",
-                f"a partition was dropped {age} after its upper bound, sooner than its policy allowed.",
+                "early", f"a partition was dropped {age} after its upper bound, sooner than its policy allowed."
             )
 
 
@@ -196,6 +171,4 @@ def _least_retained(policy: str | None) -> timedelta:
         retain = parse_duration(json.loads(policy or "")["retain"])
     except (ValueError, KeyError, TypeError):
         return timedelta.min
-    return retain.typical - timedelta(
-        days=3 * bool(retain.months), hours=2 * bool(retain.months or retain.days)
-    )
+    return retain.typical - timedelta(days=3 * bool(retain.months), hours=2 * bool(retain.months or retain.days))

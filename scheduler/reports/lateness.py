@@ -26,6 +26,4 @@ def missing(plan: Plan, schedule: Schedule) -> list[Step]:
 
 
 def overdue(plan: Plan, schedule: Schedule) -> list[Step]:
-    return [
-        step for step in plan.steps if step.action in REMOVALS and _deadline(plan, step, schedule) < plan.now
-    ]
+    return [step for step in plan.steps if step.action in REMOVALS and _deadline(plan, step, schedule) < plan.now]

@@ -34,11 +34,7 @@ def _drawing(table: TableAudit, now: datetime) -> dict[str, Any] | None:
         }
         for part in sorted(table.timeline, key=lambda part: part.kind != "removed")
     ]
-    marks = [
-        (label, place(at))
-        for label, at in (("cutoff", table.cutoff), ("now", now))
-        if at and first <= at <= last
-    ]
+    marks = [(label, place(at)) for label, at in (("cutoff", table.cutoff), ("now", now)) if at and first <= at <= last]
     return {"bars": bars, "marks": marks, "first": date(first)[:10], "last": date(last)[:10]}
 
 

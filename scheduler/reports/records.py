@@ -32,9 +32,7 @@ class Source:
     actions: Sequence[str]
 
     @classmethod
-    def find(
-        cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]
-    ) -> "Source":
+    def find(cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]) -> "Source":
         host = catalog.server(db)
         if not chosen:
             return cls(db, None if schema.version(db, host) else [], since, actions)
@@ -45,8 +43,7 @@ class Source:
         ids = [
             known.id or 0
             for known in (*ledger.by_oid.values(), *ledger.orphans.values())
-            if known.oid in now
-            or any(pattern.matches(Pattern.parse(known.name or "").name) for pattern in chosen)
+            if known.oid in now or any(pattern.matches(Pattern.parse(known.name or "").name) for pattern in chosen)
         ]
         return cls(db, ids, since, actions)
 

@@ -27,9 +27,7 @@ def _occupied(plan: Plan) -> list[Partition]:
     """Those that may hold rows, oldest first."""
     snapshot = plan.state
     found = (p for p in (*snapshot.detached.values(), *snapshot.partitions) if p.kind != "foreign")
-    return sorted(
-        (p for p in found if not ((size := snapshot.sizes.get(p.oid)) and size.empty)), key=lambda p: p.lower
-    )
+    return sorted((p for p in found if not ((size := snapshot.sizes.get(p.oid)) and size.empty)), key=lambda p: p.lower)
 
 
 def _age_limit(plan: Plan) -> datetime:
@@ -90,13 +88,10 @@ def findings(plan: Plan, overdue: list[Step], oldest: Oldest, orphan_shards: lis
         names = text.some([plan.label(step.partition.name) for step in overdue], 12)
         since = text.moment(min(step.due for step in overdue), zone)
         yield Finding(
-            "overdue",
-            f"{text.plural(len(overdue), 'partition')} past expiry, the first since {since}: {names}",
+            "overdue", f"{text.plural(len(overdue), 'partition')} past expiry, the first since {since}: {names}"
         )
     foreign = [
-        p
-        for p in expired(policy, snapshot, plan.now)
-        if p.kind == "foreign" and not hold_on(snapshot, p, plan.now)
+        p for p in expired(policy, snapshot, plan.now) if p.kind == "foreign" and not hold_on(snapshot, p, plan.now)
     ]
     if foreign:
         names = text.some([plan.label(partition.name) for partition in foreign])
@@ -114,13 +109,11 @@ def _detached(plan: Plan, oldest: Oldest) -> Iterator[Finding]:
     snapshot, cutoff = plan.state, plan.policy.cutoff(plan.now)
     ours = {tracked.oid for tracked in snapshot.memory.tracked if tracked.state in ("detached", "detaching")}
     for partition in _occupied(plan) if plan.policy.expire == "drop" else ():
-        left = (
-            partition.oid in snapshot.detached
-            and partition.oid not in ours
-            and oldest.get(partition.oid, True)
-        )
+        left = partition.oid in snapshot.detached and partition.oid not in ours and oldest.get(partition.oid, True)
         if left and has_expired(snapshot, partition, cutoff) and not hold_on(snapshot, partition, plan.now):
-            message = f"the detached table {plan.label(partition.name)} has rows past retention. Drop it, or place a hold."
+            message = (
+                f"the detached table {plan.label(partition.name)} has rows past retention. Drop it, or place a hold."
+            )
             yield Finding("over-age", message)
 
 
@@ -134,25 +127,18 @@ def _beyond_max_age(plan: Plan, oldest: Oldest) -> Iterator[Finding]:
         if hold_on(snapshot, partition, plan.now):
             continue
         if isinstance(found, Rejected):
-            yield Finding(
-                "unreadable", f"{name} may have rows older than max_age, and could not be read: {found}."
-            )
+            yield Finding("unreadable", f"{name} may have rows older than max_age, and could not be read: {found}.")
         elif found and found < limit:
             dated = text.moment(found, plan.policy.timezone)
             yield Finding(
-                "max-age",
-                f"{name} has rows older than max_age {plan.policy.max_age}, the oldest dated {dated}.",
+                "max-age", f"{name} has rows older than max_age {plan.policy.max_age}, the oldest dated {dated}."
             )
 
 
 def _orphans(plan: Plan, shards: list[str]) -> Iterator[Finding]:
     """A shard is named after its partition. One of a partition that still exists is left from a move."""
     table = plan.state.table
-    names = (
-        [shard.replace('"', "").removeprefix(f"{table.name.schema}.") for shard in shards]
-        if table.sharded
-        else []
-    )
+    names = [shard.replace('"', "").removeprefix(f"{table.name.schema}.") for shard in shards] if table.sharded else []
     live = {partition.name.name for partition in (*plan.state.partitions, *plan.state.detached.values())}
     ours = re.compile(re.escape(f"{table.name.name}_p"[:40]) + (r"\d" if len(table.name.name) < 38 else ""))
     if left := [name for name in names if ours.match(name) and name.rpartition("_")[0] not in live]:

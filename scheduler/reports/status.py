@@ -48,8 +48,7 @@ class Status:
 
 def worst_first(statuses: list[Status]) -> list[Status]:
     return sorted(
-        statuses,
-        key=lambda status: (not status.needs_attention, status.runway // timedelta(minutes=1), status.table),
+        statuses, key=lambda status: (not status.needs_attention, status.runway // timedelta(minutes=1), status.table)
     )
 
 
@@ -68,16 +67,10 @@ def _status(database: str, plan: Plan, schedule: Schedule) -> Status:
     status = Status(database, str(plan.name), plan.now, plan.memory.last_success, list(plan.findings))
     if not (snapshot := plan.snapshot):
         return status
-    missing, overdue, rows = (
-        lateness.missing(plan, schedule),
-        lateness.overdue(plan, schedule),
-        snapshot.default_rows,
-    )
+    missing, overdue, rows = (lateness.missing(plan, schedule), lateness.overdue(plan, schedule), snapshot.default_rows)
     status.covered_until, status.has_default = runway_end(snapshot, plan.now), bool(snapshot.table.default)
     status.partitions = len(snapshot.partitions)
-    status.bytes = rows.bytes + sum(
-        size.bytes for oid, size in snapshot.sizes.items() if oid not in snapshot.detached
-    )
+    status.bytes = rows.bytes + sum(size.bytes for oid, size in snapshot.sizes.items() if oid not in snapshot.detached)
     status.default_rows = rows.count if status.has_default and not rows.unreadable else None
     status.missing, status.overdue, status.held = len(missing), len(overdue), len(plan.held)
     status.detached = [plan.label(partition.name) for partition in snapshot.detached.values()]
@@ -94,13 +87,9 @@ def _status(database: str, plan: Plan, schedule: Schedule) -> Status:
         status.findings.insert(0, Finding("missing", message))
     if overdue:
         names = text.some([plan.label(step.partition.name) for step in overdue], 3)
-        status.findings.append(
-            Finding("overdue", f"{text.plural(len(overdue), 'partition')} past expiry: {names}")
-        )
+        status.findings.append(Finding("overdue", f"{text.plural(len(overdue), 'partition')} past expiry: {names}"))
     if status.detached:
-        status.findings.append(
-            Finding("detached", f"detached, and still on disk: {text.some(status.detached)}", False)
-        )
+        status.findings.append(Finding("detached", f"detached, and still on disk: {text.some(status.detached)}", False))
     status.findings += _from_last_run(plan, schedule)
     return status
 
@@ -111,9 +100,6 @@ def _from_last_run(plan: Plan, schedule: Schedule) -> list[Finding]:
         findings.append(Finding("last-run", f"in the last run, {known.attention}"))
     if known.last_run and plan.now - known.last_run > max(_SILENCE, 2 * lateness.allowance(plan, schedule)):
         findings.append(
-            Finding(
-                "silent",
-                f"the last run was {text.span(plan.now - known.last_run)} ago. Is the service running?",
-            )
+            Finding("silent", f"the last run was {text.span(plan.now - known.last_run)} ago. Is the service running?")
         )
     return findings

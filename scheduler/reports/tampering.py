@@ -46,9 +46,7 @@ def heads_by_database(heads: list[Head], dsns: list[str]) -> dict[str, list[Head
     if len(dsns) == 1 and len(named) <= 1:
         return {dsns[0]: heads}
     if unknown := named - set(labels.values()):
-        raise UsageError(
-            f"--against: the earlier report covers {min(unknown)}, which the policy file does not name."
-        )
+        raise UsageError(f"--against: the earlier report covers {min(unknown)}, which the policy file does not name.")
     return {dsn: [head for head in heads if head.database == label] for dsn, label in labels.items()}
 
 
@@ -60,7 +58,10 @@ def alterations(
         if chain.first_bad is not None:
             how = f"record {chain.first_bad:,} was changed or inserted, or the one before it was removed"
         elif (chain.length, chain.head) != (chain.noted_length, chain.noted_head):
-            how = f"it has {chain.length:,} records and does not end where the ledger says, at {chain.noted_length or 0:,}"
+            how = (
+                f"it has {chain.length:,} records and does not end where the ledger says, at "
+                f"{chain.noted_length or 0:,}"
+            )
         else:
             continue
         yield chain.id, chain.table, Finding("history-altered", f"the history was altered: {how}.")

@@ -17,9 +17,7 @@ class Stretch(NamedTuple):
     kind: str
 
 
-def stretches(
-    plan: Plan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None
-) -> list[Stretch]:
+def stretches(plan: Plan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None) -> list[Stretch]:
     snapshot, policy, now = plan.state, plan.policy, plan.now
     kinds = dict.fromkeys(snapshot.detached, "detached") | {step.partition.oid: "overdue" for step in overdue}
     kinds |= {partition.oid: "held" for partition, _ in plan.held}
@@ -28,9 +26,7 @@ def stretches(
         Stretch(p.lower, p.upper, kinds.get(p.oid) or ("ahead" if p.lower > now else "kept"))
         for p in (*snapshot.detached.values(), *snapshot.partitions)
     ]
-    wanted_from = max(
-        policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in snapshot.partitions[:1])])
-    )
+    wanted_from = max(policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in snapshot.partitions[:1])]))
     parts += [
         Stretch(max(a, wanted_from), min(b, last), "gap")
         for a, b in gaps(snapshot.partitions)

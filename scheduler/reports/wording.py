@@ -11,17 +11,11 @@ _ABOUT_RETENTION = ("interval", "retain", "expire", "grace", "archive", "max_age
 
 def verdict(audits: list[Audit], failures: list[str]) -> tuple[bool, str]:
     tables = [table for audit in audits for table in audit.tables]
-    troubled, count = (
-        [table for table in tables if table.problems],
-        sum(len(table.problems) for table in tables),
-    )
+    troubled, count = ([table for table in tables if table.problems], sum(len(table.problems) for table in tables))
     if failures:
         return False, f"The audit is incomplete: {text.plural(len(failures), 'database')} could not be read."
     if count:
-        return (
-            False,
-            f"{text.plural(count, 'finding')} in {len(troubled):,} of {text.plural(len(tables), 'table')}.",
-        )
+        return (False, f"{text.plural(count, 'finding')} in {len(troubled):,} of {text.plural(len(tables), 'table')}.")
     return True, f"Retention is met: no findings in {text.plural(len(tables), 'table')}."
 
 
@@ -49,9 +43,7 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
     )
     lines = [("Policy", settings or "none any more; only its history is checked")]
     if table.timeline:
-        oldest = table.oldest and ("" if table.oldest_is_exact else "not before ") + text.moment(
-            table.oldest, zone
-        )
+        oldest = table.oldest and ("" if table.oldest_is_exact else "not before ") + text.moment(table.oldest, zone)
         cutoff = f" (the cutoff is {text.moment(table.cutoff, zone)})" if table.cutoff else ""
         expiry = table.next_expiry and f"{table.next_expiry[0]} on {text.moment(table.next_expiry[1], zone)}"
         lines += [
@@ -63,9 +55,7 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
         until = f", until {text.moment(hold.until, zone)}" if hold.until else ""
         lines.append((f"Hold {hold.id}", f"{hold.extent(zone)}{until}, by {hold.placed_by}: {hold.reason}"))
     for name, drops in table.detached:
-        lines.append(
-            ("Detached", f"{name}, {f'dropped from {text.moment(drops, zone)}' if drops else 'kept'}")
-        )
+        lines.append(("Detached", f"{name}, {f'dropped from {text.moment(drops, zone)}' if drops else 'kept'}"))
     for note in table.notes:
         if note.action in ("policy", "release", "restore"):
             label = {"policy": "Policy change", "release": "Released", "restore": "Restored"}[note.action]

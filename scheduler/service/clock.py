@@ -22,9 +22,7 @@ class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
 class Clock:
     def __init__(self, on_due: Callable[[], None]) -> None:
         self._on_due = on_due
-        self._scheduler = BackgroundScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
-        )
+        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         self._scheduler.start()
 
     def follow(self, schedule: Schedule) -> None:

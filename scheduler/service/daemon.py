@@ -38,9 +38,7 @@ class Daemon:
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: setattr(self, "_ending", True))
         if self._address:
-            server = probes.listen(
-                self._address, self._metrics, {"/healthz": self._healthy, "/readyz": self._ready}
-            )
+            server = probes.listen(self._address, self._metrics, {"/healthz": self._healthy, "/readyz": self._ready})
             logs.info(f"listening on {self._address[0]}:{server.server_port}", port=server.server_port)
         self._clock = Clock(self._request)
         logs.info(f"lifecycle {__version__} started; the schedule is {self._watcher.current.schedule}")
@@ -58,14 +56,10 @@ class Daemon:
         self._shut_down()
 
     def _healthy(self) -> bool:
-        return time.monotonic() - self._turned < _STUCK and all(
-            worker.alive for worker in self._workers.values()
-        )
+        return time.monotonic() - self._turned < _STUCK and all(worker.alive for worker in self._workers.values())
 
     def _ready(self) -> bool:
-        return bool(self._workers) and all(
-            self._metrics.reachable.get(w.label) for w in self._workers.values()
-        )
+        return bool(self._workers) and all(self._metrics.reachable.get(w.label) for w in self._workers.values())
 
     def _request(self) -> None:
         for worker in self._workers.values():
@@ -74,9 +68,7 @@ class Daemon:
     def _apply(self) -> None:
         current, workers = self._watcher.current, {}
         for dsn, policies in current.by_database(self._dsn).items():
-            workers[dsn] = self._workers.get(dsn) or Worker(
-                dsn, policies, self._after_run, self._clock.also_at
-            )
+            workers[dsn] = self._workers.get(dsn) or Worker(dsn, policies, self._after_run, self._clock.also_at)
             workers[dsn].adopt(policies)
         for dsn in self._workers.keys() - workers.keys():
             self._workers[dsn].halt()

@@ -29,10 +29,7 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "held_partitions": ("Expired partitions that a hold keeps.", lambda status: status.held),
     "default_rows": ("Rows in the default partition.", lambda status: status.default_rows or 0),
     "bytes": ("Size of the table with its indexes.", lambda status: status.bytes),
-    "pending_approvals": (
-        "1 while the brake holds expiry.",
-        lambda s: any(f.kind == "approval" for f in s.findings),
-    ),
+    "pending_approvals": ("1 while the brake holds expiry.", lambda s: any(f.kind == "approval" for f in s.findings)),
     "needs_attention": ("1 while lifecycle status has a finding.", lambda status: status.needs_attention),
     "last_success_timestamp_seconds": (
         "When a run last left nothing undone, or 0.",

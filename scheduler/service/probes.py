@@ -15,9 +15,7 @@ from scheduler.errors import UsageError
 def parse_address(written: str) -> tuple[str, int]:
     found = re.fullmatch(r"(?:(?:\[(.+)\]|([^:]*)):)?([0-9]{1,5})", written.strip())
     if not found or int(found[3]) > 65535:
-        raise UsageError(
-            f'--listen: "{written}" is not an address. Write 9187 for loopback, or 0.0.0.0:9187.'
-        )
+        raise UsageError(f'--listen: "{written}" is not an address. Write 9187 for loopback, or 0.0.0.0:9187.')
     return found[1] or found[2] or "127.0.0.1", int(found[3])
 
 
@@ -57,8 +55,6 @@ def listen(
     try:
         server = Server(address, Handler)
     except OSError as problem:
-        raise UsageError(
-            f"--listen: cannot listen on {address[0]}:{address[1]}: {problem.strerror}."
-        ) from None
+        raise UsageError(f"--listen: cannot listen on {address[0]}:{address[1]}: {problem.strerror}.") from None
     Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
     return server

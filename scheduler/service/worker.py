@@ -90,10 +90,7 @@ class Worker:
     def _expire(self) -> None:
         self._superseded.clear()
         if self._unfinished and not self.stop.is_set():
-            self._run(
-                "expire",
-                Options(self._unfinished, analyze_budget=60, analyze_each=1800, stop=self._superseded),
-            )
+            self._run("expire", Options(self._unfinished, analyze_budget=60, analyze_each=1800, stop=self._superseded))
 
     def _run(self, lane: str, options: Options) -> Result:
         result = run(self.dsn, self.policies, options)
@@ -101,9 +98,7 @@ class Worker:
             return result
         self._report(lane, result, options)
         if result.error or any(job.findings for job in result.jobs):
-            pause = min(
-                _FIRST_RETRY << self._setbacks[lane], _LONGEST_RECONNECT if result.error else _LONGEST_RETRY
-            )
+            pause = min(_FIRST_RETRY << self._setbacks[lane], _LONGEST_RECONNECT if result.error else _LONGEST_RETRY)
             self._setbacks[lane] = min(self._setbacks[lane] + 1, 10)
             self.run_at(f"retry {lane} {self.label}", datetime.now(UTC) + timedelta(seconds=pause))
         else:
@@ -118,9 +113,7 @@ class Worker:
             return
         found = {(str(job.plan.name), f.kind): f for job in result.jobs for f in findings_of(job, options)}
         for (table, kind), finding in found.items():
-            if kind not in ("failed", "postponed") and not any(
-                (table, kind) in said for said in self._said.values()
-            ):
+            if kind not in ("failed", "postponed") and not any((table, kind) in said for said in self._said.values()):
                 (logs.warning if finding.attention else logs.info)(
                     f"{table}: {finding.message}", table=table, finding=kind
                 )
