@@ -130,6 +130,17 @@ def test_referenced_partitions_stay_and_referring_tables_expire_first(plain):
     assert plain.value("SELECT count(*) FROM pg_constraint WHERE conname = 'refers' AND conparentid = 0") == 2
 
 
+def test_a_slow_check_of_references_is_cut_short_rather_than_stall_writers(one):
+    one.table(range(-3, 2), columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time)")
+    one.sql(f"CREATE TABLE pins ({COLUMNS}, FOREIGN KEY (device_id, event_time) REFERENCES events)")
+    for offset, table in ((-3, "events"), (0, "events"), (0, "pins")):
+        one.insert(month(offset), 40_000, table)
+    one.policy(lock_timeout="1 ms")
+    assert "foreign keys of public.pins would hold up writers" in one.run("run-now", code=1).out
+    one.policy(lock_timeout="10 seconds")
+    one.converge()
+
+
 @pytest.mark.parametrize("command", ["plan", "status", "audit"])
 def test_reports_answer_while_the_table_is_locked_exclusively(world, command):
     world.table(range(-3, 2), rows=2, default=True)

@@ -194,7 +194,8 @@ def test_new_partitions_are_true_siblings(own_server):
     member = world.role("lifecycle_member")
     world.admin(f"GRANT {OWNER} TO lifecycle_member", f"CREATE TABLESPACE fast OWNER {OWNER} LOCATION '{space}'")
     world.sql(
-        f"""CREATE TABLE events (id bigint GENERATED ALWAYS AS IDENTITY, {COLUMNS} COMPRESSION pglz CHECK (device_id > -1),
+        f"""CREATE TABLE events (id bigint GENERATED ALWAYS AS IDENTITY, {COLUMNS} COMPRESSION pglz
+            CHECK (device_id > -1),
             half bigint GENERATED ALWAYS AS (device_id / 2) STORED) PARTITION BY RANGE (event_time) TABLESPACE fast""",
         "CREATE UNIQUE INDEX identity ON events (id, event_time)",
         "CREATE INDEX ON events USING gin (detail)",
@@ -212,7 +213,8 @@ def test_new_partitions_are_true_siblings(own_server):
     new = f"'{named(0)}'::regclass"
     assert world.sql(
         f"""SELECT relowner::regrole::text, spcname, relreplident, reloptions,
-                   (SELECT count(*) FROM pg_index WHERE indrelid = c.oid), (SELECT count(*) FROM pg_trigger WHERE tgrelid = c.oid),
+                   (SELECT count(*) FROM pg_index WHERE indrelid = c.oid),
+                   (SELECT count(*) FROM pg_trigger WHERE tgrelid = c.oid),
                    (SELECT attcompression FROM pg_attribute WHERE attrelid = c.oid AND attname = 'detail')
             FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace WHERE c.oid = {new}"""
     ) == [(OWNER, "fast", "i", ["fillfactor=70"], 4, 1, "p")]

@@ -10,39 +10,11 @@ from scheduler.cli import output
 from scheduler.reports import wording
 from scheduler.reports.audit import LATEST, Audit, TableAudit
 
-_CSV = (
-    "record",
-    "database",
-    "table",
-    "partition",
-    "action",
-    "at",
-    "from",
-    "to",
-    "bytes",
-    "rows",
-    "rows_estimated",
-    "role",
-    "host",
-    "reason",
-    "archive",
-)
 _REMOVAL = (
-    "table",
-    "partition",
-    "action",
-    "at",
-    "from",
-    "to",
-    "bytes",
-    "rows",
-    "rows_estimated",
-    "role",
-    "host",
-    "reason",
-    "archive",
-    "database",
+    *("table", "partition", "action", "at", "from", "to", "bytes", "rows", "rows_estimated"),
+    *("role", "host", "reason", "archive", "database"),
 )
+_CSV = ("record", *_REMOVAL)
 
 
 def show(audits: list[Audit], failures: list[str], since: datetime | None, form: str) -> None:

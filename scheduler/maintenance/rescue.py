@@ -100,7 +100,7 @@ class Rescue:
         seconds = plan.policy.retry_for.seconds
         must_scan = has_large_default(plan.state) and not can_fence(plan.state)
         if not must_scan and (creation.sweeps or step.moves <= moving.locked_rows(table)):
-            self._warn(creation, timedelta(microseconds=0.5 * step.moves * len(table.outgoing)), "check foreign keys")
+            self._warn(creation, timedelta(microseconds=0.2 * step.moves * len(table.outgoing)), "check foreign keys")
             try:
                 persist(partial(create, self.db, [creation]), seconds, self.db.stop)
                 return

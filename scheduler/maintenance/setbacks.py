@@ -19,6 +19,9 @@ def concerns_one_partition(problem: LifecycleError) -> bool:
 def describe(plan: Plan, step: Step, others: int, problem: LifecycleError) -> tuple[Finding, Entry | None]:
     """`others` more partitions wait with this one. Work that another run has in hand is no setback to record."""
     partition, cause = step.partition, str(problem).rstrip(".")
+    if isinstance(problem, TooSlow) and plan.state.table.incoming:
+        referrers = ", ".join(str(key.referrer.name) for key in plan.state.table.incoming)
+        cause = f"checking the foreign keys of {referrers} would hold up writers for longer than lock_timeout"
     name = plan.label(partition.name)
     subject = f"{name} and {others:,} more were" if others else f"{name} was"
     message = f"{subject} not {PAST_TENSE[step.action]}: {cause}. {_advice(plan, step, problem)}"
@@ -43,5 +46,5 @@ def _advice(plan: Plan, step: Step, problem: LifecycleError) -> str:
     if state == "23514" and step.action == "create" and plan.state.default_rows.unreadable:
         return f"Its rows could not be moved: {plan.state.default_rows.unreadable}."
     if isinstance(problem, TooSlow) and table.incoming:
-        return "Checking foreign keys would hold up writers. Index the referring columns, or raise lock_timeout."
+        return "Index the referring columns, or raise lock_timeout and set a window."
     return "The next run tries again."

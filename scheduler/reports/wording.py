@@ -15,7 +15,10 @@ def verdict(audits: list[Audit], failures: list[str]) -> tuple[bool, str]:
     if failures:
         return False, f"The audit is incomplete: {text.plural(len(failures), 'database')} could not be read."
     if count:
-        return (False, f"{text.plural(count, 'finding')} in {len(troubled):,} of {text.plural(len(tables), 'table')}.")
+        return (
+            False,
+            f"Retention is not proven: {text.plural(count, 'finding')} in {len(troubled):,} of {text.plural(len(tables), 'table')}.",
+        )
     return True, f"Retention is met: no findings in {text.plural(len(tables), 'table')}."
 
 
