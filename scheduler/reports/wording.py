@@ -17,7 +17,8 @@ def verdict(audits: list[Audit], failures: list[str]) -> tuple[bool, str]:
     if count:
         return (
             False,
-            f"Retention is not proven: {text.plural(count, 'finding')} in {len(troubled):,} of {text.plural(len(tables), 'table')}.",
+            f"Retention is not proven: {text.plural(count, 'finding')} in {len(troubled):,} of "
+            f"{text.plural(len(tables), 'table')}.",
         )
     return True, f"Retention is met: no findings in {text.plural(len(tables), 'table')}."
 
