@@ -171,6 +171,16 @@ def test_after_the_grace_it_must_still_be_the_same_expired_table(one, change):
     assert one.count(name) == 2
 
 
+def test_lengthening_retain_during_the_grace_leaves_room_to_restore(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy(grace="7 days")
+    one.converge()
+    one.policy(grace="7 days", retain="4 months", start="2001-01-01")
+    assert f"lifecycle restore public.events {named(-3)}" in one.converge().out
+    one.run("restore", "events", named(-3))
+    assert (one.partitions(), one.count()) == (names(range(-4, 2)), 10)
+
+
 def test_a_kept_table_is_never_dropped_and_the_audit_says_when_it_should_go(one):
     one.table(range(-3, 2), rows=2)
     one.policy(expire="detach")

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import pty
 import re
 import subprocess
 import sys
@@ -64,6 +65,16 @@ def test_version_and_completion():
     assert command("--version").stdout == f"lifecycle {__version__}\n"
     words = {"_LIFECYCLE_COMPLETE": "complete_bash", "COMP_WORDS": "lifecycle re", "COMP_CWORD": "1"}
     assert command(**words).stdout.split() == ["restore", "rescue"]
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_terminal_gets_colour_unless_told_otherwise(no_color):
+    ours, theirs = pty.openpty()
+    program = [sys.executable, "-m", "scheduler", "validate", "-c", ROOT / "policies.yaml"]
+    subprocess.run(program, stdout=theirs, env=os.environ | {"NO_COLOR": no_color}, check=True)
+    assert (b"\x1b[" in os.read(ours, 4096)) == (not no_color)
+    os.close(ours)
+    os.close(theirs)
 
 
 def test_a_missing_file_is_one_line():

@@ -88,6 +88,7 @@ def test_a_failing_drop_names_the_dependent_and_never_undoes_creation(world):
     assert world.exists("old_report")
     (failure,) = world.history(outcome="failed")
     assert (failure["action"], failure["partition"]) == ("drop", named(-4))
+    assert [step["outcome"] for step in world.run("run-now", "--format", "json", code=1).json] == ["failed"]
 
 
 def test_plan_at_another_date_and_its_sql_can_be_run_by_hand(one):

@@ -18,10 +18,11 @@ def show(sources: Sequence[Source], form: str) -> None:
                 record["at"][:19].replace("T", " "),
                 *(record[name] for name in ("table", "action", "partition", "outcome")),
                 amount(record["bytes"], record["rows"], record["rows_estimated"]),
+                f"{record['role']}@{record['host']}",
                 record["reason"],
             )
             for record in chain([first], records)
         )
-        output.table(("AT (UTC)", "TABLE", "ACTION", "PARTITION", "OUTCOME", "AMOUNT", "REASON"), rows)
+        output.table(("AT (UTC)", "TABLE", "ACTION", "PARTITION", "OUTCOME", "AMOUNT", "BY", "REASON"), rows)
     else:
         output.show("No records.")

@@ -105,8 +105,12 @@ def _show_sql(survey: Survey, plan: Plan) -> None:
 def show_run(results: Sequence[Result], options: Options, form: str) -> None:
     jobs = [(result.database, job) for result in results for job in result.jobs]
     if form != "table":
-        done = (_record(name, job.plan, step) | {"outcome": "done"} for name, job in jobs for step in job.done)
-        output.records(form, (*FIELDS, "outcome"), done)
+        taken = (
+            _record(database, job.plan, step) | {"outcome": outcome}
+            for database, job in jobs
+            for step, outcome in (*((step, "done") for step in job.done), *job.missed)
+        )
+        output.records(form, (*FIELDS, "outcome"), taken)
     for database, job in jobs:
         name = f"{job.plan.name} in {database}" if len(results) > 1 else job.plan.name
         if form == "table" and job.done:

@@ -1,5 +1,6 @@
 """From a command's arguments to the databases, policies and tables it works on."""
 
+import re
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ def moment(label: str, written: str | None, zone: tzinfo = UTC, sign: int = 0) -
     """With a `sign`, a duration counts too: that long from now, or ago."""
     if written is None:
         return None
-    if sign and not written.strip()[:4].isdigit():
+    if sign and not re.match(r"\s*\d{4}([-/.]\d|\d{4})", written):
         return (parsed(label, parse_duration, written) * sign).after(datetime.now(UTC))
     return in_zone(parsed(label, parse_moment, written), zone)
 

@@ -33,6 +33,8 @@ class Job:
     findings: list[Finding] = field(default_factory=list)
     outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)
     done: list[Step] = field(default_factory=list)
+    missed: list[tuple[Step, str]] = field(default_factory=list)
+    """Steps that were given up, each with its outcome."""
     freed: int = 0
     retries: int = 0
     not_before: float = 0
@@ -199,6 +201,7 @@ class Job:
         others = len({other.partition.name for other in waiting}) - 1
         finding, entry = setbacks.describe(self.plan, step, others, problem)
         self.findings.append(finding)
+        self.missed += [(other, finding.kind) for other in waiting]
         self.outcomes[step.action, finding.kind] += 1
         try:
             if entry:

@@ -60,7 +60,11 @@ def missing(policy: Policy, snapshot: Snapshot, now: datetime) -> list[Range]:
     first = max(first, policy.cutoff(now) or min(now - reach, start))
     last = policy.lead.after(now, policy.timezone)
     periods = list(uncovered(snapshot, grid_for(policy, snapshot), first, last))
-    return [p for p in periods if p[1] > now] + [p for p in reversed(periods) if p[1] <= now]
+    # An empty partition in the place of one that we detached would keep `restore` from bringing that back.
+    ours = {t.oid for t in snapshot.memory.tracked if t.state == "detached" or policy.expire == "detach"}
+    away = [partition for oid, partition in snapshot.detached.items() if oid in ours]
+    past = [(a, b) for a, b in periods if b <= now and not any(p.lower < b and a < p.upper for p in away)]
+    return [period for period in periods if period[1] > now] + past[::-1]
 
 
 def new_partitions(policy: Policy, snapshot: Snapshot, periods: list[Range], taken: set[Name]) -> list[Partition]:

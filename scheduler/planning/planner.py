@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from scheduler import text
 from scheduler.planning.brake import Approval, apply_brake
 from scheduler.planning.creation import Range, grid_for, missing, plan_creation
-from scheduler.planning.expiry import expired, hold_on, plan_expiry
+from scheduler.planning.expiry import expired, has_expired, hold_on, plan_expiry
 from scheduler.planning.plan import Finding, Plan, Step
 from scheduler.planning.snapshot import Partition, Snapshot
 from scheduler.policy.model import Policy
@@ -44,6 +44,7 @@ def make_plan(
     _plan_compression(plan)
     _apply_window(plan)
     plan.findings += _left_alone(plan)
+    plan.findings += _back_in_retention(plan)
     plan.findings += _in_default(plan)
     return plan
 
@@ -83,6 +84,17 @@ def _apply_window(plan: Plan) -> None:
 def _left_alone(plan: Plan) -> Iterator[Finding]:
     if foreign := [plan.label(p.name) for p in plan.state.partitions if p.kind == "foreign"]:
         yield Finding("foreign", f"foreign tables are left alone: {text.some(foreign)}", attention=False)
+
+
+def _back_in_retention(plan: Plan) -> Iterator[Finding]:
+    snapshot, cutoff = plan.state, plan.policy.cutoff(plan.now)
+    graced = (snapshot.detached.get(t.oid) for t in snapshot.memory.tracked if t.state == "detached")
+    if names := [plan.label(p.name) for p in graced if p and not has_expired(snapshot, p, cutoff)]:
+        message = (
+            f"detached, and inside retention again: {text.some(names)}. "
+            f"To bring one back: lifecycle restore {plan.name} {names[-1]}"
+        )
+        yield Finding("restorable", message, attention=False)
 
 
 def _in_default(plan: Plan) -> Iterator[Finding]:

@@ -4,7 +4,6 @@ import signal
 import time
 from contextlib import suppress
 from pathlib import Path
-from threading import Lock
 
 from scheduler import __version__, logs
 from scheduler.errors import LifecycleError
@@ -31,7 +30,6 @@ class Daemon:
         self._workers: dict[str, Worker] = {}
         self._ending = self._reload = False
         self._turned = time.monotonic()
-        self._measuring = Lock()
 
     def serve(self) -> None:
         signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_reload", True))
@@ -79,7 +77,7 @@ class Daemon:
 
     def _after_run(self, worker: Worker, result: Result) -> None:
         current, label = self._watcher.current, worker.label
-        with self._measuring:
+        with worker.reporting:
             changes, reached = dict(result.changes), not result.error
             if reached != self._metrics.reachable.get(label, True):
                 changes["the database"] = str(result.error) if result.error else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from scheduler import logs
 from scheduler.errors import LifecycleError, Stopped
@@ -45,6 +45,7 @@ class Worker:
 
     def __post_init__(self) -> None:
         self.label = describe(self.dsn)
+        self.reporting = Lock()
         self._superseded = Event()
         self._unfinished: list[Pattern] = []
         self._setbacks = {"create": 0, "expire": 0}
