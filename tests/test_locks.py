@@ -7,7 +7,8 @@ import pytest
 
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
-QUEUED = "SELECT count(*) FROM pg_locks WHERE NOT granted AND locktype = 'relation'"
+QUEUED = """SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database
+            WHERE NOT granted AND locktype = 'relation' AND datname = current_database()"""
 
 
 @pytest.mark.parametrize("default", [False, True])

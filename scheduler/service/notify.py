@@ -44,7 +44,8 @@ class Notifier:
     def send(self, urls: Sequence[str], database: str, changes: Mapping[str, str | None]) -> None:
         for message in messages(database, changes):
             for place, url in enumerate(urls, 1):
-                if self._queues.setdefault(url, fresh := Queue(1000)) is fresh:
+                fresh: Queue[tuple[str, str, bool]] = Queue(1000)
+                if self._queues.setdefault(url, fresh) is fresh:
                     Thread(target=self._deliver, args=(url, place), daemon=True).start()
                 try:
                     self._queues[url].put_nowait(message)
