@@ -68,6 +68,12 @@ def cluster() -> None:
             )
             assert db.partitions() == 6
         _fresh(db, 1, range(-2, 5))
+        fill(db, 5_000_000, "current_date - 2")
+        report(
+            "distributed: worst insert while 5 million rows are dropped", worst_insert(db.dsn, lifecycle(db, 1, 4, 1))
+        )
+        assert db.partitions() == 6
+        _fresh(db, 1, range(-2, 5))
         fill(db, 1_000_000, "current_date - 2")
         db.policy(ahead="4 days", retain="9 days", columnar_after="1 day")
         timings = []

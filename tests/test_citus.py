@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from scheduler.maintenance import removal
 from scheduler.planning.names import candidates
 from scheduler.planning.periods import Grid
 from scheduler.policy.durations import parse_interval
@@ -101,6 +102,22 @@ def test_bounds_and_names_agree_with_citus(citus, zone):
                 (next(candidates("events", grid, a)), a, b) for a, b in grid.split(grid.floor(start), theirs[-1][2])
             ]
             assert ours == theirs
+
+
+@pytest.mark.parametrize("archive", [None, "kept"])
+def test_a_large_partition_is_detached_before_its_shards_are_dropped(citus, monkeypatch, archive):
+    monkeypatch.setattr(removal, "SLOW_TO_UNLINK", 1)
+    citus.sql("CREATE TABLE devices (device_id bigint PRIMARY KEY)")
+    citus.distribute("devices")
+    citus.sql("INSERT INTO devices SELECT generate_series(0, 50)")
+    citus.table(range(-4, 2), rows=5)
+    citus.sql("ALTER TABLE events ADD CONSTRAINT device FOREIGN KEY (device_id) REFERENCES devices")
+    citus.policy(archive=archive)
+    citus.converge()
+    actions = [record["action"] for record in citus.history() if record["partition"] == named(-4)]
+    assert actions == ["archive"] * bool(archive) + ["detach", "drop"]
+    assert (citus.exists(named(-4)), citus.count(), citus.findings()) == (False, 20, {})
+    assert citus.value("SELECT count(*) FROM pg_constraint WHERE conname = 'device'") == 5
 
 
 def test_with_attach_creation_does_not_wait_for_writers(citus):

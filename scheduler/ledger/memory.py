@@ -31,14 +31,18 @@ class Ledger:
         return found
 
 
-def read(db: Database, host: Server) -> Ledger:
+def read(db: Database, host: Server, among: dict[str, int] | None = None) -> Ledger:
+    """`among` narrows it to the tables with these names or OIDs."""
     try:
         if not version(db, host):
             return Ledger()
     except Forbidden:
         return Ledger(holds=None)
     ledger = Ledger(True, holds.readable(db))
-    tables, tracked = db.read(HASHED, query(__package__, "tables"), query(__package__, "tracked"))[1:]
+    chosen = "true"
+    if among:
+        chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(list(among.values()))}))"
+    _, tables, tracked = db.read(HASHED, *(query(__package__, name, chosen=chosen) for name in ("tables", "tracked")))
     by_id = {}
     for number, oid, name, policy, applied, *times, known, exists in tables:
         retain = parse_duration(applied) if applied not in (None, "forever") else None

@@ -63,9 +63,9 @@ def _notice(db: Database, plan: Plan, tracked: Tracked) -> None:
     statement = f"UPDATE lifecycle.partitions SET {change}" if change else "DELETE FROM lifecycle.partitions"
     # The same row, unchanged: else another run has dealt with it.
     once = (
-        f"WITH noted AS ({statement} WHERE {row} AND state = {literal(tracked.state)} AND since = "
-        f"{literal(tracked.since)} "
-        "RETURNING 1) SELECT lifecycle.expect(count(*) = 1, 'noted already') FROM noted"
+        f"WITH noted AS ({statement} WHERE {row} AND state = {literal(tracked.state)} "
+        f"AND since = {literal(tracked.since)} RETURNING 1) "
+        "SELECT lifecycle.expect(count(*) = 1, 'noted already') FROM noted"
     )
     history, entries = recorder(plan), [entry] if entry else []
     try:

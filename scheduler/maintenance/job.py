@@ -129,6 +129,10 @@ class Job:
             self._follow_up = True
             removal.detach_concurrently(db, plan, first)
             steps[0] = replace(first, action="detach")
+        elif removal.is_slow_to_unlink(plan, first) and first.partition.oid not in plan.state.detached:
+            detach = replace(first, action="detach", leaves="detached")
+            removal.remove(db, plan, [detach])
+            steps[0], self._follow_up = detach, True
         else:
             self._follow_up |= first.finishes
             archived = first.action == "drop" and plan.policy.archive

@@ -26,14 +26,15 @@ def match(policies: Sequence[Policy], tables: Mapping[Name, Table]) -> Iterator[
     """An exact name wins over a pattern. Between patterns, the one that keeps rows longest wins."""
     exact = {policy.table.name for policy in policies if policy.table.exact}
     roots = [table for table in tables.values() if table.kind == "p" and not table.parent]
+    by_name = {name.name.lower(): name for name in tables}
     claims: dict[Name, list[Policy]] = {}
     for policy in policies:
         name = policy.table.name
         if policy.table.exact and name in tables:
             yield Match(name, policy, tables[name])
         elif policy.table.exact:
-            alike = [str(other) for other in tables if other.name.lower() == name.name.lower()]
-            advice = f"Did you mean {alike[0]}?" if alike else "Check the policy's table and database."
+            alike = by_name.get(name.name.lower())
+            advice = f"Did you mean {alike}?" if alike else "Check the policy's table and database."
             yield Match(name, policy, None, Finding("missing-table", f"does not exist. {advice}"))
         elif matched := [table.name for table in roots if policy.table.matches(table.name)]:
             for found in matched:
@@ -51,9 +52,16 @@ def match(policies: Sequence[Policy], tables: Mapping[Name, Table]) -> Iterator[
             yield Match(name, policy, tables[name], Finding("ambiguous", message, False) if others else None)
 
 
-def is_chosen(name: Name | str, chosen: Sequence[Pattern]) -> bool:
-    """Whether the command line's table arguments, if there are any, take in `name`."""
-    return not chosen or any(p.matches(name) if isinstance(name, Name) else str(p) == name for p in chosen)
+def only_chosen(matches: list[Match], chosen: Sequence[Pattern]) -> list[Match]:
+    """Those that the command line's table arguments take in, or all if there are none."""
+    written, patterns = set(map(str, chosen)), [pattern for pattern in chosen if not pattern.exact]
+    return [
+        found
+        for found in matches
+        if not chosen
+        or str(found.name) in written
+        or (isinstance(found.name, Name) and any(pattern.matches(found.name) for pattern in patterns))
+    ]
 
 
 def policy_for(policies: Sequence[Policy], name: Name) -> Policy:

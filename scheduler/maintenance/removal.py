@@ -17,12 +17,17 @@ from scheduler.postgres.connection import Database
 from scheduler.postgres.locks import Script, merged
 from scheduler.postgres.quoting import ident, literal
 
+SLOW_TO_UNLINK = 64 << 20
+
 
 def remove(
     db: Database, plan: Plan, steps: Sequence[Step], archive: str | None = None, sql: Sequence[str] = ()
 ) -> float:
     """Steps of one action, in one transaction. Returns the seconds under lock."""
     first, table_id, policy = steps[0], plan.memory.id, plan.policy
+    if first.partition.oid in plan.state.detached and is_slow_to_unlink(plan, first):
+        sql = _cut_loose(db, plan, first)
+        plan = replace(plan, snapshot=replace(plan.state, table=replace(plan.state.table, outgoing=[])))
     scripts = [removing.removal(plan, step) for step in steps]
     entries = [_entry(plan, s, [*sql, *script.statements], archive) for s, script in zip(steps, scripts, strict=True)]
     checks = [expect_unchanged(plan, steps), *_ledger_checks(plan, first, archive), *_counting(plan, steps)]
@@ -77,6 +82,20 @@ def _ledger_checks(plan: Plan, step: Step, archive: str | None) -> list[str]:
         "'the partition was changed by someone else')"
         for condition in conditions
     ]
+
+
+def is_slow_to_unlink(plan: Plan, step: Step) -> bool:
+    """Citus keeps its locks until the workers have removed the files, which for a large table takes long."""
+    size = plan.size_of(step)
+    return step.action == "drop" and plan.state.table.sharded and bool(size and size.bytes > SLOW_TO_UNLINK)
+
+
+def _cut_loose(db: Database, plan: Plan, step: Step) -> list[str]:
+    """Drops a detached table's foreign keys, so that dropping the table locks no other."""
+    script = removing.without_foreign_keys(db, plan.state.table, step.partition)
+    if script.change:
+        transact(db, plan.state.table, plan.policy, script, checks=[expect_unchanged(plan, [step])])
+    return script.change
 
 
 def can_detach_concurrently(plan: Plan, step: Step) -> bool:

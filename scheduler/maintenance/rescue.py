@@ -22,7 +22,7 @@ from scheduler.planning.plan import Plan, Step
 from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.policy.model import Policy
 from scheduler.policy.names import Name
-from scheduler.postgres import blueprint, measure, moving, relabelling
+from scheduler.postgres import blueprint, defaults, moving, relabelling
 from scheduler.postgres.connection import Database
 from scheduler.postgres.creating import Creation, can_fence, has_large_default
 from scheduler.postgres.fence import Fence
@@ -148,12 +148,12 @@ def _occupied(db: Database, plan: Plan) -> dict[Range, int]:
     while sum((b - a for a, b in spans), timedelta()) / policy.interval.typical > 2 * MOST_PARTITIONS:
         if len(spans) > MOST_PARTITIONS:
             raise LifecycleError(f"{plan.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval.")
-        parts, day = max(MOST_PARTITIONS // len(spans), 2), policy.interval.typical
+        parts, width = max(MOST_PARTITIONS // len(spans), 2), policy.interval.typical
         cuts = [sorted({grid.floor(a + (b - a) * n / parts) for n in range(parts)} | {grid.next(b)}) for a, b in spans]
-        found = measure.count_periods(db, snapshot, [pair for edges in cuts for pair in pairwise(edges)])
-        spans = [(a, max(a, min(b - day / 2, last))) for a, b in found]
+        found = defaults.count_periods(db, snapshot, [pair for edges in cuts for pair in pairwise(edges)])
+        spans = [(a, max(a, min(b - width / 2, last))) for a, b in found]
     periods = sorted({period for a, b in spans for period in uncovered(snapshot, grid, a, b)})
     lower, upper = next(gaps(snapshot.partitions), (dawn, dawn))
     if rows.oldest < dawn and lower == BEGINNING:  # Zeros and other stand-ins for a time share one partition.
         periods.insert(0, (BEGINNING, min(upper, dawn)))
-    return measure.count_periods(db, snapshot, periods) if periods else {}
+    return defaults.count_periods(db, snapshot, periods) if periods else {}

@@ -20,7 +20,7 @@ from scheduler.planning.plan import Step
 from scheduler.planning.snapshot import Hold, Partition, Size
 from scheduler.policy.model import Policy
 from scheduler.policy.names import Name, parse_name
-from scheduler.postgres import aligning, blueprint, citus, measure, removing
+from scheduler.postgres import aligning, blueprint, citus, defaults, removing
 from scheduler.postgres.columns import columns_of
 from scheduler.postgres.connection import SLOW, Database
 from scheduler.postgres.creating import Creation
@@ -167,7 +167,8 @@ class Restore:
                     *USERS_PATH,
                 ]
             )
-            self.db.copy_in(copy, store.read(url, manifest))
+            if (loaded := self.db.copy_in(copy, store.read(url, manifest))) != manifest["rows"]:
+                raise LifecycleError(f"{url}: {loaded:,} of its {manifest['rows']:,} rows arrived. Try again.")
             self.db.send([set_local("search_path", ""), memory.track(table_id, [partition], "kept")])
         self.sql += [*made, copy]
         return partition, hold, Size(manifest["bytes"], manifest["rows"], True)
@@ -189,7 +190,7 @@ class Restore:
         proof = f"ALTER TABLE {name} ADD CONSTRAINT lifecycle_restored CHECK {between(table, *step.values)}"
         self.db.write(*citus.settings(table), drop_proof, proof, seconds=SLOW)
         if table.default and snapshot.default_rows.count:
-            step.moves = sum(measure.count_periods(self.db, snapshot, [partition[3:5]]).values())
+            step.moves = sum(defaults.count_periods(self.db, snapshot, [partition[3:5]]).values())
         if table.default and step.moves > min(snapshot.most_moved, 1000):
             raise LifecycleError(
                 f"{self.table}: {partition.name.name} is kept as a plain table, since attaching it would hold up "

@@ -132,11 +132,11 @@ def _run(db: Database, policies: Sequence[Policy], options: Options, result: Res
     stale = statistics.due(db, [job.plan for job in jobs]) if options.only != "expire" else []
     if not options.only:
         statistics.analyze(db, stale, found.host.version, options.analyze_budget, options.analyze_each)
-    outcomes = []
+    outcomes, unanalyzed = [], {plan.oid for plan in stale}
     for job in jobs:
         findings = findings_of(job, options)
         left = [step for step in job.plan.steps if not options.wants(step) and step.waits != "window"]
-        if left or (options.only and any(plan is job.plan for plan in stale)):
+        if left or (options.only and job.plan.oid in unanalyzed):
             result.unfinished.append(job.plan)
         whole = not left and all(finding.attention for finding in job.findings)
         outcomes.append((job.plan, [finding for finding in findings if finding.attention], whole))

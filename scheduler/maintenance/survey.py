@@ -7,7 +7,7 @@ from datetime import datetime
 from scheduler.errors import Rejected
 from scheduler.ledger import memory
 from scheduler.ledger.memory import Ledger
-from scheduler.maintenance.matching import Match, is_chosen, match
+from scheduler.maintenance.matching import Match, match, only_chosen
 from scheduler.planning import layout
 from scheduler.planning.brake import Approval
 from scheduler.planning.creation import Range, missing
@@ -18,7 +18,7 @@ from scheduler.planning.planner import compressible, make_plan
 from scheduler.planning.snapshot import Memory, Partition, Snapshot, Table
 from scheduler.policy.model import Policy
 from scheduler.policy.names import Name, Pattern, quoted
-from scheduler.postgres import blueprint, catalog, citus, columnar, creating, measure, partman
+from scheduler.postgres import blueprint, catalog, citus, columnar, creating, defaults, measure, partman
 from scheduler.postgres.blueprint import Blueprint
 from scheduler.postgres.catalog import Server
 from scheduler.postgres.connection import QUICK, Database
@@ -60,13 +60,16 @@ def survey(
 ) -> Survey:
     """`thorough` reads what adding a partition needs even where none is due. `seconds` limits each scan."""
     host = host or catalog.server(db)
-    names = [name for p in policies for name in (p.table.name, p.template) if name]
-    result = Survey(db.label, host, memory.read(db, host), catalog.tables(db, host, names))
+    named = [pattern.name for pattern in chosen] if chosen and all(pattern.exact for pattern in chosen) else None
+    names = [*(named or (p.table.name for p in policies)), *(p.template for p in policies if p.template)]
+    tables = catalog.tables(db, host, names, only=bool(named))
+    among = named and {str(name): tables[name].oid if name in tables else 0 for name in named}
+    result = Survey(db.label, host, memory.read(db, host, among or None), tables)
     matches = list(match(policies, result.tables))
     covered = {found.name for found in matches}
     roots = (table for table in result.tables.values() if table.kind == "p" and not table.parent)
     result.without_policy = [table for table in roots if table.name not in covered]
-    matches = [found for found in matches if is_chosen(found.name, chosen)]
+    matches = only_chosen(matches, chosen)
     partitions = catalog.partitions(db, [found.table.oid for found in matches if found.table])
     now, subjects, plans = at or host.now, [], {}
     for found in matches:
@@ -89,7 +92,7 @@ def survey(
             )
         else:
             subjects.append(_Subject(found, snapshot, missing(found.policy, snapshot, now), plan.findings))
-    _read_defaults(db, subjects, seconds)
+    defaults.read(db, [(subject.snapshot, subject.periods) for subject in subjects], seconds)
     _read_sizes(db, subjects, now, all_sizes)
     _read_blueprints(db, result, subjects, thorough)
     for subject in subjects:
@@ -114,39 +117,6 @@ def _snapshot(table: Table, policy: Policy, found: list[Found], remembered: Memo
                 continue  # It left an earlier table of this name, which had another kind of key.
             snapshot.detached[tracked.oid] = Partition(tracked.oid, tracked.name, tracked.bound, *bounds, "detached")
     return snapshot
-
-
-def _read_defaults(db: Database, subjects: list[_Subject], seconds: float) -> None:
-    owners = {s.snapshot.table.default.oid: s for s in subjects if s.snapshot.table.default}
-    stored = measure.storage(db, [oid for oid, subject in owners.items() if not subject.snapshot.table.sharded])
-    questions, unmeasured = {}, []
-    for oid, subject in owners.items():
-        snapshot, found = subject.snapshot, stored.get(oid)
-        snapshot.default_rows.bytes = found.heap if found else 0
-        if snapshot.table.default_kind == "f" or (found and found.locked):
-            snapshot.default_rows.unreadable = "it is locked" if found and found.locked else "it is a foreign table"
-        elif not found or found.heap:
-            span = ", ".join(measure.extreme(snapshot, function) for function in ("min", "max"))
-            questions[oid] = f"SELECT ARRAY[count(*)::text, {span}] FROM {measure.default_rows_of(snapshot)}"
-    counting = {}
-    for oid, answer in measure.probe(db, questions, seconds).items():
-        snapshot, periods = owners[oid].snapshot, owners[oid].periods
-        rows = snapshot.default_rows
-        if snapshot.table.sharded and (isinstance(answer, Rejected) or int(answer[0])):
-            unmeasured.append(oid)
-        if isinstance(answer, Rejected):
-            rows.unreadable = str(answer)
-            continue
-        rows.count, rows.oldest, rows.newest = (int(answer[0]), *(measure.as_time(snapshot, v) for v in answer[1:]))
-        if rows.count and periods:
-            counting[oid] = sorted({bound for period in periods for bound in period})
-    for oid, found in measure.storage(db, [], unmeasured).items():
-        owners[oid].snapshot.default_rows.bytes = found.heap
-    histograms = {oid: measure.histogram(owners[oid].snapshot, bounds) for oid, bounds in counting.items()}
-    for oid, answer in measure.probe(db, histograms, seconds).items():
-        if not isinstance(answer, Rejected):
-            by_period = {counting[oid][place - 1]: count for place, count in answer or () if place}
-            owners[oid].snapshot.default_rows.by_period = by_period
 
 
 def _read_sizes(db: Database, subjects: list[_Subject], now: datetime, everything: bool) -> None:

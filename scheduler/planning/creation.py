@@ -93,7 +93,7 @@ def plan_creation(plan: Plan, periods: list[Range], taken: set[Name]) -> None:
         else:
             reason = "the current period" if partition.lower <= now else f"within {policy.lead} ahead"
         step = Step("create", partition, reason, policy.lead.before(partition.lower, policy.timezone))
-        step.moves = snapshot.default_rows.by_period.get(partition.lower, 0)
+        step.moves = snapshot.default_rows.by_period.get((partition.lower, partition.upper), 0)
         if step.moves:
             step.reason += f"; takes {text.plural(step.moves, 'row')} from the default partition"
         if snapshot.cannot_create:

@@ -152,7 +152,7 @@ class DefaultRows:
     count: int = 0
     oldest: datetime | None = None
     newest: datetime | None = None
-    by_period: dict[datetime, int] = field(default_factory=dict)
+    by_period: dict[tuple[datetime, datetime], int] = field(default_factory=dict)
     unreadable: str | None = None
 
 

@@ -1,7 +1,7 @@
 """Reads tables and their partitions from the catalog, in a fixed number of queries and with no locks."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -42,12 +42,13 @@ def server(db: Database) -> Server:
     return found
 
 
-def tables(db: Database, host: Server, names: Iterable[Name], column: str | None = None) -> dict[Name, Table]:
-    """Every partitioned table, and any relation in `names`. For a plain table, `column` stands as its key."""
-    wanted = literal([name.name for name in names])
-    rows, keys = db.read(
-        query(__package__, "tables", names=wanted, column=literal(column)), query(__package__, "foreign_keys")
-    )
+def tables(
+    db: Database, host: Server, names: Sequence[Name], column: str | None = None, only: bool = False
+) -> dict[Name, Table]:
+    """Any relation in `names` and, unless `only`, every partitioned table. `column` is a plain table's key."""
+    parts = {"schemas": [name.schema for name in names], "names": [name.name for name in names]}
+    wanted = {part: literal(value) for part, value in {**parts, "column": column, "only": only}.items()}
+    rows, keys = db.read(query(__package__, "tables", **wanted), query(__package__, "foreign_keys"))
     found = {}
     for oid, schema, name, *facts, default, default_schema, default_name, default_kind, count, cost in rows:
         relation = Relation(default, Name(default_schema, default_name)) if default else None

@@ -89,7 +89,7 @@ class Database:
         except BaseException:
             self.close()  # Rolls back from any state, even the middle of a COPY.
             raise
-        if self._connection:
+        if self._connection:  # A watcher's may have been closed on a stop.
             self.send(["COMMIT"])
 
     def stream(self, statement: str) -> Iterator[tuple[Any, ...]]:

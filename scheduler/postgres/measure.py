@@ -9,12 +9,10 @@ from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.errors import Busy, Rejected, Stale
-from scheduler.planning.creation import Range, gaps
 from scheduler.planning.keys import split_bound
-from scheduler.planning.periods import END
 from scheduler.planning.snapshot import Partition, Size, Snapshot
 from scheduler.postgres import citus
-from scheduler.postgres.connection import QUICK, SLOW, Database
+from scheduler.postgres.connection import QUICK, Database
 from scheduler.postgres.quoting import ident, literal, oids, query
 from scheduler.postgres.ranges import between, key_column
 
@@ -96,16 +94,6 @@ def rows_of(snapshot: Snapshot, partition: Partition) -> str:
     return f"{ident(snapshot.table.name)} WHERE {between(snapshot.table, *split_bound(partition.bound))}"
 
 
-def default_rows_of(snapshot: Snapshot) -> str:
-    table = snapshot.table
-    if table.owned and table.default:
-        return ident(table.default.name)
-
-    encode = snapshot.key.encode
-    uncovered = [between(table, encode(a), "MAXVALUE" if b == END else encode(b)) for a, b in gaps(snapshot.partitions)]
-    return f"{ident(table.name)} WHERE " + " OR ".join([f"{key_column(table)} IS NULL", *uncovered])
-
-
 def extreme(snapshot: Snapshot, function: str) -> str:
     """`min` or `max` of the key, as text. UUIDs have neither function."""
     column = key_column(snapshot.table)
@@ -117,22 +105,6 @@ def as_time(snapshot: Snapshot, value: str | None) -> datetime | None:
         return None if value is None else snapshot.key.decode(value)
     except ValueError:
         return None
-
-
-def histogram(snapshot: Snapshot, bounds: list[datetime]) -> str:
-    """A question for how many rows of the default partition follow each of `bounds`, by place from 1."""
-    kind = snapshot.key.type
-    edges = literal([snapshot.key.encode(bound) for bound in bounds])
-    bucket = f"width_bucket({key_column(snapshot.table)}::{kind}, {edges}::{kind}[])"
-    counts = f"SELECT {bucket} AS place, count(*) FROM {default_rows_of(snapshot)} GROUP BY 1"
-    return f"SELECT json_agg(json_build_array(place, count)) FROM ({counts}) counts"
-
-
-def count_periods(db: Database, snapshot: Snapshot, periods: list[Range]) -> dict[Range, int]:
-    """How many rows of the default partition fall in each of `periods`, leaving out the empty ones."""
-    bounds = sorted({bound for period in periods for bound in period})
-    counts = {bounds[place - 1]: n for place, n in db.rows(histogram(snapshot, bounds), SLOW)[0][0] or () if place}
-    return {period: counts[period[0]] for period in periods if period[0] in counts}
 
 
 def measure(db: Database, wanted: Sequence[tuple[Snapshot, Partition, bool]]) -> None:

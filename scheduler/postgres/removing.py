@@ -3,6 +3,7 @@
 from scheduler.planning.plan import Plan, Step
 from scheduler.planning.snapshot import Partition, Relation, Table
 from scheduler.postgres import citus
+from scheduler.postgres.connection import Database
 from scheduler.postgres.locks import EXCLUSIVE, SHARE_ROW, SHARE_UPDATE, Lock, Script, on_neighbours, on_table
 from scheduler.postgres.quoting import ident, idents
 
@@ -43,6 +44,13 @@ def removal(plan: Plan, step: Step) -> Script:
         if table.incoming:
             script.cap = plan.policy.lock_timeout.seconds * (10 if table.sharded else 1)
     return script
+
+
+def without_foreign_keys(db: Database, table: Table, partition: Partition) -> Script:
+    names = db.rows(f"SELECT conname FROM pg_constraint WHERE conrelid = {partition.oid:d} AND contype = 'f'")
+    change = [f"ALTER TABLE {ident(partition.name)} DROP CONSTRAINT {ident(name)}" for (name,) in names]
+    locks = [on_partition(partition), *on_neighbours(table, EXCLUSIVE, None)]
+    return Script(locks, change, settings=citus.settings(table))
 
 
 def seal(table: Table, partition: Partition, name: str) -> Script:

@@ -101,11 +101,12 @@ def read(
     by_id = {plan.memory.id: table for plan, table in zip(found.plans, tables, strict=True) if plan.memory.id}
 
     def section(table_id: int, name: str) -> TableAudit:
+        """Also for a table that has a history and no policy, or whose ledger is gone."""
         if table_id not in by_id:
-            by_id[table_id] = next((t for t in tables if t.table == name and not t.chain), None) or TableAudit(
-                db.label, name
-            )
-            tables.extend([by_id[table_id]] * all(table is not by_id[table_id] for table in tables))
+            unlinked = [table for table in tables if table.table == name and not table.chain]
+            if not unlinked:
+                tables.append(TableAudit(db.label, name))
+            by_id[table_id] = unlinked[0] if unlinked else tables[-1]
         return by_id[table_id]
 
     chains = evidence.chains() if evidence else []

@@ -43,11 +43,9 @@ def read_oldest(db: Database, plans: list[Plan]) -> Oldest:
             size = snapshot.sizes.get(partition.oid)
             worth_it = place == 0 and (partition.lower == BEGINNING or (size and size.bytes <= _READ_BYTES))
             if worth_it or partition.lower < limit:
-                rows = measure.rows_of(snapshot, partition)
-                questions[partition.oid], owners[partition.oid] = (
-                    f"SELECT {measure.extreme(snapshot, 'min')} FROM {rows}",
-                    snapshot,
-                )
+                first, rows = measure.extreme(snapshot, "min"), measure.rows_of(snapshot, partition)
+                questions[partition.oid] = f"SELECT {first} FROM {rows}"
+                owners[partition.oid] = snapshot
     answers = measure.probe(db, questions, SLOW)
     return {
         oid: found if isinstance(found, Rejected) else measure.as_time(owners[oid], found)
@@ -59,10 +57,9 @@ def oldest_data(plan: Plan, oldest: Oldest) -> tuple[datetime | None, bool]:
     """The time, and whether it is a row's own. If not, it is a bound that no row is older than."""
     candidates = [(rows.oldest, True)] if (rows := plan.state.default_rows).oldest else []
     for partition in _occupied(plan):
-        found = oldest.get(partition.oid, BEGINNING)
-        if found is not None:
-            exact = isinstance(found, datetime) and partition.oid in oldest
-            candidates.append((found if exact and isinstance(found, datetime) else partition.lower, exact))
+        found = oldest.get(partition.oid)
+        if found or partition.oid not in oldest:
+            candidates.append((found, True) if isinstance(found, datetime) else (partition.lower, False))
             break
     return min(candidates, default=(None, False))
 

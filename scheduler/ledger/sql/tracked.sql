@@ -4,7 +4,7 @@ WITH unusual AS MATERIALIZED (
     FROM lifecycle.partitions p
     JOIN lifecycle.tables t ON t.id = p.table_id
     LEFT JOIN pg_inherits i ON i.inhrelid = p.relation AND i.inhparent = t.relation
-    WHERE i.inhrelid IS NULL OR p.state <> 'attached' OR p.seal IS NOT NULL
+    WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.seal IS NOT NULL)
 )
 SELECT p.table_id, p.relation::oid, p.schema, p.name, p.bound, p.state, p.since,
        CASE WHEN p.attached THEN 'attached'

@@ -2,9 +2,11 @@
 -- Statistics on the catalog are often stale, and a join planned from them can take minutes. So here and in
 -- the other catalog queries, OFFSET 0 pins a join as one index lookup for each row.
 WITH chosen AS (
-    SELECT partrelid AS oid FROM pg_partitioned_table
+    SELECT partrelid AS oid FROM pg_partitioned_table WHERE NOT {only}
     UNION
-    SELECT oid FROM pg_class WHERE relname = ANY ({names}::name[])
+    SELECT (SELECT oid FROM pg_class
+            WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema))
+    FROM unnest({schemas}::name[], {names}::name[]) wanted (schema, name)
 )
 SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS schema, c.relname, c.relkind,
        (SELECT inhparent::regclass::text FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),
