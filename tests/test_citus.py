@@ -115,9 +115,12 @@ def test_a_large_partition_is_detached_before_its_shards_are_dropped(citus, monk
     citus.policy(archive=archive)
     citus.converge()
     actions = [record["action"] for record in citus.history() if record["partition"] == named(-4)]
-    assert actions == ["archive"] * bool(archive) + ["detach", "drop"]
+    assert actions == ["archive"] * bool(archive) + ["detach", "truncate", "drop"]
     assert (citus.exists(named(-4)), citus.count(), citus.findings()) == (False, 20, {})
-    assert citus.value("SELECT count(*) FROM pg_constraint WHERE conname = 'device'") == 5
+    assert citus.run("audit", "--format", "json").json["tables"][0]["removed"]["rows"] == 10
+    if archive:
+        citus.run("restore", "events", named(-4))
+        assert citus.count() == 25
 
 
 def test_with_attach_creation_does_not_wait_for_writers(citus):

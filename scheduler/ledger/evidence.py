@@ -98,7 +98,7 @@ class Evidence:
             min(extract(epoch FROM at - range_to)) FILTER (WHERE isfinite(range_to))::float8"""
         return {
             table_id: [Totals(*row[:-1], row[-1] and timedelta(seconds=row[-1])) for row in rows]  # type: ignore[call-arg]
-            for table_id, rows in self._grouped(columns, "'drop', 'detach'", "GROUP BY 1, 2, 3").items()
+            for table_id, rows in self._grouped(columns, "'drop', 'detach', 'truncate'", "GROUP BY 1, 2, 3").items()
         }
 
     def notes(self) -> dict[int, list[Note]]:

@@ -14,7 +14,7 @@ from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import literal, query, stamp
 
 ACTIONS = (
-    *("create", "drop", "detach", "archive", "unseal", "restore", "columnar", "measure", "convert"),
+    *("create", "drop", "detach", "truncate", "archive", "unseal", "restore", "columnar", "measure", "convert"),
     *("hold", "release", "policy", "vanish", "run"),
 )
 FIELDS = (

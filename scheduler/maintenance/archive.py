@@ -54,9 +54,10 @@ def archive(db: Database, plan: Plan, step: Step) -> str:
         if manifest["columns"] != current:
             raise LifecycleError("the columns have changed since it was archived, so it is archived anew")
         before = plan.size_of(step)
-        plan.state.sizes[partition.oid] = Size(
-            before.bytes if before else 0, manifest["rows"], True, not manifest["rows"]
-        )
+        if not (noted == url and before and before.empty):  # Else it was truncated since, and counted then.
+            plan.state.sizes[partition.oid] = Size(
+                before.bytes if before else 0, manifest["rows"], True, not manifest["rows"]
+            )
         if noted == url:
             return url
         history = recorder(plan)

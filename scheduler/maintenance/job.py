@@ -15,7 +15,7 @@ from scheduler.maintenance.retry import Patience
 from scheduler.maintenance.scripts import by_citus, creation_of
 from scheduler.maintenance.survey import Survey
 from scheduler.maintenance.transaction import Blocked, blocked, recorder
-from scheduler.planning.plan import REMOVALS, Finding, Plan, Step
+from scheduler.planning.plan import DESTROYS, REMOVALS, Finding, Plan, Step
 from scheduler.postgres import removing
 from scheduler.postgres.connection import Database
 
@@ -129,14 +129,15 @@ class Job:
             self._follow_up = True
             removal.detach_concurrently(db, plan, first)
             steps[0] = replace(first, action="detach")
-        elif removal.is_slow_to_unlink(plan, first) and first.partition.oid not in plan.state.detached:
-            detach = replace(first, action="detach", leaves="detached")
-            removal.remove(db, plan, [detach])
-            steps[0], self._follow_up = detach, True
         else:
-            self._follow_up |= first.finishes
-            archived = first.action == "drop" and plan.policy.archive
-            return removal.remove(db, plan, steps, self._archives[first.partition.oid] if archived else None)
+            step = removal.lighter_first(plan, first) or first
+            archive_url = (
+                self._archives[first.partition.oid] if step.action in DESTROYS and plan.policy.archive else None
+            )
+            held = removal.remove(db, plan, [step, *steps[1:]], archive_url)
+            self._follow_up |= first.finishes or step is not first
+            steps[0] = step
+            return held
         return 0
 
     def _create(self, db: Database, steps: list[Step]) -> float:
@@ -152,7 +153,7 @@ class Job:
         for step in steps:
             self.steps.popleft()
             self.outcomes[step.action, "done"] += 1
-            self.freed += size.bytes if step.action == "drop" and (size := self.plan.size_of(step)) else 0
+            self.freed += size.bytes if step.action in DESTROYS and (size := self.plan.size_of(step)) else 0
         self.done += steps
         self._patience.progress()
         if self.steps and self.steps[0].action != steps[0].action:

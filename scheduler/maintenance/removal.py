@@ -25,23 +25,21 @@ def remove(
 ) -> float:
     """Steps of one action, in one transaction. Returns the seconds under lock."""
     first, table_id, policy = steps[0], plan.memory.id, plan.policy
-    if first.partition.oid in plan.state.detached and is_slow_to_unlink(plan, first):
-        sql = _cut_loose(db, plan, first)
-        plan = replace(plan, snapshot=replace(plan.state, table=replace(plan.state.table, outgoing=[])))
     scripts = [removing.removal(plan, step) for step in steps]
     entries = [_entry(plan, s, [*sql, *script.statements], archive) for s, script in zip(steps, scripts, strict=True)]
     checks = [expect_unchanged(plan, steps), *_ledger_checks(plan, first, archive), *_counting(plan, steps)]
     history = recorder(plan)
+    after = [history.statement(*entries)]
     if first.action == "drop":
-        known = memory.forget(table_id, [step.partition.oid for step in steps])
-    else:
-        known = memory.track(table_id, (step.partition for step in steps), first.leaves)
+        after.append(memory.forget(table_id, [step.partition.oid for step in steps]))
+    elif first.action == "detach":
+        after.append(memory.track(table_id, (step.partition for step in steps), first.leaves))
     script, table = merged(scripts), plan.state.table
     if first.partition.pending and not (table.outgoing or table.incoming):
         # FINALIZE waits for older snapshots, and with no foreign keys it keeps no one waiting meanwhile.
         patience = f"SET LOCAL lock_timeout = '{removing.FINALIZE_PATIENCE:.0f}s'"
         script = Script(script.locks[:1], [patience, *script.change])
-    held = transact(db, table, policy, script, checks=checks, after=[history.statement(*entries), known])
+    held = transact(db, table, policy, script, checks=checks, after=after)
     history.log(*entries)
     return held
 
@@ -72,7 +70,7 @@ def _counting(plan: Plan, steps: Sequence[Step]) -> list[str]:
 def _ledger_checks(plan: Plan, step: Step, archive: str | None) -> list[str]:
     conditions = []
     if step.partition.oid in plan.state.detached:
-        conditions.append("state = 'detached'" if step.action == "drop" else "state = 'detaching'")
+        conditions.append("state = 'detaching'" if step.action == "detach" else "state = 'detached'")
     if archive:
         sealed = f"SELECT FROM pg_constraint WHERE conrelid = {step.partition.oid:d} AND conname = seal"
         conditions.append(f"archive = {literal(archive)} AND EXISTS ({sealed})")
@@ -84,18 +82,18 @@ def _ledger_checks(plan: Plan, step: Step, archive: str | None) -> list[str]:
     ]
 
 
-def is_slow_to_unlink(plan: Plan, step: Step) -> bool:
-    """Citus keeps its locks until the workers have removed the files, which for a large table takes long."""
-    size = plan.size_of(step)
-    return step.action == "drop" and plan.state.table.sharded and bool(size and size.bytes > SLOW_TO_UNLINK)
+def lighter_first(plan: Plan, step: Step) -> Step | None:
+    """What must come before the drop of a large distributed partition, if anything.
 
-
-def _cut_loose(db: Database, plan: Plan, step: Step) -> list[str]:
-    """Drops a detached table's foreign keys, so that dropping the table locks no other."""
-    script = removing.without_foreign_keys(db, plan.state.table, step.partition)
-    if script.change:
-        transact(db, plan.state.table, plan.policy, script, checks=[expect_unchanged(plan, [step])])
-    return script.change
+    Citus keeps a transaction's locks until the workers have removed the files. So the files must go at a
+    moment when neither the parent nor the targets of its foreign keys are locked.
+    """
+    size, table = plan.size_of(step), plan.state.table
+    if step.action != "drop" or not table.sharded or not size or size.empty or size.bytes <= SLOW_TO_UNLINK:
+        return None
+    if step.partition.oid not in plan.state.detached:
+        return replace(step, action="detach", leaves="detached")
+    return replace(step, action="truncate") if table.outgoing else None
 
 
 def can_detach_concurrently(plan: Plan, step: Step) -> bool:

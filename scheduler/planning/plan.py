@@ -8,11 +8,13 @@ from scheduler.planning.snapshot import Hold, Memory, Partition, Size, Snapshot
 from scheduler.policy.model import Policy
 from scheduler.policy.names import Name
 
-REMOVALS = ("drop", "detach")
+DESTROYS = ("drop", "truncate")
+REMOVALS = (*DESTROYS, "detach")
 PAST_TENSE = {
     "create": "created",
     "drop": "dropped",
     "detach": "detached",
+    "truncate": "emptied",
     "archive": "archived",
     "unseal": "unsealed",
     "columnar": "compressed",

@@ -3,11 +3,11 @@
 from scheduler.planning.plan import Plan, Step
 from scheduler.planning.snapshot import Partition, Relation, Table
 from scheduler.postgres import citus
-from scheduler.postgres.connection import Database
 from scheduler.postgres.locks import EXCLUSIVE, SHARE_ROW, SHARE_UPDATE, Lock, Script, on_neighbours, on_table
 from scheduler.postgres.quoting import ident, idents
 
 FINALIZE_PATIENCE = 5.0
+_DEPENDENTS = "('pg_rewrite'::regclass, 'pg_proc'::regclass)"
 
 
 def on_partition(partition: Partition) -> Lock:
@@ -28,7 +28,11 @@ def removal(plan: Plan, step: Step) -> Script:
     table, partition = plan.state.table, step.partition
     drop = [f"DROP TABLE {ident(partition.name)}"] * (step.action == "drop")
     script = Script([], drop, settings=citus.settings(table))
-    if partition.oid in plan.state.detached:
+    if step.action == "truncate":  # It must not go through where the drop would then be refused.
+        users = f"SELECT FROM pg_depend WHERE refobjid = {partition.oid:d} AND classid IN {_DEPENDENTS}"
+        unused = f"SELECT lifecycle.expect(NOT EXISTS ({users}), 'a view or function depends on it', '2BP01')"
+        script.locks, script.change = [on_partition(partition)], [unused, f"TRUNCATE {ident(partition.name)}"]
+    elif partition.oid in plan.state.detached:
         # A detached table has foreign keys of its own, and dropping those locks their targets.
         script.locks = [on_partition(partition), *on_neighbours(table, EXCLUSIVE, None)] if drop else []
     elif partition.pending:
@@ -44,13 +48,6 @@ def removal(plan: Plan, step: Step) -> Script:
         if table.incoming:
             script.cap = plan.policy.lock_timeout.seconds * (10 if table.sharded else 1)
     return script
-
-
-def without_foreign_keys(db: Database, table: Table, partition: Partition) -> Script:
-    names = db.rows(f"SELECT conname FROM pg_constraint WHERE conrelid = {partition.oid:d} AND contype = 'f'")
-    change = [f"ALTER TABLE {ident(partition.name)} DROP CONSTRAINT {ident(name)}" for (name,) in names]
-    locks = [on_partition(partition), *on_neighbours(table, EXCLUSIVE, None)]
-    return Script(locks, change, settings=citus.settings(table))
 
 
 def seal(table: Table, partition: Partition, name: str) -> Script:

@@ -11,7 +11,7 @@ from scheduler.maintenance.bookkeeping import difference, has_vanished, how_it_l
 from scheduler.maintenance.survey import survey
 from scheduler.planning.expiry import drops_at, holds_of
 from scheduler.planning.periods import BEGINNING, END
-from scheduler.planning.plan import Finding, Plan
+from scheduler.planning.plan import DESTROYS, Finding, Plan
 from scheduler.planning.snapshot import Hold
 from scheduler.policy.durations import parse_duration
 from scheduler.policy.model import Policy
@@ -55,9 +55,9 @@ class TableAudit:
 
     @property
     def removed(self) -> dict[str, int]:
-        drops = [totals for totals in self.totals if totals.action == "drop"]
+        drops = [totals for totals in self.totals if totals.action in DESTROYS]
         return {
-            "dropped": sum(totals.partitions for totals in drops),
+            "dropped": sum(totals.partitions for totals in drops if totals.action == "drop"),
             "detached": sum(totals.partitions for totals in self.totals if totals.action == "detach"),
             "bytes": sum(totals.bytes for totals in drops),
             "rows": sum(totals.rows for totals in drops),
