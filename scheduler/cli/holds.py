@@ -81,7 +81,7 @@ def list_holds(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = 
                 hold.id,
                 hold.table,
                 hold.extent(),
-                (text.moment(hold.until) if hold.until else "released") + " (ended)" * (not on),
+                (text.moment(hold.until) if hold.until else "no end") + " (ended)" * (not on),
                 hold.placed_by,
                 hold.reason,
             )
