@@ -172,3 +172,27 @@ def test_one_stray_from_1970_does_not_mean_counting_every_minute_since(one):
     one.run("rescue", "events")
     assert one.count("events_default") == 0
     assert {"events_p1970_01_01_0000", "events_p2001_05_05_0500"} < set(one.partitions())
+
+
+def test_a_foreign_key_to_the_default_partition_itself_never_cascades(one):
+    one.table([1], default=True, columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time)")
+    refers = "FOREIGN KEY (device_id, event_time) REFERENCES events_default ON DELETE CASCADE"
+    one.sql(f"CREATE TABLE pins ({COLUMNS}, {refers})")
+    for table in ("events", "pins"):
+        one.insert(month(), 3, table)
+    one.policy()
+    outcome = one.run("run-now", code=None)
+    assert (one.count("pins"), one.count("events_default")) == (3, 3)
+    assert (outcome.code, "refers to public.events_default itself" in outcome.out) == (1, True)
+
+
+def test_a_column_added_while_a_run_waits_keeps_its_values(one):
+    one.table([1], default=True)
+    one.insert(month(), 3)
+    one.policy()
+    with one.holding("SELECT FROM events") as other:
+        process = one.spawn("run-now")
+        eventually(lambda: one.exists("lifecycle.tables") and one.count("lifecycle.tables"))
+        other.execute("ALTER TABLE events ADD COLUMN added int; UPDATE events SET added = 7; COMMIT")
+    assert process.wait() == 0
+    assert one.value(f"SELECT sum(added) FROM {named(0)}") == 21

@@ -15,6 +15,7 @@ from scheduler.postgres.catalog import Server
 from scheduler.postgres.connection import Database
 from scheduler.postgres.creating import has_large_default
 from scheduler.postgres.locks import Script
+from scheduler.postgres.moving import expect_columns
 from scheduler.postgres.quoting import ident, idents, literal, query
 from scheduler.postgres.ranges import between, bound_clause
 from scheduler.postgres.removing import parent_and
@@ -76,6 +77,7 @@ def compression(plan: Plan, step: Step, blueprint: Blueprint, seal: str, grants:
     else:
         prepare += [f"LOCK TABLE {ident(old.name)} IN SHARE MODE", fill]
     change = [
+        expect_columns(table, blueprint),
         f"DROP TABLE {ident(old.name)}",
         f"ALTER TABLE {ident(copy)} RENAME TO {ident(old.name.name)}",
         f"ALTER TABLE {ident(table.name)} ATTACH PARTITION {ident(old.name)} {bound_clause(*step.values)}",

@@ -47,9 +47,33 @@ def _without_triggers(name: Name, triggers: list[list[str]], statements: list[st
     ]
 
 
+def expect_columns(table: Table, blueprint: Blueprint) -> str:
+    """Rows are copied by the columns that were planned for, so one added since would lose its values."""
+    current = (
+        f"SELECT attname::text FROM pg_attribute WHERE attrelid = {table.oid:d} AND attnum > 0 "
+        "AND NOT attisdropped AND attgenerated = '' ORDER BY attnum"
+    )
+    same = f"ARRAY({current}) = {literal(blueprint.columns)}::text[]"
+    return f"SELECT lifecycle.expect({same}, 'the columns were changed meanwhile')"
+
+
+def _expect_known_referrers(table: Table, source: Relation) -> list[str]:
+    """A foreign key that was not planned for could turn the move's DELETE into a cascade."""
+
+    def keys_to(oid: int) -> str:
+        triggered = f"oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = {oid:d}))"
+        return f"(SELECT count(*) FROM pg_constraint WHERE {triggered} AND confrelid = {oid:d} AND conparentid = 0)"
+
+    direct = literal(f"a foreign key refers to {source.name} itself, so rows cannot leave it. Point it at the parent")
+    return [
+        f"SELECT lifecycle.expect({keys_to(table.oid)} = {len(table.incoming)}, 'a foreign key was changed meanwhile')",
+        f"SELECT lifecycle.expect({keys_to(source.oid)} = 0, {direct}, '23503')",
+    ]
+
+
 def take_out(table: Table, blueprint: Blueprint, source: Relation, condition: str, target: Name) -> list[str]:
     """Under lock, to a table that is not attached."""
-    statements = []
+    statements = [expect_columns(table, blueprint), *_expect_known_referrers(table, source)]
     for key in table.incoming:  # Deleting a row that is referred to would fail, or cascade.
         moved = f"SELECT {idents(key.target_columns)} FROM {ident(source.name)} WHERE {condition}"
         refers = f"SELECT FROM {ident(key.referrer.name)} WHERE ({idents(key.columns)}) IN ({moved})"
