@@ -1,9 +1,17 @@
-"""The real servers that the tests run on."""
+"""The real servers that the tests run on.
+
+LIFECYCLE_TEST_SERVERS    the flavours to use, such as "pg14,citus"
+LIFECYCLE_TEST_PROGRAMS   more flavours, as NAME=FOLDER of server programs, with commas between
+LIFECYCLE_TEST_DSN        a running server, as a superuser, in place of the plain flavours
+LIFECYCLE_REQUIRE_CITUS   with 1, a test that needs Citus fails where it would be skipped
+"""
 
 import os
+import sys
 import time
 from contextlib import contextmanager, suppress
 from itertools import count
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -11,12 +19,32 @@ from psycopg.conninfo import make_conninfo
 
 from scheduler.demo.server import Server, bundled_programs, citus_node, has_extension, installed_programs, join_cluster
 
+
+def _added_programs():
+    added = {}
+    for entry in filter(None, os.environ.get("LIFECYCLE_TEST_PROGRAMS", "").split(",")):
+        name, _, folder = entry.partition("=")
+        found = [path for path in (Path(folder), Path(folder, "bin")) if folder and (path / "initdb").exists()]
+        if not found:
+            raise pytest.UsageError(f'LIFECYCLE_TEST_PROGRAMS: "{entry}" is not NAME=FOLDER with initdb in the folder.')
+        added[name] = found[0].resolve()
+    return added
+
+
 EXTERNAL = os.environ.get("LIFECYCLE_TEST_DSN")
-PLAIN = ["external"] if EXTERNAL else ["installed", "bundled"]
+REQUIRE_CITUS = os.environ.get("LIFECYCLE_REQUIRE_CITUS") == "1"
+ADDED = _added_programs()
+PLAIN = list(dict.fromkeys([*(["external"] if EXTERNAL else ["installed", "bundled", "pg14"]), *ADDED]))
 ALL = [*PLAIN, "citus"]
 if wanted := os.environ.get("LIFECYCLE_TEST_SERVERS"):
+    if unknown := set(wanted.split(",")) - set(ALL):
+        raise pytest.UsageError(f"LIFECYCLE_TEST_SERVERS: there is no {min(unknown)}. Choose from {', '.join(ALL)}.")
     PLAIN, ALL = ([name for name in names if name in wanted.split(",")] for names in (PLAIN, ALL))
+if REQUIRE_CITUS and "citus" not in ALL:
+    raise pytest.UsageError("LIFECYCLE_REQUIRE_CITUS is set, but LIFECYCLE_TEST_SERVERS leaves citus out.")
 
+# A subscription's worker starts no sooner than the retry interval after the one before.
+SETTINGS = {"wal_level": "logical", "autovacuum": "off", "wal_retrieve_retry_interval": "50ms"}
 OWNER, PASSWORD = "lifecycle_owner", "owner-s3cret"
 _numbers = count()
 
@@ -46,8 +74,10 @@ class Postgres:
     def database(self):
         name = f"lifecycle_test_{os.getpid()}_{next(_numbers)}"
         execute(self.dsn, f"CREATE DATABASE {name} OWNER {OWNER}")
-        yield make_conninfo(self.dsn, dbname=name)
-        execute(self.dsn, f"DROP DATABASE {name} WITH (FORCE)")
+        try:
+            yield make_conninfo(self.dsn, dbname=name)
+        finally:
+            execute(self.dsn, f"DROP DATABASE {name} WITH (FORCE)")
 
 
 class Citus(Postgres):
@@ -73,6 +103,13 @@ class Citus(Postgres):
 
 
 def programs_for(flavour):
+    if flavour in ADDED:
+        return ADDED[flavour]
+    if flavour == "pg14":
+        programs = Path(sys.prefix, "pg14", "bin")
+        if not programs.exists():
+            pytest.skip("PostgreSQL 14 is not in the virtual environment: `make test` puts it there")
+        return programs
     programs = bundled_programs() if flavour == "bundled" else installed_programs()
     if not programs:
         pytest.skip("the demo extra is not installed" if flavour == "bundled" else "PostgreSQL is not installed")
@@ -84,7 +121,7 @@ def start(flavour):
     if flavour == "external":
         yield Postgres(EXTERNAL)
     elif flavour != "citus":
-        server = Server(programs_for(flavour)).create({"wal_level": "logical", "autovacuum": "off"})
+        server = Server(programs_for(flavour)).create(SETTINGS)
         try:
             yield Postgres(server.dsn(), server)
         finally:
@@ -110,7 +147,8 @@ def _citus_in_docker():
     try:
         docker.from_env(timeout=3).ping()
     except docker.errors.DockerException:
-        pytest.skip("Citus is not installed beside PostgreSQL, and Docker does not answer")
+        give_up = pytest.fail if REQUIRE_CITUS else pytest.skip
+        give_up("Citus is not installed beside PostgreSQL, and Docker does not answer")
     container = DockerContainer("citusdata/citus:13.2").with_env("POSTGRES_HOST_AUTH_METHOD", "trust")
     container.with_command("postgres -c citus.enable_statistics_collection=off -c max_connections=300")
     with container.with_exposed_ports(5432):
