@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,21 +23,30 @@ def _clean_environment(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def world_on():
+def host_of():
     """Servers start when first needed, and last for the session."""
     with ExitStack() as stack:
         hosts = {}
 
-        @contextmanager
-        def make(flavour, folder):
+        def host(flavour):
             if flavour not in hosts:
                 hosts[flavour] = stack.enter_context(servers.start(flavour))
-            with hosts[flavour].database() as dsn:
-                world = World(hosts[flavour], dsn, folder)
-                yield world
-                world.close()
+            return hosts[flavour]
 
-        yield make
+        yield host
+
+
+@pytest.fixture(scope="session")
+def world_on(host_of):
+    @contextmanager
+    def make(flavour, folder):
+        host = host_of(flavour)
+        with host.database() as dsn:
+            with closing(World(host, dsn, folder)) as world:
+                yield world
+            world.verify()
+
+    return make
 
 
 def _world_fixture(flavours):
@@ -76,5 +85,10 @@ def own_server(tmp_path):
     servers.execute(server.dsn(), f"CREATE DATABASE app OWNER {servers.OWNER}")
     made = World(host, server.dsn("app"), tmp_path)
     yield made
-    made.close()
-    server.remove()
+    try:
+        made.close()
+        if not (server.data / "postmaster.pid").exists():
+            server.start()
+        made.verify()
+    finally:
+        server.remove()

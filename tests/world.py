@@ -20,9 +20,12 @@ from dateutil.relativedelta import relativedelta
 from psycopg.conninfo import make_conninfo
 
 from scheduler.cli.main import main
+from tests import invariants
 from tests.servers import OWNER, PASSWORD, add_role
 
 COLUMNS = "device_id bigint NOT NULL, event_time timestamptz NOT NULL, detail jsonb"
+WRITING_COMMANDS = ("run-now", "apply", "rescue", "restore", "convert", "split", "hold")
+HELPER_ACTIONS = ("analyze", "prepare", "tidy", "verify", "vacuum")
 
 
 def month(offset=0):
@@ -89,12 +92,58 @@ class World:
         self.connection = self.connect()
         self.version = self.connection.info.server_version // 10000
         self.processes = []
+        self.excused, self.faults, self.other_writers = set(), [], 0
 
     def close(self):
         for process in self.processes:
             process.kill()
             process.wait()
         self.connection.close()
+
+    def excuse(self, *checks):
+        """For a test that breaks one of `invariants.CHECKS` on purpose."""
+        assert checks and set(checks) <= set(invariants.CHECKS), f"choose from {', '.join(invariants.CHECKS)}"
+        self.excused.update(checks)
+
+    def verify(self, *checks):
+        """Raises the faults found so far, for these checks or all. The fixtures call it after every test."""
+        checks = set(checks or invariants.CHECKS) - self.excused
+        with self.connect(self.admin_dsn) as connection:
+            found = [*self.faults, *invariants.faults_now(connection, checks)]
+        self.faults = [fault for fault in self.faults if fault.check not in checks]
+        if found := [fault for fault in found if fault.check in checks]:
+            raise invariants.Broken(*found)
+
+    @contextmanager
+    def unwatched(self):
+        """While something else writes, so that a change to a table need not be the command's."""
+        self.other_writers += 1
+        try:
+            yield
+        finally:
+            self.other_writers -= 1
+
+    def _contents(self):
+        """Every table's rows, or None if they may be changing, or are locked or out of reach."""
+        if self.other_writers or any(process.poll() is None for process in self.processes):
+            return None
+        try:
+            with self.connect(self.admin_dsn) as connection:
+                return invariants.Contents.read(connection)
+        except psycopg.OperationalError:
+            return None
+
+    def records_since(self, time):
+        """What was done since then, whatever state the test's policy file is in."""
+        policies = self.folder / ".any-table.yaml"
+        policies.write_text("policies: [{table: '*.*', interval: 1 month, retain: forever}]")
+        options = ("--config", policies, "--dsn", self.admin_dsn, "--since", time.isoformat())
+        try:
+            outcome = lifecycle("history", "--format", "json", *options, code=None)
+        finally:
+            policies.unlink()
+        records = outcome.json if outcome.code == 0 else []  # With no history to read, no change is excused.
+        return [r for r in records if r["outcome"] == "done" and datetime.fromisoformat(r["at"]) >= time]
 
     def dsn_of(self, role):
         return make_conninfo(self.admin_dsn, user=role, password=PASSWORD)
@@ -186,7 +235,13 @@ class World:
         return {"LIFECYCLE_CONFIG": str(self.config), "LIFECYCLE_DSN": self.dsn if dsn is None else dsn}
 
     def run(self, *arguments, code=0, dsn=None, env=None):
-        return lifecycle(*arguments, code=code, env=self.environment(dsn) | (env or {}))
+        before = self._contents() if arguments and arguments[0] in WRITING_COMMANDS else None
+        outcome = lifecycle(*arguments, code=code, env=self.environment(dsn) | (env or {}))
+        if before and (after := self._contents()):
+            command = " ".join(map(str, arguments))
+            for check, message in invariants.Change(before, after, self.records_since(before.at)).faults():
+                self.faults.append(invariants.Fault(check, f"after `{command}`, {message}"))
+        return outcome
 
     def spawn(self, *arguments, dsn=None, **streams):
         """A process of its own, whose output is in `process.log`."""
@@ -202,11 +257,14 @@ class World:
     def converge(self, *arguments):
         """A run, after which there must be nothing left to do."""
         outcome = self.run("run-now", *arguments)
-        assert self.run("plan", "--format", "json").json == []
+        assert [step for step in self.run("plan", "--format", "json").json if step["action"] != "analyze"] == []
         return outcome
 
-    def history(self, action=None, outcome="done"):
+    def history(self, action=None, outcome="done", helpers=False):
+        """The helper actions are left out, unless one is named or `helpers` is set."""
         records = self.run("history", "--format", "json", *(["--action", action] if action else [])).json
+        if not action and not helpers:
+            records = [record for record in records if record["action"] not in HELPER_ACTIONS]
         return [record for record in records if outcome in (None, record["outcome"])]
 
     def findings(self, *arguments, code=None, dsn=None):
@@ -224,14 +282,17 @@ class World:
             connection.execute("ROLLBACK")
 
     @contextmanager
-    def traffic(self, *statements, pause=0.002, dsn=None):
-        """Repeats the statements on another connection. One that fails, or waits 2 s for a lock, fails the test."""
+    def traffic(self, *statements, pause=0.002, dsn=None, lock_timeout="750ms"):
+        """Repeats the statements on another connection. One that fails, or waits too long for a lock, fails the test.
+
+        The server times the wait, so a slow client does not count.
+        """
         stop, errors, results = Event(), [], []
 
         def repeat():
             with self.connect(dsn) as connection:
                 connection.prepare_threshold = 0
-                connection.execute("SET lock_timeout = '2s'")
+                connection.execute(f"SET lock_timeout = '{lock_timeout}'")
                 while not stop.wait(pause):
                     try:
                         for statement in statements:
@@ -244,11 +305,12 @@ class World:
         thread.start()
         try:
             eventually(lambda: results or errors)
-            yield results
+            with self.unwatched():
+                yield results
         finally:
             stop.set()
             thread.join()
-        assert not errors
+        assert not errors, f"the application failed {len(errors)} times, first with: {errors[0]}"
 
 
 INSERT = "INSERT INTO events (device_id, event_time) VALUES (1, clock_timestamp())"
