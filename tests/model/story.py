@@ -1,0 +1,83 @@
+"""One story's database, its mirror, and a journal of what has been done."""
+
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+
+from tests.model import shapes
+from tests.model.mirror import Mirror, Row
+
+ROW = "id, tenant, at, amount, length(pad)"
+READER = "lifecycle_reader"
+"""A role that row security applies to."""
+
+
+class Story:
+    def __init__(self, world):
+        self.world, self.journal, self.totals = world, [], Counter()
+        self.cleanup = ExitStack()
+        self.admin = self.cleanup.enter_context(world.connect(world.admin_dsn))
+        self.bystanders = {}
+        """The rows of tables that no command may change."""
+        self.facts = {}
+        """Queries that must go on returning true, by what they mean."""
+        self.subscriber = None
+        self.afterwards = []
+        """Checks for the end of the present action."""
+        self.followed = 0
+        """How many records of the history the mirror has followed."""
+
+    def begin(self, shape, policy):
+        self.note("begin", shape)
+        self.world.role(READER)
+        self.shape, self.mirror = shape, Mirror(policy)
+        self.top = "root" if shape.root else "events"
+        self.distributed = shape.kind == "distributed"
+        with self.transaction() as connection:
+            for statement in shapes.statements(shape):
+                connection.execute(statement)
+        self.insert(shapes.first_rows(shape, self.mirror))
+
+    def note(self, what, *details):
+        self.journal.append(" ".join(map(str, (what, *details))))
+        self.totals[what] += 1
+
+    @contextmanager
+    def transaction(self):
+        """The owner's, on a connection of its own."""
+        with self.world.connect() as connection, connection.transaction():
+            connection.execute("SET LOCAL citus.multi_shard_modify_mode = 'sequential'")
+            yield connection
+
+    def all(self, statement, values=None):
+        return self.admin.execute(statement, values).fetchall()
+
+    def now(self):
+        return self.all("SELECT clock_timestamp()")[0][0]
+
+    def rows(self, table=None, where="true", connection=None):
+        cursor = (connection or self.admin).execute(f"SELECT {ROW} FROM {table or self.top} WHERE {where}", binary=True)
+        return [Row(*values) for values in cursor.fetchall()]
+
+    def insert(self, rows):
+        with self.admin.cursor() as cursor:
+            cursor.execute(
+                f"""INSERT INTO {self.top} (id, tenant, at, amount, pad) SELECT id, tenant, at, amount, repeat('x', n)
+                    FROM unnest(%s::bigint[], %s::int[], %s::timestamptz[], %s::int[], %s::int[])
+                    AS given (id, tenant, at, amount, n)""",
+                [list(column) for column in zip(*rows, strict=True)],
+            )
+        self.mirror.add(rows)
+
+    def contents(self, table, connection=None):
+        return (connection or self.admin).execute(f"SELECT * FROM {table}").fetchall()
+
+    def leaves(self, connection=None):
+        """The tables that hold the rows of `events`: the default partition first, then the oldest."""
+        statement = """
+            WITH RECURSIVE tree (oid) AS (
+                SELECT 'events'::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = oid)
+            SELECT relname FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r' ORDER BY relname"""
+        return [name for (name,) in (connection or self.admin).execute(statement)]
+
+    def is_plain(self):
+        return self.leaves() == ["events"]
