@@ -1,5 +1,7 @@
 """`init`: from real bounds, from pg_partman, and from a ppm file."""
 
+from itertools import pairwise
+
 import pytest
 import yaml
 
@@ -54,6 +56,71 @@ def test_what_cannot_be_managed_is_listed_with_the_reason(one):
     assert "public.regions is partitioned by list" in text
     one.converge()
     assert len(one.partitions("north")) == 5
+
+
+def numbered(world, bounds):
+    world.table(columns="id bigint NOT NULL", key="id")
+    for number, (lower, upper) in enumerate(pairwise(bounds)):
+        world.partition(f"events_{number}", lower, upper)
+
+
+def epoch_months(offsets):
+    return [int(month(offset).timestamp()) for offset in offsets]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "key"),
+    [
+        (range(1_500_000_000, 1_530_000_000, 6_000_000), "epoch_seconds"),
+        (range(1_500_000_000, 3_000_000_001, 300_000_000), "epoch_seconds"),
+        (range(1_500_000_000_000, 1_500_003_000_000, 600_000), "epoch_milliseconds"),
+        (range(1_728_000_000, 1_732_320_000, 864_000), "epoch_seconds"),
+        (range(1_500_000_000, 1_505_000_000, 1_000_000), "epoch_seconds"),
+    ],
+    ids=["whole minutes", "spanning today", "ten minutes", "midnights long ago", "millions"],
+)
+def test_numbers_that_may_be_ids_are_left_out_with_the_key_to_write(one, bounds, key):
+    numbered(one, bounds)
+    policies, text = drafted(one)
+    (line,) = (line for line in text.splitlines() if "public.events" in line)
+    assert policies == {}
+    assert "If it does hold time" in line
+    assert key in line
+
+
+def test_numbers_on_the_calendar_that_span_today_are_time(one):
+    numbered(one, epoch_months(range(-2, 3)))
+    policy = drafted(one)[0]["public.events"]
+    assert (policy["key"], policy["interval"]) == ("epoch_seconds", "1 month")
+
+
+@pytest.fixture
+def partman(with_extension):
+    world = with_extension("pg_partman")
+    world.admin("CREATE SCHEMA partman", "CREATE EXTENSION pg_partman SCHEMA partman")
+    return world
+
+
+@pytest.mark.parametrize("first", [1_500_000_000, *epoch_months([0])], ids=["round", "like today"])
+def test_a_pg_partman_id_set_is_never_imported_as_time(partman, first):
+    partman.table(columns="id bigint NOT NULL", key="id")
+    partman.admin(
+        f"SELECT partman.create_parent('public.events', 'id', 'native', '864000', p_start_partition => '{first}')",
+        "UPDATE partman.part_config SET retention = '1000000', retention_keep_table = false",
+    )
+    policies, text = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)
+    assert policies == {}
+    assert "public.events is not natively partitioned by time" in text
+
+
+@pytest.mark.parametrize("epoch", ["seconds", "milliseconds", "nanoseconds"])
+def test_the_epoch_of_pg_partman_decides_the_key(partman, epoch):
+    partman.table(columns="id bigint NOT NULL", key="id")
+    partman.admin(f"SELECT partman.create_parent('public.events', 'id', 'native', 'daily', p_epoch => '{epoch}')")
+    partman.admin(*(f"DROP TABLE {name}" for name in partman.partitions()[2:]))
+    assert drafted(partman)[0] == {}
+    policy = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)[0]["public.events"]
+    assert (policy["key"], policy["interval"]) == (f"epoch_{epoch}", "1 day")
 
 
 def test_pg_partman_is_imported_and_left_alone_until_handed_over(with_extension):

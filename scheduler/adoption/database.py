@@ -1,11 +1,13 @@
 """A policy for every time-partitioned table in a database."""
 
-from datetime import UTC
+from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from scheduler import text
 from scheduler.adoption import inference
 from scheduler.adoption.draft import Draft, Entry, flow
 from scheduler.planning import layout
+from scheduler.planning.keys import ENCODINGS_OF, PER_SECOND
 from scheduler.planning.layout import Found, Unmanageable
 from scheduler.planning.periods import BEGINNING, END
 from scheduler.planning.snapshot import Table
@@ -17,7 +19,8 @@ from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import oids
 
 
-def draft(db: Database) -> tuple[Draft, Server, dict[Name, Table]]:
+def draft(db: Database, epochs: Mapping[str, str] | None = None) -> tuple[Draft, Server, dict[Name, Table]]:
+    """`epochs` is pg_partman's `epoch` for each of its tables."""
     host = catalog.server(db)
     tables = catalog.tables(db, host, [])
     # Under a table that is partitioned by list or hash, each partition that has ranges stands on its own.
@@ -26,8 +29,9 @@ def draft(db: Database) -> tuple[Draft, Server, dict[Name, Table]]:
     partitions = catalog.partitions(db, [table.oid for table in roots])
     result, newest = Draft(f"the database {db.label}"), {}
     for table in roots:
+        epoch = (epochs or {}).get(partman.configured_name(table.name))
         try:
-            entry, last = _entry(table, partitions[table.oid])
+            entry, last = _entry(table, partitions[table.oid], host.now, epoch)
         except Unmanageable as problem:
             result.left_out.append(f"{table.name} {problem}")
             continue
@@ -39,12 +43,21 @@ def draft(db: Database) -> tuple[Draft, Server, dict[Name, Table]]:
     return result, host, tables
 
 
-def _entry(table: Table, found: list[Found]) -> tuple[Entry, int]:
+def _entry(table: Table, found: list[Found], now: datetime, epoch: str | None) -> tuple[Entry, int]:
     layout.check_shape(table)
-    encoding = inference.encoding_of(table, [bound for _, _, bound, _, _ in found])
+    is_number = ENCODINGS_OF.get(table.column_type or "") == tuple(PER_SECOND)
+    if is_number and epoch == "none":
+        raise Unmanageable("is partitioned by id.")
+    bounds = [bound for _, _, bound, _, _ in found]
+    encoding = f"epoch_{epoch}" if is_number and epoch else inference.encoding_of(table, bounds)
     key = layout.key_of(table, UTC, encoding)
     partitions = layout.decode(key, found)
     periods = tuple((p.lower, p.upper) for p in partitions if p.lower != BEGINNING and p.upper != END)
+    if is_number and not epoch and not inference.confirms_time(periods, now):
+        raise Unmanageable(
+            f"has the key {table.column} ({table.declared_type}), which may hold ids. "
+            f'If it does hold time, write a policy with "key: {encoding}".'
+        )
     zone = UTC if key.holds_wall_time or not periods else inference.zone_of(periods)
     entry = Entry(table.name, {"interval": str(inference.interval_of(periods, zone)) if periods else "1 month"})
     if periods:

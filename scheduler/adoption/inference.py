@@ -37,7 +37,22 @@ def encoding_of(table: Table, bounds: list[str]) -> str | None:
             on_minutes = sum(not (instant.second or instant.microsecond) for instant in instants)
             if instants and 2 * on_minutes > len(instants) and max(instants).year > 2005:
                 return encoding
-    raise Unmanageable(f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times.")
+    raise Unmanageable(
+        f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times. "
+        f'If it does hold time, write a policy with "key" set to one of: {", ".join(ENCODINGS_OF[kind])}.'
+    )
+
+
+def confirms_time(periods: tuple[Period, ...], now: datetime) -> bool:
+    """Whether ranges of numbers are surely times: they span today, and the newest follow a clock or a calendar."""
+    if not periods or not periods[0][0] <= now < periods[-1][1]:
+        return False
+    zone = zone_of(periods)
+    for lower, upper in periods[-3:]:
+        is_short = upper - lower < timedelta(hours=22)
+        if not _is_round((lower, upper), zone) or (is_short and timedelta(days=1) % (upper - lower)):
+            return False
+    return True
 
 
 def _zones() -> Iterator[ZoneInfo]:

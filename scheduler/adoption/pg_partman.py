@@ -9,7 +9,7 @@ from scheduler.errors import LifecycleError, Rejected
 from scheduler.policy.durations import Duration, parse_interval
 from scheduler.policy.names import Name
 from scheduler.policy.times import parse_zone
-from scheduler.postgres import partman
+from scheduler.postgres import catalog, partman
 from scheduler.postgres.connection import Database
 from scheduler.postgres.quoting import literal
 
@@ -33,13 +33,13 @@ _NOT_CARRIED: dict[str, tuple[object, str]] = {
 
 
 def draft(db: Database) -> Draft:
-    found, host, tables = database.draft(db)
-    if not (schema := host.extensions.get("pg_partman")):
+    if not (schema := catalog.server(db).extensions.get("pg_partman")):
         raise LifecycleError(f"{db.label} does not have pg_partman. Run lifecycle init without --from.")
     try:
         settings = partman.settings(db, schema)
     except Rejected as refusal:
         raise LifecycleError(f"{schema}.part_config cannot be read: {refusal}. Connect as a role that may.") from None
+    found, _, tables = database.draft(db, {name: row["epoch"] for name, row in settings.items()})
     result = Draft(f"pg_partman's settings in {db.label}")
     entries = {partman.configured_name(entry.table): entry for entry in found.entries}
     templates = {
