@@ -1,0 +1,99 @@
+"""A move is no change to the data, so it sets off nothing that users have attached to changes."""
+
+import pytest
+
+from tests.promises.support import (
+    LEAF,
+    LEVELS,
+    assert_moved,
+    assert_not_moved,
+    attention,
+    before_or_meanwhile,
+    rows_to_move,
+    run_after,
+)
+
+LOG = (
+    "CREATE TABLE fired (name text)",
+    """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+       $$ BEGIN INSERT INTO public.fired VALUES (TG_NAME); RETURN coalesce(NEW, OLD); END $$""",
+)
+
+
+def triggers_on(level):
+    changes = f"INSERT OR DELETE ON {level}"
+    return [
+        f"CREATE TRIGGER before_row BEFORE {changes} FOR EACH ROW EXECUTE FUNCTION note()",
+        f"CREATE TRIGGER after_row AFTER {changes} FOR EACH ROW EXECUTE FUNCTION note()",
+        f"CREATE TRIGGER statement AFTER {changes} EXECUTE FUNCTION note()",
+        f"CREATE CONSTRAINT TRIGGER deferred AFTER {changes} INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()",
+    ]
+
+
+@before_or_meanwhile
+@pytest.mark.parametrize("level", LEVELS)
+def test_no_trigger_fires_on_a_move_and_each_fires_afterwards(plain, level, when):
+    rows = rows_to_move(plain, level)
+    plain.sql(*LOG)
+    outcome = run_after(plain, when, *triggers_on(level))
+    assert plain.sql("TABLE fired") == []
+    assert outcome.code == 0, outcome.text
+    assert_moved(plain, rows)
+    plain.insert("2100-01-01", table=level)
+    assert sorted(plain.sql("TABLE fired")) == [("after_row",), ("before_row",), ("deferred",), ("statement",)]
+
+
+@pytest.mark.parametrize("level", ["events_default", LEAF])
+def test_each_trigger_is_left_enabled_as_it_was(one, level):
+    rows = rows_to_move(one, level)
+    one.sql(
+        *LOG,
+        *triggers_on(level),
+        f"""ALTER TABLE {level}
+            DISABLE TRIGGER before_row, ENABLE ALWAYS TRIGGER after_row, ENABLE REPLICA TRIGGER statement""",
+    )
+    one.policy()
+    one.run("rescue", "events")
+    assert one.sql("TABLE fired") == []
+    assert_moved(one, rows)
+    states = dict(one.sql(f"SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = '{level}'::regclass"))
+    assert states == {"before_row": "D", "after_row": "A", "statement": "R", "deferred": "O"}
+
+
+@before_or_meanwhile
+@pytest.mark.parametrize("does", ["INSTEAD NOTHING", "ALSO INSERT INTO fired VALUES ('rule')"], ids=["instead", "also"])
+def test_a_delete_rule_on_the_default_refuses_the_move(one, does, when):
+    rows = rows_to_move(one, "events_default")
+    one.sql(*LOG)
+    outcome = run_after(one, when, f"CREATE RULE guard AS ON DELETE TO events_default DO {does}")
+    assert (one.count("fired"), outcome.code) == (0, 1)
+    assert_not_moved(one, rows)
+    assert "guard" in attention(one)["cannot-move"]
+    one.sql("DROP RULE guard ON events_default")
+    one.converge()
+    assert_moved(one, rows)
+
+
+@pytest.mark.parametrize("level", ["tenants", "events"])
+def test_rules_above_the_default_do_not_apply_to_a_move(one, level):
+    rows = rows_to_move(one, level)
+    one.sql(*LOG)
+    for change in ("INSERT", "DELETE"):
+        one.sql(f"CREATE RULE on_{change} AS ON {change} TO {level} DO INSTEAD INSERT INTO fired VALUES ('rule')")
+    one.policy()
+    one.converge()
+    assert one.count("fired") == 0
+    assert_moved(one, rows)
+
+
+def test_a_delete_rule_on_a_leaf_of_the_default_never_applies(one):
+    """PostgreSQL applies only the rules of the table that a statement names, so moving is as safe as refusing."""
+    rows = rows_to_move(one, LEAF)
+    one.sql(*LOG, f"CREATE RULE guard AS ON DELETE TO {LEAF} DO INSTEAD INSERT INTO fired VALUES ('rule')")
+    one.policy()
+    if one.run("run-now", code=None).code:
+        assert "guard" in attention(one)["cannot-move"]
+        assert_not_moved(one, rows)
+    else:
+        assert_moved(one, rows)
+    assert one.count("fired") == 0
