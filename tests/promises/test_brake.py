@@ -1,0 +1,123 @@
+"""A removal that the last approved policy would not have made, or not so finally, waits for a person."""
+
+from uuid import UUID
+
+import pytest
+
+from tests.promises.support import attention, dump, load, other_database
+from tests.world import month, named, names
+
+OLD = named(-3)
+WEAKENINGS = [
+    ({"retain": "7 years"}, {}),
+    ({"retain": "forever"}, {}),
+    ({"grace": "30 days"}, {}),
+    ({"grace": "30 days"}, {"grace": "1 day"}),
+    ({"archive": "kept"}, {}),
+    ({"expire": "detach"}, {}),
+]
+
+
+def applied(world, **policy):
+    """A table on which nothing has expired yet."""
+    world.table(range(-2, 2), rows=2)
+    world.policy(**policy)
+    world.converge()
+
+
+def add_expired(world):
+    world.partition(OLD, month(-3), month(-2))
+    world.insert(month(-3), 2)
+
+
+def assert_waits_for_approval(world, partition=OLD):
+    for _ in range(2):
+        assert "--yes" in world.run("run-now", code=1).text
+    assert partition in world.partitions()
+    assert partition in attention(world)["approval"]
+    world.converge("--yes")
+    assert partition not in world.partitions()
+
+
+@pytest.mark.parametrize(("before", "after"), WEAKENINGS, ids=str)
+def test_a_weaker_policy_waits_even_if_nothing_was_due_when_it_came(one, before, after):
+    applied(one, **before)
+    one.policy(**after)
+    one.converge()
+    add_expired(one)
+    assert_waits_for_approval(one)
+    assert one.exists(OLD) == ("grace" in after)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"grace": "30 days", "archive": "kept"}, {}),
+        ({"grace": "30 days"}, {"grace": "1 ms"}),
+    ],
+    ids=str,
+)
+def test_a_table_in_its_grace_is_not_dropped_sooner_unasked(one, before, after):
+    applied(one, **before)
+    add_expired(one)
+    one.converge()
+    one.policy(**after)
+    one.run("run-now", code=1)
+    assert (one.count(OLD), "approval" in attention(one)) == (2, True)
+    one.converge("--yes")
+    assert not one.exists(OLD)
+
+
+@pytest.mark.parametrize("gentler", [{"grace": "1 day"}, {"archive": "kept"}, {"expire": "detach"}], ids=str)
+def test_a_gentler_policy_needs_no_approval(one, gentler):
+    applied(one)
+    add_expired(one)
+    one.policy(**gentler)
+    one.converge()
+    assert one.partitions() == names(range(-2, 2))
+
+
+def test_a_weakening_that_was_undone_needs_no_approval(one):
+    applied(one, archive="kept")
+    for archive in (None, "kept"):
+        one.policy(archive=archive)
+        one.converge()
+    add_expired(one)
+    one.converge()
+    assert (one.exists(OLD), len(one.history("archive"))) == (False, 1)
+
+
+def test_a_changed_key_waits(one):
+    one.table(columns="id uuid", key="id")
+    bound = {offset: UUID(int=int(month(offset).timestamp()) * 1000 << 80) for offset in range(-3, 3)}
+    for offset in range(-2, 2):
+        one.partition(named(offset), bound[offset], bound[offset + 1])
+    one.sql(f"INSERT INTO events VALUES ('{bound[0]}')")
+    one.policy(key="uuidv7")
+    one.converge()
+    one.partition(OLD, bound[-3], bound[-2])
+    one.policy(key="ulid")
+    assert_waits_for_approval(one)
+
+
+def test_a_first_expiry_that_would_empty_a_table_of_ids_waits(one):
+    """Snowflake ids, which read as nanoseconds in 2020."""
+    one.table(columns="id bigint", key="id")
+    one.partition("older", 1577109356544000000, 1588343380377600000)
+    one.partition("newer", 1588343380377600000, 1599577404211200000)
+    one.sql("INSERT INTO events VALUES (1588400000000000000)")
+    one.policy(key="epoch_nanoseconds")
+    assert_waits_for_approval(one, "newer")
+
+
+def test_a_copy_of_the_database_is_not_purged_unasked(one):
+    applied(one)
+    add_expired(one)
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        assert_waits_for_approval(copy)
+        add_expired(copy)
+        copy.converge()
+        assert not copy.exists(OLD)
+    one.converge()
+    assert not one.exists(OLD)
