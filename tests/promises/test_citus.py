@@ -1,0 +1,185 @@
+"""The promises on distributed and columnar tables."""
+
+import time
+
+import pytest
+from psycopg.conninfo import make_conninfo
+
+from tests.promises.support import (
+    KEYED,
+    PATIENT,
+    assert_moved,
+    assert_not_moved,
+    attention,
+    blocks_writers_of,
+    contents,
+    insert_wide,
+    kill,
+    leftovers,
+    old_snapshot,
+    other_database,
+    record_of,
+    running_dump,
+    slowed,
+)
+from tests.world import COLUMNS, eventually, month, named
+
+OLD = named(-3)
+
+
+@pytest.fixture
+def cluster(citus):
+    citus.sql("SET citus.shard_count = 4")
+    return citus
+
+
+@pytest.fixture
+def local(citus):
+    """Tables stay on the coordinator."""
+    citus.citus = False
+    return citus
+
+
+def large_expired_partition(world, **policy):
+    """Over 64 MB, with a foreign key to a reference table."""
+    world.sql("CREATE TABLE kinds (kind int PRIMARY KEY)", "SELECT create_reference_table('kinds')")
+    world.sql("INSERT INTO kinds VALUES (1)")
+    world.table(range(-3, 2), columns=f"{COLUMNS}, kind int")
+    world.sql("ALTER TABLE events ADD CONSTRAINT kind FOREIGN KEY (kind) REFERENCES kinds")
+    insert_wide(world, month(-3), megabytes=62)
+    world.policy(**policy)
+
+
+def test_killed_while_the_drop_waits_every_row_can_be_restored(cluster):
+    large_expired_partition(cluster, archive="kept", lock_timeout="500 ms", retry_for="3 seconds")
+    with cluster.holding("LOCK kinds IN ACCESS SHARE MODE"):
+        process = cluster.spawn("run-now")
+        eventually(lambda: OLD not in cluster.partitions() or process.poll() is not None)
+        time.sleep(1)  # For whatever precedes the drop.
+        kill(cluster, process)
+    if OLD not in cluster.partitions():
+        cluster.run("restore", "events", OLD)
+    assert cluster.count() == 62_000
+
+
+def test_a_large_partition_whose_drop_fails_keeps_its_rows(cluster):
+    large_expired_partition(cluster, **PATIENT)
+    cluster.sql(f"CREATE FUNCTION dependent(old {OLD}) RETURNS int LANGUAGE sql AS 'SELECT 1'")
+    assert "dependent" in cluster.run("run-now", code=1).text
+    assert cluster.count(OLD) == 62_000
+    cluster.sql("DROP FUNCTION dependent")
+    cluster.converge()
+    assert not cluster.exists(OLD)
+    assert not [record for record in cluster.history() if "TRUNCATE" in (record["sql"] or "")]
+
+
+def test_latin1_text_keeps_its_bytes(citus):
+    with other_database(citus, "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0") as latin:
+        latin.sql("SET citus.shard_count = 4")
+        latin.table(range(-3, 2), columns=f"{COLUMNS}, words text")
+        latin.sql(f"INSERT INTO events VALUES (1, '{month(-3)}', NULL, 'café'), (2, '{month(-3)}', NULL, 'cafÃ©')")
+        latin.policy(archive="kept", **PATIENT)
+        latin.converge()
+        latin.run("restore", "events", OLD)
+        assert latin.sql("SELECT words FROM events ORDER BY device_id") == [("café",), ("cafÃ©",)]
+
+
+def default_with_rows(world):
+    world.table(default=True, columns=KEYED)
+    world.insert(month(), 6)
+    world.policy(**PATIENT)
+    return contents(world)
+
+
+def test_a_published_distributed_table_refuses_the_move(cluster):
+    rows = default_with_rows(cluster)
+    cluster.sql("CREATE PUBLICATION feed FOR TABLE events WITH (publish_via_partition_root)")
+    try:
+        cluster.run("run-now", code=1)
+        assert_not_moved(cluster, rows)
+        assert "feed" in attention(cluster)["cannot-move"]
+    finally:
+        cluster.sql("DROP PUBLICATION feed")
+    cluster.converge()
+    assert_moved(cluster, rows)
+
+
+def test_change_data_capture_refuses_the_move(cluster):
+    rows = default_with_rows(cluster)
+    capturing = make_conninfo(cluster.dsn, options="-c citus.enable_change_data_capture=on")
+    assert "enable_change_data_capture" in cluster.run("run-now", dsn=capturing, code=1).text
+    assert_not_moved(cluster, rows)
+
+
+def is_columnar(world, name):
+    return world.count(f"pg_class c JOIN pg_am a ON a.oid = relam WHERE relname = '{name}' AND amname = 'columnar'") > 0
+
+
+def due_for_columnar(world, **policy):
+    world.table(range(-3, 2), rows=20)
+    world.policy(**{"retain": "1 year", "columnar_after": "2 months", "retry_for": "1 second", **policy})
+
+
+def test_a_hold_on_a_partition_follows_it_to_columnar(cluster):
+    cluster.table(range(-2, 2))
+    cluster.sql("CREATE TABLE legacy (LIKE events)")
+    cluster.insert(month(-3), 2, "legacy")
+    cluster.policy(retain="1 year", columnar_after="2 months", **PATIENT)
+    cluster.run("hold", "add", "legacy", "--reason", "case 4711")
+    cluster.sql(f"ALTER TABLE events ATTACH PARTITION legacy FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')")
+    cluster.converge()
+    assert is_columnar(cluster, "legacy")
+    cluster.policy(**PATIENT)
+    assert "case 4711" in cluster.converge("--yes").text
+    assert cluster.count("legacy") == 2
+
+
+def test_a_postponed_swap_leaves_the_partition_writable_and_no_copy_behind(local):
+    due_for_columnar(local)
+    tables = local.count("pg_tables WHERE schemaname = 'public'")
+    with local.holding("LOCK ONLY events IN ACCESS SHARE MODE"):
+        local.run("run-now", code=1)
+    local.insert(month(-3))
+    assert (leftovers(local), local.count("pg_tables WHERE schemaname = 'public'")) == ([], tables)
+    local.converge()
+    assert (is_columnar(local, OLD), local.count(OLD)) == (True, 21)
+
+
+def test_the_swap_waits_for_an_older_snapshot(local):
+    due_for_columnar(local)
+    with old_snapshot(local) as reader:
+        outcome = local.run("run-now", code=None)
+        assert reader.execute("SELECT count(*) FROM events").fetchone() == (100,)
+        assert (outcome.code, f"pid {reader.info.backend_pid}" in outcome.text) == (1, True)
+    local.converge()
+    assert is_columnar(local, OLD)
+
+
+def test_the_swap_waits_for_a_dump(local):
+    local.sql("CREATE TABLE earlier ()")
+    due_for_columnar(local)
+    with running_dump(local, "--data-only", "--schema=public") as file:
+        outcome = local.run("run-now", code=None)
+    assert file.read_text().count('{"n": ') == 100
+    assert (outcome.code, "pg_dump" in outcome.text, is_columnar(local, OLD)) == (1, True, False)
+
+
+@pytest.mark.parametrize("max_pause", [None, "100 ms"])
+def test_the_swap_gets_half_a_second_unless_max_pause_is_set(local, max_pause):
+    due_for_columnar(local, max_pause=max_pause)
+    with slowed(local, blocks_writers_of("events"), 0.15) as probe:
+        outcome = local.run("run-now", code=1 if max_pause else 0)
+        assert probe.was_cut_short == ("max_pause" in outcome.text) == bool(max_pause)
+    assert (is_columnar(local, OLD), local.count(), leftovers(local)) == (not max_pause, 100, [])
+
+
+@pytest.mark.parametrize(
+    ("max_pause", "seconds", "by_citus"), [(None, 0.15, True), (None, 0.8, False), ("100 ms", 0.15, False)]
+)
+def test_create_time_partitions_gets_half_a_second_and_then_attach_takes_over(local, max_pause, seconds, by_citus):
+    local.table([0])
+    local.policy(max_pause=max_pause)
+    with slowed(local, blocks_writers_of("events"), seconds) as probe:
+        local.converge()
+        assert probe.was_cut_short != by_citus
+    assert ("create_time_partitions" in record_of(local, "create", named(1))["sql"]) == by_citus
