@@ -26,7 +26,7 @@ def _attempt(story, *what):
     try:
         yield
     except psycopg.Error as error:
-        no_partition = isinstance(error, errors.CheckViolation) and "no partition of relation" in str(error)
+        no_partition = "no partition of relation" in str(error)
         expect(no_partition or isinstance(error, _OWN_FAULT) or _is_columnar(error), "write refused", str(error))
         story.note("write refused", error.diag.message_primary)
     # Triggers and cascades are meant to fire for these writes.

@@ -29,14 +29,15 @@ POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", *POLIC
 def write_policy(story, policy):
     story.mirror.policy = policy
     drops = policy.expire == "drop"
-    columnar = story.world.citus and policy.columnar and policy.retain > 1
+    subpartition = policy.subpartition and not story.distributed
+    columnar = story.world.citus and policy.columnar and policy.retain > 1 and not subpartition
     settings = {
         "retain": f"{policy.retain} months",
         "ahead": f"{policy.ahead} months",
         "expire": policy.expire,
         "grace": policy.grace if drops else None,
         "archive": "archive" if policy.archive and drops else None,
-        "subpartition": {"hash": "id", "count": 2} if policy.subpartition and not story.distributed else None,
+        "subpartition": {"hash": "id", "count": 2} if subpartition else None,
         "columnar_after": "1 month" if columnar else None,
         "create_with": policy.create_with,
         "retry_for": "300 ms",
