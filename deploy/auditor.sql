@@ -6,16 +6,17 @@ GRANT USAGE ON SCHEMA lifecycle TO lifecycle_auditor;
 GRANT SELECT ON ALL TABLES IN SCHEMA lifecycle TO lifecycle_auditor;
 
 -- The partition key alone, of each table with a policy: enough to date the rows without seeing them.
+-- On its default partition too, since a query through the table would not find rows that are hidden there.
 DO $$
 DECLARE
     managed record;
 BEGIN
     FOR managed IN
-        SELECT t.relation, c.relnamespace::regnamespace AS schema, a.attname
+        SELECT c.oid::regclass AS relation, c.relnamespace::regnamespace AS schema, a.attname
         FROM lifecycle.tables t
-        JOIN pg_class c ON c.oid = t.relation
-        JOIN pg_partitioned_table p ON p.partrelid = c.oid
-        JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = p.partattrs[0]
+        JOIN pg_partitioned_table p ON p.partrelid = t.relation
+        JOIN pg_class c ON c.oid IN (p.partrelid, p.partdefid)
+        JOIN pg_attribute a ON a.attrelid = p.partrelid AND a.attnum = p.partattrs[0]
     LOOP
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO lifecycle_auditor', managed.schema);
         BEGIN

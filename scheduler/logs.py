@@ -1,6 +1,10 @@
-"""One line for each event, on stderr: readable on a terminal, JSON otherwise."""
+"""One line for each event. The command line prints them on stderr: readable on a terminal, JSON otherwise.
+
+Used as a library, it prints nothing, and the events go to the standard logger `scheduler`.
+"""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import MutableMapping
@@ -8,6 +12,15 @@ from functools import cache
 from typing import Any
 
 from scheduler.text import printable, scrub
+
+_LIBRARY = logging.getLogger("scheduler")
+_LIBRARY.addHandler(logging.NullHandler())
+_printing = False
+
+
+def print_to_stderr(wanted: bool) -> None:
+    global _printing
+    _printing = wanted
 
 
 def coloured(stream: Any) -> bool:
@@ -45,13 +58,20 @@ def _logger() -> Any:
     return structlog.wrap_logger(_Stderr(), processors=steps).bind()  # type: ignore[arg-type]
 
 
+def _emit(level: int, event: str, fields: dict[str, object]) -> None:
+    if _printing:
+        getattr(_logger(), logging.getLevelName(level).lower())(event, **fields)
+    else:
+        _LIBRARY.log(level, "%s", printable(scrub(event)), extra={"lifecycle": fields})
+
+
 def info(event: str, **fields: object) -> None:
-    _logger().info(event, **fields)
+    _emit(logging.INFO, event, fields)
 
 
 def warning(event: str, **fields: object) -> None:
-    _logger().warning(event, **fields)
+    _emit(logging.WARNING, event, fields)
 
 
 def error(event: str, **fields: object) -> None:
-    _logger().error(event, **fields)
+    _emit(logging.ERROR, event, fields)

@@ -43,19 +43,25 @@ def size(count: float) -> str:
 
 
 def amount(count: int | None, rows: int | None, estimated: object) -> str:
-    return "" if count is None or rows is None else f"{size(count)}, {'~' * bool(estimated)}{plural(rows, 'row')}"
+    if count is None or rows is None:
+        return ""
+    return f"{size(count)}, {'~' if estimated else ''}{plural(rows, 'row')}"
+
+
+def seconds(count: float) -> str:
+    return span(timedelta(seconds=count))
 
 
 def span(length: timedelta) -> str:
-    seconds = length.total_seconds()
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    if seconds < 3600:
-        return f"{seconds // 60:.0f} min"
-    if seconds < 2 * 86400:
-        return f"{seconds // 3600:.0f} h {seconds % 3600 // 60:.0f} min".removesuffix(" 0 min")
+    total = length.total_seconds()
+    if total < 1:
+        return f"{total * 1000:.0f} ms"
+    if total < 120:
+        return f"{total:.0f} s"
+    if total < 3600:
+        return f"{total // 60:.0f} min"
+    if total < 2 * 86400:
+        return f"{total // 3600:.0f} h {total % 3600 // 60:.0f} min".removesuffix(" 0 min")
     return f"{length.days:,} days"
 
 

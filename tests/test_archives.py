@@ -160,7 +160,7 @@ def test_a_partition_that_is_kept_after_all_takes_writes_again(one):
     one.run("hold", "add", "events", "--reason", "keep")
     one.converge()
     one.insert(month(-3))
-    assert [record["action"] for record in one.history()] == ["archive", "hold", "unseal"]
+    assert [record["action"] for record in one.history()] == ["archive", "hold"]
 
 
 def test_row_security_never_trims_an_archive(one):

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from scheduler.maintenance import removal
-from scheduler.planning.names import candidates
-from scheduler.planning.periods import Grid
+from scheduler.ddl import citus as citus_ddl
 from scheduler.policy.durations import parse_interval
+from scheduler.schemes.naming import candidates
+from scheduler.schemes.periods import Grid
 from tests.servers import OWNER
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
@@ -106,7 +106,7 @@ def test_bounds_and_names_agree_with_citus(citus, zone):
 
 @pytest.mark.parametrize("archive", [None, "kept"])
 def test_a_large_partition_is_detached_before_its_shards_are_dropped(citus, monkeypatch, archive):
-    monkeypatch.setattr(removal, "SLOW_TO_UNLINK", 1)
+    monkeypatch.setattr(citus_ddl, "SLOW_TO_UNLINK", 1)
     citus.sql("CREATE TABLE devices (device_id bigint PRIMARY KEY)")
     citus.distribute("devices")
     citus.sql("INSERT INTO devices SELECT generate_series(0, 50)")
@@ -115,7 +115,7 @@ def test_a_large_partition_is_detached_before_its_shards_are_dropped(citus, monk
     citus.policy(archive=archive)
     citus.converge()
     actions = [record["action"] for record in citus.history() if record["partition"] == named(-4)]
-    assert actions == ["archive"] * bool(archive) + ["detach", "truncate", "drop"]
+    assert actions == ["archive"] * bool(archive) + ["detach", "drop"]
     assert (citus.exists(named(-4)), citus.count(), citus.findings()) == (False, 20, {})
     assert citus.run("audit", "--format", "json").json["tables"][0]["removed"]["rows"] == 10
     if archive:

@@ -33,6 +33,7 @@ def test_without_yes_it_shows_everything_and_changes_nothing(plain):
 
 def test_no_write_is_lost_or_fails_and_no_row_is_copied(plain):
     plain_table(plain, f"id bigserial, {COLUMNS}, touched int DEFAULT 0, PRIMARY KEY (id)", 20_000)
+    plain.sql("UPDATE events SET detail = to_jsonb(repeat('x', 200))")  # Large enough for a fence.
     plain.sql("CREATE VIEW recent AS SELECT * FROM events WHERE id < 9")
     file = plain.value("SELECT pg_relation_filenode('events')")
     backdated = "INSERT INTO events (device_id, event_time) VALUES (2, '2001-01-01')"
@@ -170,16 +171,12 @@ def test_null_keys_are_explained(plain):
 
 def test_killed_before_the_swap_it_rejects_no_write_and_resumes(plain):
     plain_table(plain)
+    plain.sql("UPDATE events SET detail = to_jsonb(repeat('x', 1900))", "UPDATE events SET detail = detail")
     plain.sql("CREATE VIEW recent AS SELECT 1 FROM events")
     plain.run("hold", "add", "events", "--reason", "placed on the plain table")
     with plain.holding("ALTER VIEW recent OWNER TO current_user"):
         process = plain.spawn(*CONVERT, "--yes")
-        eventually(
-            lambda: (
-                plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence' AND convalidated")
-                or process.poll()
-            )
-        )
+        eventually(lambda: plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence'") or process.poll())
         process.send_signal(signal.SIGKILL)
         eventually(lambda: not plain.lifecycle_connections())
     for at in (month(1), month(40)):

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from scheduler.db import connection
 from scheduler.demo.server import Server, private_folder, unprivileged
 from scheduler.errors import Unreachable
-from scheduler.postgres import connection
 from tests.chaos import chaos
 from tests.servers import OWNER
 from tests.world import eventually, lifecycle, month, named, names
@@ -119,7 +119,7 @@ def test_on_a_standby_it_reads_but_says_so_and_changes_nothing(own_server):
 
 
 def test_a_server_that_stops_answering_does_not_hang_a_run(own_server, monkeypatch):
-    monkeypatch.setattr(connection, "_GRACE", 0.5)
+    monkeypatch.setattr(connection, "GRACE", 0.5)
     with connection.Database(own_server.dsn) as db:
         ((pid,),) = db.rows("SELECT pg_backend_pid()")
         os.kill(pid, signal.SIGSTOP)

@@ -68,9 +68,9 @@ def test_rows_that_others_refer_to_are_not_moved(plain):
 
 
 def test_subscribers_see_moved_rows_arrive(plain):
-    plain.table(default=True)
+    plain.table(default=True, columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time)")
     plain.insert(month(), 3)
-    plain.sql("CREATE PUBLICATION feed FOR TABLE events")
+    plain.sql("CREATE PUBLICATION feed FOR TABLE events WITH (publish_via_partition_root)")
     plain.admin("SELECT pg_create_logical_replication_slot('moved', 'pgoutput')")
     try:
         plain.policy()
@@ -98,7 +98,7 @@ def test_over_age_rows_are_reported_until_rescue_lets_them_expire(world):
     assert (world.count(), world.findings()) == (4, {})
 
 
-def test_a_large_default_does_not_block_other_periods_and_rescue_relabels_it(plain):
+def test_a_large_default_does_not_block_other_periods_and_rescue_empties_it(plain):
     plain.sql(
         "CREATE TABLE devices (device_id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 50)"
     )
@@ -110,14 +110,12 @@ def test_a_large_default_does_not_block_other_periods_and_rescue_relabels_it(pla
     for at, rows in ((month(-1), 20_000), (month(1), 5), ("2100-01-01", 1)):
         plain.insert(at, rows)
     plain.policy()
-    file = plain.value("SELECT pg_relation_filenode('events_default')")
     far = "INSERT INTO events VALUES (1, clock_timestamp() + interval '50 years')"
     with plain.traffic(INSERT, far) as inserted, plain.traffic("SELECT count(detail) FROM events", pause=0.3) as seen:
         assert "lifecycle rescue" in plain.run("run-now", code=1).out
         assert plain.count(named(1)) == 5
         plain.run("rescue", "events")
     assert set(seen) == {LARGE + 20_006}
-    assert plain.value(f"SELECT pg_relation_filenode('{named(0)}')") == file
     counts = [plain.count(name) for name in (*names([-1, 0]), "events_default")]
     assert counts == [20_000, LARGE + len(inserted), 1 + len(inserted)]
     assert plain.value(f"SELECT count(*) FROM ONLY {named(0)} WHERE event_time >= '{month(1)}'") == 0
@@ -145,7 +143,7 @@ def test_an_interrupted_rescue_rejects_nothing_and_resumes(plain):
     plain.policy()
     with plain.holding("LOCK ONLY events IN ACCESS SHARE MODE"):
         process = plain.spawn("rescue", "events")
-        eventually(lambda: plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence' AND convalidated"))
+        eventually(lambda: plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence'"))
         process.send_signal(signal.SIGKILL)
     plain.insert("2100-01-01")
     plain.sql("UPDATE events SET event_time = '2101-01-01' WHERE detail = '{\"n\": 7}'")
@@ -153,14 +151,16 @@ def test_an_interrupted_rescue_rejects_nothing_and_resumes(plain):
     assert (plain.count(named(0)), plain.count("events_default"), plain.value(LEFTOVERS)) == (LARGE - 1, 2, 0)
 
 
-def test_rescue_says_when_it_must_pause_writers(world):
+def test_rescue_says_when_it_must_pause_writers_and_waits_for_approval(world):
     world.table(default=True, columns=f"{COLUMNS}, PRIMARY KEY (device_id, event_time)")
     if not world.citus:
         world.sql(f"CREATE TABLE pins ({COLUMNS}, FOREIGN KEY (device_id, event_time) REFERENCES events)")
     world.insert(month() + timedelta(hours=1), 20_000)
     world.policy()
     assert "lifecycle rescue" in world.run("run-now", code=1).out
-    assert "expect writers to pause about" in world.run("rescue", "events").err
+    assert "would hold others up for as long as" in world.run("rescue", "events", code=1).out
+    assert not world.exists(named(0))
+    world.run("rescue", "events", "--yes")
     assert (world.count(named(0)), world.count()) == (20_000, 20_000)
 
 

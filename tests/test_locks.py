@@ -89,14 +89,16 @@ def test_an_interrupted_concurrent_detach_is_finalized(plain, offset, survives):
     assert len(plain.partitions()) == 4
 
 
-def test_a_crash_between_detach_and_drop_leaves_no_orphan(plain):
+def test_a_concurrent_detach_is_recorded_even_if_the_run_is_killed_meanwhile(plain):
     plain.table(range(-3, 2), rows=3)
     plain.policy()
-    plain.run("run-now", "--only", "create")
-    plain.sql(
-        f"UPDATE lifecycle.partitions SET state = 'detaching' WHERE name = '{named(-3)}'",
-        f"ALTER TABLE events DETACH PARTITION {named(-3)} CONCURRENTLY",
-    )
+    with ExitStack() as stack:
+        overlapping_readers(plain, stack)
+        process = plain.spawn("run-now")
+        eventually(lambda: plain.value("SELECT count(*) FROM pg_inherits WHERE inhdetachpending"))
+        process.kill()
+        eventually(lambda: not plain.lifecycle_connections())
+    assert [record["action"] for record in plain.history()] == ["detach"]
     plain.converge()
     assert not plain.exists(named(-3))
     assert [record["action"] for record in plain.history()] == ["detach", "drop"]
@@ -136,9 +138,9 @@ def test_a_slow_check_of_references_is_cut_short_rather_than_stall_writers(one):
     one.sql(f"CREATE TABLE pins ({COLUMNS}, FOREIGN KEY (device_id, event_time) REFERENCES events)")
     for offset, table in ((-3, "events"), (0, "events"), (0, "pins")):
         one.insert(month(offset), 40_000, table)
-    one.policy(lock_timeout="1 ms")
+    one.policy(max_pause="4 ms")
     assert "foreign keys of public.pins would hold up writers" in one.run("run-now", code=1).out
-    one.policy(lock_timeout="10 seconds")
+    one.policy(max_pause="10 seconds")
     one.converge()
 
 

@@ -8,14 +8,18 @@ from zoneinfo import ZoneInfo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.planning import layout
-from scheduler.planning.keys import ENCODINGS_OF, Key
-from scheduler.planning.periods import Grid
-from scheduler.planning.planner import make_plan
-from scheduler.planning.snapshot import Snapshot, Table
+from scheduler.model.bounds import Bound
+from scheduler.model.definitions import Blueprint
+from scheduler.model.encodings import ENCODINGS_OF, Key
+from scheduler.model.observation import Observation, Server
+from scheduler.model.tree import Column, Fingerprint, Identity, Kind, Node, Strategy, Table
+from scheduler.planner import plan_run
 from scheduler.policy.durations import parse_interval
-from scheduler.policy.model import Policy
+from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
+from scheduler.schemes import layout
+from scheduler.schemes.periods import Grid
+from scheduler.situation import Situation
 
 # Clock changes of an hour, half an hour, two hours and a whole day, at midnight and in the night.
 CHANGES = {
@@ -69,12 +73,29 @@ def test_every_instant_of_a_period_gives_the_same_period(place, wall_keys, fract
     assert (grid.floor(other), grid.next(other)) == (lower, upper)
 
 
-def snapshot_of(key, bounds):
+def observation_of(key, bounds):
     table = Table(
-        1, Name("public", "e" * 55), "p", None, "r", 1, "at", key.type, key.type, "me", True, None, None, 0, 0
+        1, Name("public", "e" * 55), Kind.PARTITIONED, Strategy.RANGE, 1, "at", key.type, key.type, "me", True
     )
-    found = [(oid, name, bound, "table", False) for oid, (name, bound) in enumerate(bounds, 2)]
-    return Snapshot(table, key, layout.decode(key, found))
+    found = [layout.Found(oid, name, Bound(bound), Kind.PLAIN, False) for oid, (name, bound) in enumerate(bounds, 2)]
+    node = Node(
+        Fingerprint(1, table.name, 0, None),
+        table.kind,
+        (Column("at", key.type, 1),),
+        (),
+        (),
+        (),
+        (),
+        Identity.DEFAULT,
+        False,
+    )
+    blueprint = Blueprint(None, None, False, False, False, Identity.DEFAULT, None, [], [], [])
+    return Observation(table, key, layout.decode(key, found), nodes={1: node}, blueprint=blueprint)
+
+
+def make_plan(policy, observed, now, approved=False):
+    server = Server("here", now, timedelta(), 180000, False, "me", "app", "1/1", now, "UTF8", True, {}, None, False, [])
+    return plan_run(Situation(policy, observed, server, now, {p.name for p in observed.partitions}), approved)
 
 
 @given(places(), st.sampled_from(KEYS), st.lists(st.floats(-12, 6), max_size=8), st.integers(1, 8), st.randoms())
@@ -91,7 +112,7 @@ def test_a_plan_leaves_no_gap_no_overlap_and_nothing_to_do(place, kind, offsets,
         for n, (a, b) in enumerate(pairwise(edges))
         if random.random() < 0.7
     ]
-    before = snapshot_of(key, existing)
+    before = observation_of(key, existing)
     plan = make_plan(policy, before, now, approved=True)
 
     dropped = [step.partition for step in plan.steps if step.action == "drop"]
@@ -99,7 +120,7 @@ def test_a_plan_leaves_no_gap_no_overlap_and_nothing_to_do(place, kind, offsets,
     assert all(partition.upper <= policy.cutoff(now) for partition in dropped)
     assert [step.action for step in plan.steps] == ["create"] * len(created) + ["drop"] * len(dropped)
     kept = [p for p in before.partitions if p not in dropped] + created
-    after = snapshot_of(key, [(p.name, p.bound) for p in kept]).partitions
+    after = observation_of(key, [(p.name, p.bound) for p in kept]).partitions
     assert [(p.lower, p.upper) for p in after] == sorted((p.lower, p.upper) for p in kept)
     assert all(a.lower < a.upper <= b.lower for a, b in pairwise(after))
     ahead = [p for p in after if p.upper > now and p.lower <= policy.lead.after(now, zone)]
@@ -108,7 +129,7 @@ def test_a_plan_leaves_no_gap_no_overlap_and_nothing_to_do(place, kind, offsets,
     assert all(a.upper == b.lower for a, b in pairwise(ahead))
     assert len({p.name for p in after}) == len(after)
     assert all(len(p.name.name.encode()) <= 63 for p in after)
-    assert make_plan(policy, replace(before, partitions=after), now, approved=True).steps == []
+    assert make_plan(policy, replace(before, partitions=after), now, approved=True).steps == ()
 
 
 @given(st.datetimes(datetime(1995, 1, 1), datetime(2150, 1, 1)), st.sampled_from(KEYS[3:]))
@@ -124,7 +145,7 @@ def test_the_repeated_hour_in_berlin_has_its_own_partition_and_name():
         {"table": "e", "interval": "hourly", "retain": "1 day", "ahead": "3 hours", "timezone": "Europe/Berlin"}
     )
     plan = make_plan(
-        policy, snapshot_of(Key("timestamptz", policy.timezone), []), datetime(2026, 10, 24, 23, 30, tzinfo=UTC)
+        policy, observation_of(Key("timestamptz", policy.timezone), []), datetime(2026, 10, 24, 23, 30, tzinfo=UTC)
     )
     assert [step.partition.name.name.rpartition("25_")[2] for step in plan.steps] == ["0100", "0200", "0200_2", "0300"]
     assert {step.partition.upper - step.partition.lower for step in plan.steps} == {timedelta(hours=1)}

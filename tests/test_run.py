@@ -91,13 +91,13 @@ def test_a_failing_drop_names_the_dependent_and_never_undoes_creation(world):
     assert [step["outcome"] for step in world.run("run-now", "--format", "json", code=1).json] == ["failed"]
 
 
-def test_plan_at_another_date_and_its_sql_can_be_run_by_hand(one):
+def test_plan_at_another_date_and_its_sql_creates_by_hand_but_never_drops(one):
     one.table([-3, -2, -1])
     one.policy()
     later = one.run("plan", "--at", month(12).isoformat(), "--format", "json").json
     assert [s["partition"] for s in later if s["action"] == "create"][:2] == names([12, 13])
     one.sql(one.run("plan", "--sql").out)
-    assert one.partitions() == names(range(-2, 2))
+    assert one.partitions() == names(range(-3, 2))
     one.run("run-now", "--at", "2040-01-01", code=2)
 
 

@@ -300,6 +300,7 @@ def test_a_database_that_is_down_does_not_stop_the_others(one):
 
 
 def test_event_triggers_and_checks_find_their_usual_search_path(plain):
+    plain.excuse("changes")  # The event trigger writes to a table.
     plain.sql(
         "CREATE TABLE ddl_log (tag text)",
         "CREATE FUNCTION least_id() RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT 0'",

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict
 from datetime import datetime
 
 from scheduler import __version__, text
@@ -46,7 +45,7 @@ def _described(table: TableAudit) -> output.Record:
         "detached": [{"partition": name, "dropped_from": when} for name, when in table.detached],
         "changes": [note._asdict() for note in table.notes],
         "removed": table.removed,
-        "findings": [asdict(finding) for finding in table.findings],
+        "findings": [finding.described() for finding in table.findings],
     }
 
 

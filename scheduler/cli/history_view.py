@@ -1,15 +1,14 @@
 """Prints the history."""
 
-from collections.abc import Sequence
 from itertools import chain
 
 from scheduler.cli import output
-from scheduler.reports.records import FIELDS, Source, oldest_first
+from scheduler.reports.records import FIELDS, History
 from scheduler.text import amount
 
 
-def show(sources: Sequence[Source], form: str) -> None:
-    records = oldest_first(sources)
+def show(history: History, form: str) -> None:
+    records = iter(history)
     if form != "table":
         output.records(form, FIELDS, records)
     elif first := next(records, None):

@@ -7,20 +7,21 @@ from typing import Annotated
 
 import typer
 
-from scheduler import __version__
-from scheduler.cli import holds, maintaining, policies, reporting
+from scheduler import __version__, logs
+from scheduler.cli import change_commands, file_commands, hold_commands, read_commands
 from scheduler.cli.options import new_app
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.text import printable, scrub
 
 app = new_app("Creates time partitions ahead of time, drops expired ones, and records each action.", completion=True)
 for command in (
-    *(policies.demo, policies.init, policies.validate, policies.schema, reporting.plan, maintaining.run_now),
-    *(maintaining.serve, reporting.status, reporting.history, reporting.audit),
-    *(maintaining.restore, maintaining.rescue, maintaining.convert),
+    *(file_commands.demo, file_commands.init, file_commands.validate, file_commands.schema),
+    *(read_commands.plan, change_commands.apply, change_commands.run_now, change_commands.serve),
+    *(read_commands.status, read_commands.history, read_commands.audit),
+    *(change_commands.restore, change_commands.rescue, change_commands.convert),
 ):
     app.command()(command)
-app.add_typer(holds.app, name="hold")
+app.add_typer(hold_commands.app, name="hold")
 
 
 def _show_version(wanted: bool) -> None:
@@ -48,6 +49,7 @@ def _refuse_stray_passwords(arguments: list[str]) -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    logs.print_to_stderr(True)
     try:
         _refuse_stray_passwords(sys.argv[1:])
         app(prog_name="lifecycle")
@@ -58,3 +60,5 @@ def main() -> None:
         message = str(error) if known else f"unexpected error: {error!r}. LIFECYCLE_DEBUG=1 shows where it happened."
         print("\n".join(printable(line) for line in scrub(message).split("\n")), file=sys.stderr)
         sys.exit(error.exit_code if isinstance(error, LifecycleError) else 1)
+    finally:
+        logs.print_to_stderr(False)

@@ -23,6 +23,7 @@ Dsn = Annotated[
 Output = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
 Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...", help="Only these tables, or patterns.")]
 Table = Annotated[str, typer.Argument(metavar="TABLE", help="The table, as SQL reads it.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the steps and their SQL, and change nothing.")]
 At = Annotated[
     str | None, typer.Option("--at", metavar="TIME", help="As if it were this date or time (UTC unless stated).")
 ]

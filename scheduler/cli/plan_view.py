@@ -1,40 +1,57 @@
 """Prints plans, and what a run made of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from scheduler import text
 from scheduler.cli import output
-from scheduler.maintenance.runner import Options, Result, findings_of
-from scheduler.maintenance.scripts import transactions
-from scheduler.maintenance.survey import Survey
-from scheduler.planning.plan import PAST_TENSE, Finding, Plan, Step
+from scheduler.model.finding import Finding
+from scheduler.model.phase import Outcome, Phase, Transaction
+from scheduler.model.results import Plan, PlannedTable, Result
+from scheduler.model.step import Action, Step, Way, as_script
 
 FIELDS = (
-    "table",
-    "partition",
-    "action",
-    "from",
-    "to",
-    "reason",
-    "bytes",
-    "rows",
-    "rows_estimated",
-    "waits",
-    "cutoff",
-    "database",
+    *("table", "partition", "action", "from", "to", "reason"),
+    *("bytes", "rows", "rows_estimated", "waits", "cutoff", "database"),
 )
+_LISTED_EVEN_IF_IDLE = 20
 
 
-def _record(database: str, plan: Plan, step: Step) -> output.Record:
-    size, partition = plan.size_of(step), step.partition
-    amounts = (size.bytes, size.rows, not size.counted) if size else (None, None, None)
-    what = (str(plan.name), plan.label(partition.name), step.action, partition.lower, partition.upper, step.reason)
-    return dict(zip(FIELDS, (*what, *amounts, step.waits or None, plan.policy.cutoff(plan.now), database), strict=True))
+def _record(table: PlannedTable, step: Step) -> output.Record:
+    size, partition = step.size, step.partition
+    return {
+        "table": table.table,
+        "partition": step.label,
+        "action": step.action,
+        "from": partition.lower if partition else None,
+        "to": partition.upper if partition else None,
+        "reason": step.reason,
+        "bytes": size.bytes if size else None,
+        "rows": size.rows if size else None,
+        "rows_estimated": not size.counted if size else None,
+        "waits": step.waits,
+        "cutoff": table.cutoff,
+        "database": table.database,
+    }
 
 
-def _sql(survey: Survey, plan: Plan, step: Step) -> str:
-    return "\n".join(f"{statement};" for group in transactions(survey, plan, step) for statement in group)
+def _budget(way: Way) -> float:
+    return max((phase.budget or 0 for phase in way.phases if isinstance(phase, Transaction)), default=0)
+
+
+def _program(step: Step) -> output.Record:
+    phases = step.ways[0].phases if step.ways else ()
+    locks = (lock for phase in phases if isinstance(phase, Transaction) for lock in (*phase.early_locks, *phase.locks))
+    return {
+        "sql": step.sql,
+        "locks": list(dict.fromkeys(f"{lock.relation.name}: {lock.mode}" for lock in locks)),
+        "max_pause_ms": round(1000 * _budget(step.ways[0])) if step.ways else None,
+        "fallbacks": [{"when": _when(way), "sql": as_script(way.statements)} for way in step.ways[1:]],
+    }
+
+
+def _when(way: Way) -> str:
+    return ", or ".join(way.after)
 
 
 def findings(name: object, found: Iterable[Finding], form: str = "table") -> None:
@@ -45,80 +62,108 @@ def findings(name: object, found: Iterable[Finding], form: str = "table") -> Non
             output.say(f"{name}: {finding.message}")
 
 
-def show(surveys: Sequence[Survey], form: str) -> None:
-    plans = [(survey, plan) for survey in surveys for plan in survey.plans]
+def _names(tables: Iterable[PlannedTable]) -> list[str]:
+    listed = list(tables)
+    several = len({table.database for table in listed}) > 1
+    return [f"{table.table} in {table.database}" if several else table.table for table in listed]
+
+
+def show(plan: Plan, form: str) -> None:
     if form == "sql":
-        for survey, plan in plans:
-            _show_sql(survey, plan)
+        for table in plan.tables:
+            show_sql(table)
     elif form != "table":
-        steps = (_record(s.database, p, step) | {"sql": _sql(s, p, step)} for s, p in plans for step in p.steps)
-        output.records(form, (*FIELDS, "sql"), steps)
-    for survey, plan in plans:
-        name = f"{plan.name} in {survey.database}" if len(surveys) > 1 else plan.name
-        if form == "table" and (plan.steps or (plan.snapshot and len(plans) <= 20)):
-            _show_steps(name, plan)
-        findings(name, plan.findings, form)
+        steps = (_record(table, step) | _program(step) for table in plan.tables for step in table.steps)
+        output.records(form, (*FIELDS, "sql", "locks", "max_pause_ms", "fallbacks"), steps)
+    for name, table in zip(_names(plan.tables), plan.tables, strict=True):
+        if form == "table" and (table.steps or (table.manageable and len(plan.tables) <= _LISTED_EVEN_IF_IDLE)):
+            _show_steps(name, table)
+        findings(name, table.findings, form)
     if form == "table":
-        steps_of = [(plan, step) for _, plan in plans for step in plan.steps]
-        counts = ", ".join(f"{count:,} to {action}" for action, count in Counter(s.action for _, s in steps_of).items())
-        freed = sum(size.bytes for plan, s in steps_of if s.action == "drop" and (size := plan.size_of(s)))
-        counts += f"; frees {text.size(freed)}" * bool(freed)
-        output.show(f"Plan: {counts}." if counts else f"Nothing to do for {text.plural(len(plans), 'table')}.")
+        output.show(_summary(plan))
 
 
-def _show_steps(name: object, plan: Plan) -> None:
-    policy, cutoff = plan.policy, plan.policy.cutoff(plan.now)
-    keeps = f"retain {policy.retain}, cutoff {text.moment(cutoff, policy.timezone)}" if cutoff else "retain forever"
-    output.show(f"{name}: interval {policy.interval}, {keeps}", "title")
-    if not plan.steps:
-        return
-    rows = (
-        (
-            step.action,
-            plan.label(step.partition.name),
-            *(text.moment(bound, policy.timezone) for bound in (step.partition.lower, step.partition.upper)),
-            text.amount(size.bytes, size.rows, not size.counted) if (size := plan.size_of(step)) else "",
-            step.reason + f" (waits for {step.waits})" * bool(step.waits),
-        )
-        for step in plan.steps
-    )
-    output.table(("STEP", "PARTITION", "FROM", "TO", "AMOUNT", "REASON"), rows, indent=2)
-    print()
+def _summary(plan: Plan) -> str:
+    if not (steps := plan.steps):
+        return f"Nothing to do for {text.plural(len(plan.tables), 'table')}."
+    counts = ", ".join(f"{count:,} to {action}" for action, count in Counter(step.action for step in steps).items())
+    freed = sum(step.size.bytes for step in steps if step.destroys and step.size)
+    return f"Plan: {counts}; frees {text.size(freed)}." if freed else f"Plan: {counts}."
 
 
-def _show_sql(survey: Survey, plan: Plan) -> None:
-    for step in plan.steps:
-        waits = f" (waits for {step.waits}, so a run leaves it out)" * bool(step.waits)
-        print(text.printable(f"-- {plan.name}: {step.action} {step.partition.name.name}: {step.reason}{waits}"))
-        for group in transactions(survey, plan, step):
-            statements = [
-                "BEGIN",
-                f"SET LOCAL lock_timeout = '{plan.policy.lock_timeout.seconds * 1000:.0f}ms'",
-                *group,
-                "COMMIT",
-            ]
-            for statement in statements:
-                print(f"-- {text.printable(statement)};" if step.waits else f"{statement};")
+def _show_steps(name: str, table: PlannedTable) -> None:
+    policy = table.policy
+    cutoff = f", cutoff {text.moment(table.cutoff, table.zone)}" if table.cutoff else ""
+    output.show(f"{name}: interval {policy['interval']}, retain {policy['retain']}{cutoff}", "title")
+    if table.steps:
+        headings = ("STEP", "PARTITION", "FROM", "TO", "AMOUNT", "REASON")
+        output.table(headings, (_row(table, step) for step in table.steps), indent=2)
         print()
 
 
-def show_run(results: Sequence[Result], options: Options, form: str) -> None:
-    jobs = [(result.database, job) for result in results for job in result.jobs]
+def _row(table: PlannedTable, step: Step) -> tuple[object, ...]:
+    partition, size, reason = step.partition, step.size, step.reason
+    bounds = [text.moment(bound, table.zone) for bound in (partition.lower, partition.upper)] if partition else ["", ""]
+    records = [phase.record for way in step.ways[:1] for phase in way.phases[:-1] if phase.record]
+    if earlier := [record.action if record.reason == step.reason else record.reason for record in records]:
+        reason += f" (first: {'; '.join(earlier)})"
+    if step.waits:
+        reason += f" (waits for {step.waits})"
+    amount = text.amount(size.bytes, size.rows, not size.counted) if size else ""
+    return step.action, step.label, *bounds, amount, reason
+
+
+def show_sql(table: PlannedTable) -> None:
+    """Only what makes a new, empty partition can be pasted. The rest is safe only with the executor's checks."""
+    for step in table.steps:
+        waits = f" (waits for {step.waits}, so a run leaves it out)" if step.waits else ""
+        _comment(f"{table.table}: {' '.join(filter(None, [step.action, step.label]))}: {step.reason}{waits}")
+        for number, way in enumerate(step.ways):
+            if number:
+                _comment(f"If {_when(way)}:")
+            harmless = step.action is Action.CREATE and not (number or step.waits or step.moves or way.cleanup)
+            for phase in way.phases:
+                _show_phase(phase, runnable=harmless)
+            for phase in way.cleanup:
+                if phase.statements:
+                    _comment("If it is given up after its first phase:")
+                    _show_phase(phase, runnable=False)
+        for extension in step.extensions:
+            if not extension.needs_approval:
+                _comment(f"If {', or '.join(extension.after)}, it may take {text.seconds(extension.budget)}.")
+        print()
+
+
+def _show_phase(phase: Phase, runnable: bool) -> None:
+    statements = phase.statements
+    if isinstance(phase, Transaction):
+        statements = ["BEGIN", f"SET LOCAL lock_timeout = '{phase.lock_wait * 1000:.0f}ms'", *statements, "COMMIT"]
+        if phase.budget:
+            _comment(f"The server ends this if it holds others up for over {text.seconds(phase.budget)}.")
+    for statement in statements:
+        if runnable:
+            print(f"{statement};")
+        else:
+            _comment(f"{statement};")
+
+
+def _comment(words: str) -> None:
+    print(f"-- {text.printable(words)}")
+
+
+def show_result(result: Result, form: str) -> None:
     if form != "table":
         taken = (
-            _record(database, job.plan, step) | {"outcome": outcome}
-            for database, job in jobs
-            for step, outcome in (*((step, "done") for step in job.done), *job.missed)
+            _record(one.plan, step) | {"outcome": outcome}
+            for one in result.tables
+            for step, outcome in (*((step, Outcome.DONE) for step in one.done), *one.missed)
         )
         output.records(form, (*FIELDS, "outcome"), taken)
-    for database, job in jobs:
-        name = f"{job.plan.name} in {database}" if len(results) > 1 else job.plan.name
-        if form == "table" and job.done:
-            counts = ", ".join(
-                f"{PAST_TENSE[action]} {count:,}" for action, count in Counter(s.action for s in job.done).items()
-            )
-            output.show(f"{name}: {counts}{f'; freed {text.size(job.freed)}' * bool(job.freed)}.", "good")
-        findings(name, findings_of(job, options), form)
-    quiet = not any(job.done or any(f.attention for f in findings_of(job, options)) for _, job in jobs)
-    if form == "table" and quiet and not all(result.error for result in results):
-        output.show(f"Nothing to do for {text.plural(len(jobs), 'table')}.")
+    for name, one in zip(_names(one.plan for one in result.tables), result.tables, strict=True):
+        if form == "table" and one.done:
+            counts = ", ".join(f"{done} {count:,}" for done, count in Counter(s.past_tense for s in one.done).items())
+            freed = f"; freed {text.size(one.bytes_freed)}" if one.bytes_freed else ""
+            output.show(f"{name}: {counts}{freed}.", "good")
+        findings(name, one.findings, form)
+    if form == "table" and result.ok and not result.done:
+        output.show(f"Nothing to do for {text.plural(len(result.tables), 'table')}.")

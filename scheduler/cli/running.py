@@ -1,85 +1,156 @@
-"""The conversations around a run and a conversion: progress, questions, and the summary."""
+"""The conversations around the commands that change tables: progress, questions, and the summary."""
 
 import signal
-from dataclasses import replace
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
 
 from scheduler import text
+from scheduler.api import Control, Lifecycle
 from scheduler.cli import output, plan_view
-from scheduler.cli.scope import Scope, parsed, stop_on_signal
-from scheduler.errors import LifecycleError, Rejected
-from scheduler.maintenance.runner import Options, Result, findings_of, in_each, run
-from scheduler.planning.brake import removals
-from scheduler.policy.names import Name, Pattern, parse_identifier
-from scheduler.postgres.connection import Database
+from scheduler.cli.scope import finish, stop_on_signal
+from scheduler.errors import LifecycleError
+from scheduler.model.finding import FindingKind
+from scheduler.model.results import Plan, Result, TableResult
+from scheduler.model.step import Action, Wait
 from scheduler.service.notify import Notifier, require_apprise
 
 
-def _run(scope: Scope, options: Options, form: str) -> list[Result]:
+def _watched(work: Callable[[Control], Result], doing: str | None = None) -> Result:
     with output.progress() as update:
-        options = replace(options, stop=stop_on_signal(), on_progress=update)
-        results = in_each(scope.groups, lambda dsn, policies: run(dsn, policies, options))
+        if doing:
+            update(doing, 0, None)
+        control = Control(on_progress=update)
+        stop_on_signal(control.stop)
+        result = work(control)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    plan_view.show_run(results, options, form)
-    return results
+    return result
 
 
-def run_and_report(scope: Scope, only: str | None, yes: bool, form: str) -> None:
-    require_apprise(scope.file.notify)
-    options = Options(scope.chosen, only, yes)
-    results, attention, notifier = _run(scope, options, form), False, Notifier()
-    for (dsn, policies), result in zip(scope.groups.items(), results, strict=True):
-        scope.errors += filter(None, [result.error])
-        for job in result.jobs:
-            problems, plan = [f for f in findings_of(job, options) if f.attention], job.plan
-            braked = form == "table" and any(finding.kind == "approval" for finding in problems)
-            if braked and isinstance(plan.name, Name) and output.ask(f"Remove these from {plan.name}?"):
-                shown = replace(
-                    options, chosen=[Pattern(plan.name)], approved=frozenset(s.partition.oid for s in removals(plan))
-                )
-                (again,) = _run(replace(scope, groups={dsn: policies}), shown, form)
-                scope.errors += filter(None, [again.error])
-                problems = [f for other in again.jobs for f in findings_of(other, shown) if f.attention]
-                for table, change in again.changes.items():  # What began and ended in this command is no news.
-                    if result.changes.pop(table, None) is None:
-                        result.changes[table] = change
-            attention |= bool(problems)
-        notifier.send(scope.file.notify, result.database, result.changes)
-    scope.require_match(sum(len(result.jobs) for result in results))
+def run(lifecycle: Lifecycle, tables: list[str], only: str | None, yes: bool, form: str) -> NoReturn:
+    require_apprise(lifecycle.policies.notify)
+    result = _watched(lambda control: lifecycle.run(*tables, only=only, approve=yes, control=control))
+    plan_view.show_result(result, form)
+    errors, attention = list(result.errors), False
+    for one in result.tables:
+        again = _ask_and_run(lifecycle, one, only) if form == "table" else None
+        attention |= any(finding.attention for finding in (again or one).findings)
+        if again:
+            errors += again.errors
+            changes = result.changes.setdefault(one.plan.database, {})
+            for table, change in again.changes.get(one.plan.database, {}).items():
+                if changes.pop(table, None) is None:  # What began and ended in this command is no news.
+                    changes[table] = change
+    _notify(lifecycle, result)
+    finish(errors, attention)
+
+
+def _ask_and_run(lifecycle: Lifecycle, one: TableResult, only: str | None) -> Result | None:
+    """The approval covers only the steps that were shown."""
+    waiting = [step for step in one.plan.steps if step.waits is Wait.APPROVAL]
+    if not waiting or not any(finding.kind is FindingKind.APPROVAL for finding in one.findings):
+        return None
+    name = one.plan.table
+    if not output.ask(f"Remove these from {name}?" if any(s.removes for s in waiting) else f"Go ahead on {name}?"):
+        return None
+    parts = lifecycle.by_database().values()
+    there = next(part for part in parts if part.databases == [one.plan.database])
+    again = _watched(lambda control: there.run(name, only=only, approve=waiting, control=control))
+    plan_view.show_result(again, "table")
+    return again
+
+
+def apply(lifecycle: Lifecycle, saved: Path, yes: bool, form: str) -> NoReturn:
+    require_apprise(lifecycle.policies.notify)
+    result = _watched(lambda control: lifecycle.apply(saved, yes, control))
+    plan_view.show_result(result, form)
+    _notify(lifecycle, result)
+    finish(result.errors, not result.ok)
+
+
+def _notify(lifecycle: Lifecycle, result: Result) -> None:
+    notifier = Notifier()
+    for database, changes in result.changes.items():
+        notifier.send(lifecycle.policies.notify, database, changes)
     notifier.drain(5)
-    scope.finish(attention)
 
 
-def convert_and_report(scope: Scope, by: str, yes: bool, extend_keys: bool) -> None:
-    from scheduler.maintenance.convert import prepare
+def preview(plan: Plan) -> NoReturn:
+    plan_view.show(plan, "table")
+    for table in plan.tables:
+        print()
+        plan_view.show_sql(table)
+    output.show("Nothing was changed.", "notice")
+    finish(plan.errors, not plan.ok)
 
-    (dsn, policies, name), column = scope.only(), parsed("--by", parse_identifier, by)
-    with Database(dsn) as db:
-        with output.progress() as update:
-            update(f"reading the keys of {name}", 0, None)
-            conversion = prepare(db, policies, name, column, extend_keys)
-        if not conversion:
-            output.show(f"{name} is partitioned by {by} already.")
-        else:
-            output.show("What will change", "title")
-            for change in conversion.changes:
-                output.show(f"- {change}")
-            for number, (what, statements) in enumerate([] if yes else conversion.steps, 1):
-                output.show(f"Step {number}: {what}", "title")
-                print(
-                    "".join(f"  {text.printable(' '.join(statement.splitlines()))};\n" for statement in statements),
-                    end="",
-                )
-            if not yes and not output.ask(f"Convert {name}?"):
-                output.show("Nothing was changed. To convert, run this again with --yes.", "notice")
-                return
-            db.stop = stop_on_signal()
-            try:
-                with output.progress() as update:
-                    conversion.carry_out(db, lambda what: update(what, 0, None))
-            except Rejected as refusal:
-                raise LifecycleError(
-                    f"{name} was not converted, and works as before: {refusal}. The same command carries on."
-                ) from None
-            output.show(f"{name} is now partitioned.", "good")
-    if yes or conversion:
-        run_and_report(scope, "create", False, "table")
+
+def _fail_unless_ok(result: Result, first: str = "") -> None:
+    problems = [f"{finding.table}: {finding.message}" for finding in result.findings if finding.attention]
+    if problems:
+        raise LifecycleError("\n".join(filter(None, [first, *problems])))
+
+
+def restore(
+    lifecycle: Lifecycle, table: str, partition: str, source: str | None, reason: str | None, yes: bool
+) -> NoReturn:
+    result = _watched(
+        lambda control: lifecycle.restore(table, partition, source, reason, yes, control), f"restoring {partition}"
+    )
+    (one,), hold = result.tables, result.hold
+    ending = f"To let it expire: lifecycle hold release {hold.id}" if hold else ""
+    back = next((step for step in one.done if step.action is Action.RESTORE), None)
+    if hold and back:
+        output.show(f"{one.plan.table}: {back.label} is back, under hold {hold.id}. {ending}", "good")
+    _fail_unless_ok(result, f"Hold {hold.id} stays on the period. {ending}" if hold and not back else "")
+    plan_view.findings(one.plan.table, one.findings)
+    finish(())
+
+
+def rescue(lifecycle: Lifecycle, table: str, yes: bool) -> NoReturn:
+    result = _watched(
+        lambda control: lifecycle.rescue(table, yes, control), f"reading the default partition of {table}"
+    )
+    (one,) = result.tables
+    created = text.plural(sum(step.action is Action.CREATE for step in one.done), "partition")
+    summary = f"{one.plan.table}: rescued {text.plural(one.rows_moved, 'row')}, and created {created}."
+    output.show(summary, "good" if result.ok else None)
+    plan_view.findings(one.plan.table, one.findings)
+    finish((), not result.ok)
+
+
+def convert(lifecycle: Lifecycle, table: str, by: str, yes: bool, extend_keys: bool) -> NoReturn:
+    control, shown = Control(), list[Plan]()
+
+    def confirm(plan: Plan) -> bool:
+        shown.append(plan)
+        if not plan.steps:
+            return False
+        _show_conversion(plan, with_sql=not yes)
+        if agreed := yes or output.ask(f"Convert {plan.tables[0].table}?"):
+            stop_on_signal(control.stop)
+        return agreed
+
+    result = lifecycle.convert(table, by, extend_keys, confirm, control)
+    name = shown[0].tables[0].table
+    if not shown[0].steps:
+        output.show(f"{name} is partitioned by {by} already.")
+    elif not result.tables:
+        output.show("Nothing was changed. To convert, run this again with --yes.", "notice")
+    elif any(step.action is Action.CONVERT for step in result.done):
+        output.show(f"{name} is now partitioned.", "good")
+        _fail_unless_ok(result)
+    else:
+        _fail_unless_ok(result, f"{name} works as before, and the same command carries on.")
+    if not yes and not result.tables:
+        finish(())
+    run(lifecycle, [table], "create", False, "table")
+
+
+def _show_conversion(plan: Plan, with_sql: bool) -> None:
+    output.show("What will change", "title")
+    for change in plan.tables[0].remarks:
+        output.show(f"- {change}")
+    for number, phase in enumerate(plan.steps[0].ways[0].phases if with_sql else (), 1):
+        output.show(f"Step {number}: {phase.record.reason if phase.record else ''}", "title")
+        for statement in phase.statements:
+            print(f"  {text.printable(' '.join(statement.splitlines()))};")

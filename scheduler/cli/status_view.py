@@ -1,12 +1,11 @@
 """Prints the status in 80 columns."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import timedelta
 
 from scheduler import text
 from scheduler.cli import output, plan_view
-from scheduler.planning.periods import END
+from scheduler.model.bounds import END
 from scheduler.reports.status import Status
 
 FIELDS = (
@@ -31,7 +30,7 @@ def _count(number: int | None) -> str:
 def _cells(status: Status) -> list[str]:
     ran = _brief(status.now - status.last_success) if status.last_success else "-"
     if not status.covered_until:
-        return [*["-"] * 7, ran, ""]
+        return [*("-" for _ in range(7)), ran, ""]
     runway, until = _brief(status.runway), f"{status.covered_until:%Y-%m-%d}"
     if status.covered_until == END:
         runway, until = "open", "for ever"
@@ -49,13 +48,17 @@ def _cells(status: Status) -> list[str]:
     ]
 
 
+def _record(status: Status) -> output.Record:
+    derived = {
+        "runway_seconds": int(status.runway.total_seconds()),
+        "findings": [finding.described() for finding in status.findings],
+    }
+    return {name: derived[name] if name in derived else getattr(status, name) for name in FIELDS}
+
+
 def show(statuses: Sequence[Status], form: str) -> None:
     if form != "table":
-        extras = (
-            {"needs_attention": s.needs_attention, "runway_seconds": int(s.runway.total_seconds())} for s in statuses
-        )
-        whole = (asdict(status) | extra for status, extra in zip(statuses, extras, strict=True))
-        output.records(form, FIELDS, ({name: record[name] for name in FIELDS} for record in whole))
+        output.records(form, FIELDS, map(_record, statuses))
         return
     several = len({status.database for status in statuses}) > 1
     names = [text.printable(f"{s.table} in {s.database}" if several else s.table) for s in statuses]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from scheduler.postgres.connection import SLOW, Database
-from scheduler.postgres.quoting import literal, query
+from scheduler.db.connection import SLOW, Database
+from scheduler.ddl.quoting import literal, query
+from scheduler.ledger.sources import Sources
 
 
 class Chain(NamedTuple):
@@ -66,13 +67,15 @@ class Evidence:
     db: Database
     ids: list[int] | None
     since: datetime
+    sources: Sources
     chosen: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.chosen = "true" if self.ids is None else f"table_id = ANY ({literal(self.ids)}::int[])"
 
     def chains(self) -> list[Chain]:
-        return [Chain(*row) for row in self.db.rows(query(__package__, "verify", chosen=self.chosen), SLOW)]
+        statement = query(__package__, "verify", chosen=self.chosen, history=self.sources.history)
+        return [Chain(*row) for row in self.db.rows(statement, SLOW)]
 
     def hashes(self, places: list[tuple[int, int]]) -> dict[tuple[int, int], str]:
         """The hash of each record that is asked for by its table's id and its number."""

@@ -5,53 +5,48 @@ import socket
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler import logs
-from scheduler.planning.snapshot import Size
+from scheduler.db.connection import Database
+from scheduler.ddl.quoting import block, literal, query, stamp
+from scheduler.model.phase import Outcome, Record
+from scheduler.model.plan import TablePlan
+from scheduler.model.step import as_script
 from scheduler.policy.names import Name
-from scheduler.postgres.connection import Database
-from scheduler.postgres.quoting import literal, query, stamp
 
-ACTIONS = (
-    *("create", "drop", "detach", "truncate", "archive", "unseal", "restore", "columnar", "measure", "convert"),
-    *("hold", "release", "policy", "vanish", "run"),
-)
 FIELDS = (
     *("at", "table", "partition", "action", "outcome", "from", "to", "reason", "sql", "duration_ms", "bytes"),
     *("rows", "rows_estimated", "role", "host", "policy", "detail", "number", "hash"),
 )
 _HOST = socket.gethostname()
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-@dataclass(frozen=True)
-class Entry:
-    action: str
-    reason: str
-    partition: str | None = None
-    lower: datetime | None = None
-    upper: datetime | None = None
+class Entry(NamedTuple):
+    record: Record
     sql: Sequence[str] = ()
-    size: Size | None = None
-    outcome: str = "done"
-    detail: dict[str, Any] | None = None
     seconds: float | None = None
     """For work that began before the transaction that records it."""
 
     def columns(self) -> dict[str, Any]:
+        record = self.record
         columns: dict[str, Any] = {
-            "partition": self.partition,
-            "action": self.action,
-            "outcome": self.outcome,
-            "range_from": self.lower and stamp(self.lower),
-            "range_to": self.upper and stamp(self.upper),
-            "reason": self.reason,
-            "sql": "".join(f"{statement};\n" for statement in self.sql).rstrip() or None,
-            "detail": self.detail and json.dumps(self.detail, ensure_ascii=False),
+            "partition": record.partition,
+            "action": record.action,
+            "outcome": record.outcome,
+            "reason": record.reason,
+            "sql": as_script(list(self.sql)) or None,
         }
-        if self.size:
-            columns |= {"bytes": self.size.bytes, "row_count": self.size.rows}
-            columns["rows_estimated"] = not self.size.counted
+        for end, edge in (("from", record.lower), ("to", record.upper)):
+            if isinstance(edge, datetime):
+                columns[f"range_{end}"] = stamp(edge)
+            elif edge is not None:
+                columns[f"id_{end}"] = edge
+        if record.detail:
+            columns["detail"] = _to_json(record.detail)
+        if size := record.size:
+            columns |= {"bytes": size.bytes, "row_count": size.rows, "rows_estimated": not size.counted}
         if self.seconds is not None:
             columns["duration_ms"] = round(self.seconds * 1000, 1)
         return columns
@@ -65,30 +60,35 @@ class Recorder:
     table: Name | str
     policy: str | None = None
 
+    @classmethod
+    def of(cls, plan: TablePlan) -> "Recorder":
+        return cls(plan.memory.id, plan.name, plan.policy.recorded)
+
     def statement(self, *entries: Entry) -> str:
         """Goes in the transaction of the change that it records."""
         shared = {"table_name": str(self.table), "host": _HOST, "policy": self.policy}
-        documents = (shared, [entry.columns() for entry in entries])
-        arguments = ", ".join(literal(json.dumps(document, ensure_ascii=False)) for document in documents)
-        return f"SELECT lifecycle.record({literal(self.id)}, {arguments})"
+        documents = ", ".join(block(_to_json(part)) for part in (shared, [entry.columns() for entry in entries]))
+        return f"SELECT lifecycle.record({literal(self.id)}, {documents})"
 
     def log(self, *entries: Entry) -> None:
         """Call once the record is committed."""
         table = str(self.table)
-        for entry in entries:
-            subject = " ".join(filter(None, [entry.action, entry.partition]))
-            done = entry.outcome == "done"
-            (logs.info if done else logs.warning)(
-                f"{table}: {subject}{'' if done else ' ' + entry.outcome}: {entry.reason}",
-                table=table,
-                partition=entry.partition,
-                action=entry.action,
-                outcome=entry.outcome,
-            )
+        for record, _, _ in entries:
+            subject = f"{record.action} {record.partition}" if record.partition else record.action
+            fields = {"table": table, "partition": record.partition, "action": record.action, "outcome": record.outcome}
+            if record.outcome is Outcome.DONE:
+                logs.info(f"{table}: {subject}: {record.reason}", **fields)
+            else:
+                logs.warning(f"{table}: {subject} {record.outcome}: {record.reason}", **fields)
 
-    def write(self, db: Database, *entries: Entry) -> None:
-        db.write(self.statement(*entries), lock_timeout=10)
-        self.log(*entries)
+    def write_setback(self, db: Database, step: str, cause: str, entry: Entry) -> None:
+        """A step that fails on every run has one record, until its cause changes."""
+        new = (
+            f"INSERT INTO lifecycle.setbacks AS s VALUES ({literal(self.id)}, {literal(step)}, {literal(cause)}) "
+            "ON CONFLICT (table_id, step) DO UPDATE SET cause = excluded.cause WHERE s.cause <> excluded.cause"
+        )
+        db.write(f"WITH new AS ({new} RETURNING 1) {self.statement(entry)} FROM new", lock_timeout=10)
+        self.log(entry)
 
 
 def read(
@@ -96,13 +96,13 @@ def read(
     ids: list[int] | None = None,
     since: datetime | None = None,
     actions: Sequence[str] = (),
-    outcome: str | None = None,
+    outcome: Outcome | None = None,
 ) -> Iterator[tuple[Any, ...]]:
     """Streams records with the columns of `FIELDS`, oldest first."""
     conditions = [
         "true" if ids is None else f"table_id = ANY ({literal(ids)}::int[])",
         f"at >= {literal(since)}" if since else "true",
-        f"action = ANY ({literal(list(actions))}::text[])" if actions else "true",
-        f"outcome = {literal(outcome)}" if outcome else "true",
+        f"action = ANY ({literal(list(map(str, actions)))}::text[])" if actions else "true",
+        f"outcome = '{outcome}'" if outcome else "true",
     ]
     return db.stream(query(__package__, "history", conditions=" AND ".join(conditions)))

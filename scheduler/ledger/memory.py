@@ -1,25 +1,30 @@
-"""What the ledger knows of each table and its partitions, and the statements that keep it true."""
+"""Reads what the ledger knows of each table and its partitions."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
 
-from scheduler.ledger import holds
-from scheduler.ledger.schema import LOCK_SPACE, Forbidden, version
-from scheduler.planning.snapshot import Hold, Memory, Partition, Tracked
-from scheduler.policy.durations import parse_duration
+from scheduler.db import catalog
+from scheduler.db.connection import Database
+from scheduler.ddl.quoting import literal, oids, query
+from scheduler.errors import Rejected
+from scheduler.ledger import hold_records, schema, sources
+from scheduler.ledger.sources import Sources
+from scheduler.model.bounds import Bound
+from scheduler.model.observation import Server
+from scheduler.model.remembered import Hold, Memory, Place, State, Terms, Tracked, Trust
+from scheduler.model.tree import Column, Kind
 from scheduler.policy.names import Name
-from scheduler.postgres.catalog import Server
-from scheduler.postgres.connection import Database
-from scheduler.postgres.quoting import literal, oids, query
 
-HASHED = "SET LOCAL enable_nestloop = off"
+HASHED = "SELECT set_config('enable_nestloop', 'off', true)"
 """For joins of whole tables, which stale statistics would otherwise make quadratic."""
 
 
 @dataclass
 class Ledger:
-    exists: bool = False
+    sources: Sources | None = None
+    """None when there is no ledger, or it cannot be read."""
     holds: list[Hold] | None = field(default_factory=list)
     by_oid: dict[int, Memory] = field(default_factory=dict)
     orphans: dict[str, Memory] = field(default_factory=dict)
@@ -31,63 +36,56 @@ class Ledger:
         return found
 
 
-def read(db: Database, host: Server, among: dict[str, int] | None = None) -> Ledger:
+def read(db: Database, server: Server, among: dict[str, int] | None = None) -> Ledger:
     """`among` narrows it to the tables with these names or OIDs."""
     try:
-        if not version(db, host):
-            return Ledger()
-    except Forbidden:
+        found = sources.find(db, server)
+    except schema.Forbidden:
         return Ledger(holds=None)
-    ledger = Ledger(True, holds.readable(db))
+    if not found:
+        return Ledger()
+    try:
+        ledger = Ledger(found, hold_records.unreleased(db, found))
+    except Rejected:
+        ledger = Ledger(found, None)
     chosen = "true"
     if among:
-        chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(list(among.values()))}))"
-    _, tables, tracked = db.read(HASHED, *(query(__package__, name, chosen=chosen) for name in ("tables", "tracked")))
+        chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(among.values())}))"
+    parts = {"chosen": chosen, "tables": found.tables, "partitions": found.partitions, "kind": catalog.KIND}
+    statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
+    _, tables, tracked = db.read(HASHED, *statements, named=True)
     by_id = {}
-    for number, oid, name, policy, applied, *times, known, exists in tables:
-        retain = parse_duration(applied) if applied not in (None, "forever") else None
-        memory = by_id[number] = Memory(number, name, policy, retain, applied is not None, *times)
-        memory.known, memory.oid = known, oid
+    for row in tables:
+        exists = row.pop("exists")
+        memory = by_id[row["id"]] = _memory(row)
         if exists:
-            ledger.by_oid.setdefault(oid, memory)
+            ledger.by_oid.setdefault(memory.oid, memory)
         else:
-            ledger.orphans[name] = memory
-    for number, oid, schema, name, *facts in tracked:
-        if number in by_id:
-            by_id[number].tracked.append(Tracked(oid, Name(schema, name), *facts))
+            ledger.orphans[row["name"]] = memory
+    for row in tracked:
+        by_id[row["table_id"]].tracked.append(_tracked(row))
     return ledger
 
 
-def enrol(db: Database, tables: dict[str, int]) -> dict[str, int]:
-    """From each table's name and OID to its name and its id in the ledger."""
-    statement = query(__package__, "enrol", oids=oids(list(tables.values())), names=literal(list(tables)))
-    return dict(db.write(f"SELECT pg_advisory_xact_lock({LOCK_SPACE}, 0)", statement, lock_timeout=10)[1])
+@lru_cache(maxsize=256)
+def _terms(stored: str | None) -> Terms | None:
+    return Terms.read(json.loads(stored)) if stored else None
 
 
-def in_turn(ids: list[int]) -> str:
-    """Waits for steps that have written their record and not yet committed, and holds off later ones."""
-    return f"SELECT FROM lifecycle.chains WHERE table_id = ANY ({literal(ids)}::int[]) ORDER BY table_id FOR UPDATE"
+def _memory(row: dict[str, Any]) -> Memory:
+    trust = Trust(_terms(row.pop("approved_terms")), row.pop("key_confirmed"), row.pop("moved"))
+    return Memory(oid=row.pop("relation"), trust=trust, **row)
 
 
-def learn(ids: list[int]) -> str:
-    """Notes the partitions that others made."""
-    return query(__package__, "learn", ids=literal(ids))
-
-
-def track(table_id: int | None, partitions: Iterable[Partition], state: str) -> str:
-    entries = [{"schema": p.name.schema, "name": p.name.name, "bound": p.bound} for p in partitions]
-    return query(
-        __package__, "track", id=literal(table_id), state=literal(state), partitions=literal(json.dumps(entries))
-    )
-
-
-def row_of(table_id: int | None, oid: int) -> str:
-    """The condition that picks one row of `lifecycle.partitions`."""
-    return f"table_id = {literal(table_id)} AND relation = {oid:d}::oid::regclass"
-
-
-def forget(table_id: int | None, numbers: list[int]) -> str:
-    return (
-        f"DELETE FROM lifecycle.partitions "
-        f"WHERE table_id = {literal(table_id)} AND relation = ANY ({oids(numbers)}::regclass[])"
+def _tracked(row: dict[str, Any]) -> Tracked:
+    return Tracked(
+        oid=row["relation"],
+        name=Name(row["schema"], row["name"]),
+        bound=Bound(row["bound"]),
+        state=State(row["state"]),
+        since=row["since"],
+        found=Place(row["found"]),
+        kind=Kind(row["kind"]),
+        unchecked=row["unchecked"],
+        columns=tuple(Column(*column) for column in json.loads(row["columns"] or "[]")),
     )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from scheduler.policy.durations import Duration
-from scheduler.policy.model import Policy
+from scheduler.policy.fields import Policy
 from scheduler.policy.times import in_zone
 
 MOST_PARTITIONS = 10_000
@@ -21,6 +21,8 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         yield "columnar_after", "cannot be used with subpartition."
     if policy.lock_timeout.seconds > 60:
         yield "lock_timeout", "is over 1 minute. Writers would queue behind a lock request for that long."
+    if policy.max_pause and policy.max_pause.seconds > 3600:
+        yield "max_pause", "is over 1 hour. To allow one long step, approve it with --yes instead."
     if policy.max_age and (why := _unmet_max_age(policy, policy.max_age)):
         yield "max_age", why
     if why := _too_many_partitions(policy, now):

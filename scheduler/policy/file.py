@@ -14,7 +14,7 @@ from scheduler import text
 from scheduler.errors import UsageError
 from scheduler.policy.checks import contradictions
 from scheduler.policy.document import Mapping, Problem, parse_document, read_bytes, refuse
-from scheduler.policy.model import Policy, Subpartition
+from scheduler.policy.fields import Policy, Subpartition
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
 from scheduler.policy.times import parse_zone

@@ -1,1 +1,1 @@
-"""Status and audit, derived from the snapshot, the plan and the ledger."""
+"""Status and audit, derived from the observed, the plan and the ledger."""

@@ -2,26 +2,30 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from scheduler import text
+from scheduler.db import shards
+from scheduler.db.connection import SLOW, Database
+from scheduler.engine.observe import Depth, survey
+from scheduler.engine.targets import Target
+from scheduler.errors import LifecycleError
 from scheduler.ledger.evidence import Chain, Evidence, Note, Removal, Totals
-from scheduler.maintenance.bookkeeping import difference, has_vanished, how_it_left
-from scheduler.maintenance.survey import survey
-from scheduler.planning.expiry import drops_at, holds_of
-from scheduler.planning.periods import BEGINNING, END
-from scheduler.planning.plan import DESTROYS, Finding, Plan
-from scheduler.planning.snapshot import Hold
+from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import Hold
+from scheduler.model.step import Action
 from scheduler.policy.durations import parse_duration
-from scheduler.policy.model import Policy
+from scheduler.policy.fields import difference
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
-from scheduler.postgres import citus
-from scheduler.postgres.connection import SLOW, Database
-from scheduler.reports import lateness, retention, tampering, timeline
+from scheduler.reports import compliance, lateness, tampering, timeline
 from scheduler.reports.tampering import Head
 from scheduler.reports.timeline import Stretch
+from scheduler.retention.age import drops_at
+from scheduler.retention.holds import holds_of
 
 LATEST = 12
 
@@ -55,10 +59,10 @@ class TableAudit:
 
     @property
     def removed(self) -> dict[str, int]:
-        drops = [totals for totals in self.totals if totals.action in DESTROYS]
+        drops = [totals for totals in self.totals if totals.action in (Action.DROP, Action.TRUNCATE)]
         return {
-            "dropped": sum(totals.partitions for totals in drops if totals.action == "drop"),
-            "detached": sum(totals.partitions for totals in self.totals if totals.action == "detach"),
+            "dropped": sum(totals.partitions for totals in drops if totals.action == Action.DROP),
+            "detached": sum(totals.partitions for totals in self.totals if totals.action == Action.DETACH),
             "bytes": sum(totals.bytes for totals in drops),
             "rows": sum(totals.rows for totals in drops),
             "rows_estimated": any(totals.rows_estimated for totals in drops),
@@ -72,33 +76,56 @@ class Audit:
     now: datetime
     tables: list[TableAudit]
     without_policy: list[str]
-    evidence: Evidence | None
+    evidence: Evidence | None = field(repr=False, compare=False)
 
     def removals(self) -> Iterator[Removal]:
+        """Every one, read from the database as you iterate."""
         if self.evidence:
             with self.evidence.db:
                 yield from self.evidence.removals()
 
 
+@dataclass(frozen=True)
+class AuditReport:
+    databases: list[Audit]
+    errors: tuple[LifecycleError, ...] = ()
+    """One for each database that could not be read, where others could."""
+
+    @property
+    def tables(self) -> list[TableAudit]:
+        return [table for audit in self.databases for table in audit.tables]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [replace(f, table=t.table, database=t.database) for t in self.tables for f in t.findings]
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors and not any(table.problems for table in self.tables)
+
+
 def read(
     db: Database,
-    policies: Sequence[Policy],
+    target: Target,
     schedule: Schedule,
     chosen: Sequence[Pattern] = (),
     since: datetime | None = None,
     at: datetime | None = None,
     earlier: Sequence[Head] = (),
 ) -> Audit:
-    found = survey(db, policies, chosen, at=at, all_sizes=True, seconds=SLOW)
-    ids = [plan.memory.id for plan in found.plans if plan.memory.id] if chosen else None
-    evidence = Evidence(db, ids, since or BEGINNING) if found.ledger.exists else None
-    oldest = retention.read_oldest(db, [plan for plan in found.plans if plan.snapshot])
-    shards = citus.awaiting_cleanup(db) if db.citus else []
+    found = survey(db, target, chosen, Depth(scan_for=SLOW, everything=True), at=at)
+    plans, sources = list(found.plans.values()), found.ledger.sources
+    ids = [plan.memory.id for plan in plans if plan.memory.id] if chosen else None
+    evidence = Evidence(db, ids, since or BEGINNING, sources) if sources else None
+    managed = [plan for plan in plans if plan.observation]
+    oldest = compliance.read_oldest(db, managed)
+    orphans = shards.awaiting_cleanup(db, [plan.observed.table for plan in managed])
     totals = evidence.totals() if evidence else {}
     tables = [
-        _table(db.label, plan, schedule, oldest, shards, totals.get(plan.memory.id or 0, [])) for plan in found.plans
+        _table(db.label, plan, schedule, oldest, orphans.get(plan.oid, []), totals.get(plan.memory.id or 0, []))
+        for plan in plans
     ]
-    by_id = {plan.memory.id: table for plan, table in zip(found.plans, tables, strict=True) if plan.memory.id}
+    by_id = {plan.memory.id: table for plan, table in zip(plans, tables, strict=True) if plan.memory.id}
 
     def section(table_id: int, name: str) -> TableAudit:
         """Also for a table that has a history and no policy, or whose ledger is gone."""
@@ -122,47 +149,61 @@ def read(
         section(table_id, name).findings.append(finding)
     tables.sort(key=lambda table: (not table.problems, table.table))
     loose = [] if chosen else [str(table.name) for table in found.without_policy]
-    return Audit(db.label, found.host.role, at or found.host.now, tables, loose, evidence)
+    return Audit(db.label, found.server.role, at or found.server.now, tables, loose, evidence)
 
 
 def _table(
-    database: str, plan: Plan, schedule: Schedule, oldest: retention.Oldest, shards: list[str], totals: list[Totals]
+    database: str,
+    plan: TablePlan,
+    schedule: Schedule,
+    oldest: compliance.Oldest,
+    orphans: list[str],
+    totals: list[Totals],
 ) -> TableAudit:
     policy, overdue = plan.policy, lateness.overdue(plan, schedule)
     table = TableAudit(database, str(plan.name), policy.settings, policy.timezone, cutoff=policy.cutoff(plan.now))
-    table.findings += retention.findings(plan, overdue, oldest, shards)
-    if not (snapshot := plan.snapshot):
+    table.findings += compliance.findings(plan, overdue, oldest, orphans)
+    if not (observed := plan.observation):
         return table
-    table.oldest, table.oldest_is_exact = retention.oldest_data(plan, oldest)
-    table.next_expiry, table.holds = retention.next_expiry(plan), holds_of(snapshot, plan.now)
-    table.partitions = len(snapshot.partitions)
-    table.bytes = snapshot.default_rows.bytes + sum(size.bytes for size in snapshot.sizes.values())
+    table.oldest, table.oldest_is_exact = compliance.oldest_data(plan, oldest)
+    table.next_expiry, table.holds = compliance.next_expiry(plan), holds_of(observed, plan.now)
+    table.partitions = len(observed.partitions)
+    table.bytes = observed.default_rows.bytes + sum(size.bytes for size in observed.sizes.values())
     for tracked in plan.memory.tracked:
-        if partition := snapshot.detached.get(tracked.oid):
+        if partition := observed.detached.get(tracked.oid):
             when = drops_at(policy, partition, tracked)
             table.detached.append((plan.label(partition.name), None if when == END else when))
-        if has_vanished(tracked):
+        if tracked.has_vanished:
             table.findings.append(
-                Finding("vanished", f"{plan.label(tracked.name)} {how_it_left(tracked)}, with no record.")
+                Finding(FindingKind.VANISHED, f"{plan.label(tracked.name)} {tracked.how_it_left}, with no record.")
             )
     if plan.memory.policy not in (None, policy.recorded):
         change = difference(json.loads(plan.memory.policy or "{}"), policy.settings)
-        table.notes.append(Note(plan.now, "policy", None, f"not yet applied by a run: {change}", "the policy file"))
-    bounds = [bound for t in totals if t.action == "drop" for bound in (t.lower, t.upper) if bound]
+        table.notes.append(
+            Note(plan.now, Action.POLICY, None, f"not yet applied by a run: {change}", "the policy file")
+        )
+    bounds = [bound for t in totals if t.action == Action.DROP for bound in (t.lower, t.upper) if bound]
     table.timeline = timeline.stretches(plan, overdue, (min(bounds), max(bounds)) if bounds else None)
     return table
 
 
 def _from_history(table: TableAudit) -> Iterator[Finding]:
     for note in table.notes:
-        if note.action == "vanish":
+        if note.action == Action.VANISH:
             noticed = text.moment(note.at, table.zone)
-            yield Finding("vanished", f"{note.partition} {note.reason}, with no record. A run noticed on {noticed}.")
+            yield Finding(
+                FindingKind.VANISHED, f"{note.partition} {note.reason}, with no record. A run noticed on {noticed}."
+            )
     for totals in table.totals:
-        if totals.action == "drop" and totals.youngest is not None and totals.youngest < _least_retained(totals.policy):
+        if (
+            totals.action == Action.DROP
+            and totals.youngest is not None
+            and totals.youngest < _least_retained(totals.policy)
+        ):
             age = text.span(max(totals.youngest, timedelta()))
             yield Finding(
-                "early", f"a partition was dropped {age} after its upper bound, sooner than its policy allowed."
+                FindingKind.EARLY,
+                f"a partition was dropped {age} after its upper bound, sooner than its policy allowed.",
             )
 
 
@@ -172,4 +213,6 @@ def _least_retained(policy: str | None) -> timedelta:
         retain = parse_duration(json.loads(policy or "")["retain"])
     except (ValueError, KeyError, TypeError):
         return timedelta.min
-    return retain.typical - timedelta(days=3 * bool(retain.months), hours=2 * bool(retain.months or retain.days))
+    short_month = timedelta(days=3 if retain.months else 0)
+    clock_change = timedelta(hours=2 if retain.months or retain.days else 0)
+    return retain.typical - short_month - clock_change

@@ -4,15 +4,16 @@ import heapq
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from scheduler.db import catalog
+from scheduler.db.connection import Database
+from scheduler.errors import LifecycleError
 from scheduler.ledger import history, memory, schema
 from scheduler.policy.names import Pattern
-from scheduler.postgres import catalog
-from scheduler.postgres.connection import Database
 
 FIELDS = (*history.FIELDS, "database")
 
@@ -26,19 +27,19 @@ def _document(stored: str | None) -> Any:
 
 @dataclass(frozen=True)
 class Source:
-    db: Database
+    db: Database = field(repr=False)
     ids: list[int] | None
     since: datetime | None
     actions: Sequence[str]
 
     @classmethod
     def find(cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]) -> "Source":
-        host = catalog.server(db)
+        server = catalog.server(db)
         if not chosen:
-            return cls(db, None if schema.version(db, host) else [], since, actions)
-        ledger = memory.read(db, host)
+            return cls(db, None if schema.version(db, server) else [], since, actions)
+        ledger = memory.read(db, server)
         # A table is found by the name it has now, and by the one it had at its last run.
-        tables = catalog.tables(db, host, []).values()
+        tables = catalog.tables(db, server, []).values()
         now = {table.oid for table in tables if any(pattern.matches(table.name) for pattern in chosen)}
         ids = [
             known.id or 0
@@ -57,5 +58,13 @@ class Source:
                 yield record
 
 
-def oldest_first(sources: Sequence[Source]) -> Iterator[dict[str, Any]]:
-    return heapq.merge(*sources, key=lambda record: datetime.fromisoformat(record["at"]))
+@dataclass(frozen=True)
+class History:
+    """Iterate over it for the records, oldest first. Each is a dictionary with the keys of `FIELDS`."""
+
+    sources: Sequence[Source]
+    errors: tuple[LifecycleError, ...] = ()
+    """One for each database that could not be read, where others could."""
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(heapq.merge(*self.sources, key=lambda record: datetime.fromisoformat(record["at"])))

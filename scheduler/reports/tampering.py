@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
+from scheduler.db.address import describe
 from scheduler.errors import UsageError
 from scheduler.ledger.evidence import Chain, Evidence
-from scheduler.planning.plan import Finding
-from scheduler.postgres.address import describe
+from scheduler.model.finding import Finding, FindingKind
 
 _HEADS_WITHIN = 32 << 20
 
@@ -64,11 +64,11 @@ def alterations(
             )
         else:
             continue
-        yield chain.id, chain.table, Finding("history-altered", f"the history was altered: {how}.")
+        yield chain.id, chain.table, Finding(FindingKind.HISTORY_ALTERED, f"the history was altered: {how}.")
     earlier = [head for head in earlier if head.length]
     hashes = evidence.hashes([(head.id, head.length) for head in earlier]) if evidence and earlier else {}
     for head in earlier:
         if (found := hashes.get((head.id, head.length))) != head.head:
             how = "has another hash" if found else "is gone, so the history was cut short"
             message = f"the history was altered since the earlier report: record {head.length:,} {how}."
-            yield head.id, head.table, Finding("history-altered", message)
+            yield head.id, head.table, Finding(FindingKind.HISTORY_ALTERED, message)

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.planning.creation import gaps
-from scheduler.planning.periods import BEGINNING
-from scheduler.planning.plan import Plan, Step
+from scheduler.model.bounds import BEGINNING
+from scheduler.model.plan import TablePlan
+from scheduler.model.step import Step
+from scheduler.schemes.time_ranges import gaps
 
 # Where stretches share a character, the later kind here shows.
 MARKS = {"removed": " ", "ahead": ">", "kept": "=", "detached": "d", "held": "H", "overdue": "X", "gap": "."}
@@ -17,24 +18,25 @@ class Stretch(NamedTuple):
     kind: str
 
 
-def stretches(plan: Plan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None) -> list[Stretch]:
-    snapshot, policy, now = plan.state, plan.policy, plan.now
-    kinds = dict.fromkeys(snapshot.detached, "detached") | {step.partition.oid: "overdue" for step in overdue}
+def stretches(plan: TablePlan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None) -> list[Stretch]:
+    observed, policy, now = plan.observed, plan.policy, plan.now
+    kinds = dict.fromkeys(observed.detached, "detached")
+    kinds |= {step.partition.oid: "overdue" for step in overdue if step.partition}
     kinds |= {partition.oid: "held" for partition, _ in plan.held}
     last = policy.lead.after(now, policy.timezone)
     parts = [
         Stretch(p.lower, p.upper, kinds.get(p.oid) or ("ahead" if p.lower > now else "kept"))
-        for p in (*snapshot.detached.values(), *snapshot.partitions)
+        for p in (*observed.detached.values(), *observed.partitions)
     ]
-    wanted_from = max(policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in snapshot.partitions[:1])]))
+    wanted_from = max(policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in observed.partitions[:1])]))
     parts += [
         Stretch(max(a, wanted_from), min(b, last), "gap")
-        for a, b in gaps(snapshot.partitions)
+        for a, b in gaps(observed.partitions)
         if b > wanted_from and a < last
     ]
     parts += [Stretch(*removed, "removed")] if removed else []
     # An open end is drawn a little past the rest.
-    finite = [bound for part in parts for bound in part[:2] if 1900 < bound.year < 2200]
+    finite = [bound for part in parts for bound in (part.lower, part.upper) if 1900 < bound.year < 2200]
     first, last = min([now, *finite]), max([last, *finite])
     margin = (last - first) / 10
     merged: list[Stretch] = []
@@ -53,7 +55,7 @@ def as_text(parts: list[Stretch], width: int) -> str:
     first = parts[0].lower
     length, cells = max(part.upper for part in parts) - first, [" "] * width
     for part in sorted(parts, key=lambda part: list(MARKS).index(part.kind)):
-        start, end = (min(int((bound - first) / length * width), width) for bound in part[:2])
+        start, end = (min(int((bound - first) / length * width), width) for bound in (part.lower, part.upper))
         for place in range(min(start, width - 1), max(end, min(start + 1, width))):
             cells[place] = MARKS[part.kind]
     return "".join(cells)

@@ -4,9 +4,11 @@ from datetime import datetime, tzinfo
 
 from scheduler import text
 from scheduler.ledger.evidence import Removal
+from scheduler.model.step import Action
 from scheduler.reports.audit import Audit, TableAudit
 
 _ABOUT_RETENTION = ("interval", "retain", "expire", "grace", "archive", "max_age", "timezone", "window")
+_NOTES: dict[str, str] = {Action.POLICY: "Policy change", Action.RELEASE: "Released", Action.RESTORE: "Restored"}
 
 
 def verdict(audits: list[Audit], failures: list[str]) -> tuple[bool, str]:
@@ -30,7 +32,7 @@ def when(stamp: str | None, zone: tzinfo) -> str:
 def removal(entry: Removal, zone: tzinfo) -> list[str]:
     return [
         when(entry.at, zone),
-        entry.action + " (archived)" * bool(entry.archive),
+        f"{entry.action} (archived)" if entry.archive else entry.action,
         entry.partition,
         f"{when(entry.lower, zone)} to {when(entry.upper, zone)}",
         text.amount(entry.bytes, entry.rows, entry.rows_estimated),
@@ -61,8 +63,7 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
     for name, drops in table.detached:
         lines.append(("Detached", f"{name}, {f'dropped from {text.moment(drops, zone)}' if drops else 'kept'}"))
     for note in table.notes:
-        if note.action in ("policy", "release", "restore"):
-            label = {"policy": "Policy change", "release": "Released", "restore": "Restored"}[note.action]
+        if label := _NOTES.get(note.action):
             what = f"{note.partition}: " if note.partition else ""
             lines.append((label, f"{text.moment(note.at, zone)}, by {note.role}: {what}{note.reason}"))
     done = []
@@ -71,7 +72,7 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
         done.append(f"{text.plural(removed['dropped'], 'partition')} dropped ({size})")
     if removed["detached"]:
         done.append(f"{removed['detached']:,} detached")
-    if ages := [totals.youngest for totals in table.totals if totals.action == "drop" and totals.youngest]:
+    if ages := [totals.youngest for totals in table.totals if totals.action == Action.DROP and totals.youngest]:
         done.append(f"no dropped row was younger than {text.span(min(ages))}")
     lines.append(("Removed", "; ".join(done) or "nothing"))
     if table.chain and table.chain.length:

@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from scheduler import __version__, logs
+from scheduler.api import Control, Lifecycle
 from scheduler.errors import LifecycleError
-from scheduler.maintenance.runner import Result
-from scheduler.postgres.connection import Database
-from scheduler.reports import status
+from scheduler.model.results import Result
 from scheduler.service import probes
 from scheduler.service.clock import Clock
 from scheduler.service.metrics import Metrics
@@ -65,9 +64,9 @@ class Daemon:
 
     def _apply(self) -> None:
         current, workers = self._watcher.current, {}
-        for dsn, policies in current.by_database(self._dsn).items():
-            workers[dsn] = self._workers.get(dsn) or Worker(dsn, policies, self._after_run, self._clock.also_at)
-            workers[dsn].adopt(policies)
+        for dsn, lifecycle in Lifecycle(current, self._dsn).by_database().items():
+            workers[dsn] = self._workers.get(dsn) or Worker(lifecycle, self._after_run, self._clock.also_at)
+            workers[dsn].adopt(lifecycle)
         for dsn in self._workers.keys() - workers.keys():
             self._workers[dsn].halt()
         self._workers = workers
@@ -78,14 +77,14 @@ class Daemon:
     def _after_run(self, worker: Worker, result: Result) -> None:
         current, label = self._watcher.current, worker.label
         with worker.reporting:
-            changes, reached = dict(result.changes), not result.error
+            changes, reached = dict(result.changes.get(label, {})), not result.errors
             if reached != self._metrics.reachable.get(label, True):
-                changes["the database"] = str(result.error) if result.error else None
+                changes["the database"] = str(result.errors[0]) if result.errors else None
             self._notifier.send(current.notify, label, changes)
             if self._address and reached:
-                with suppress(LifecycleError), Database(worker.dsn, worker.stop) as db:
-                    self._metrics.statuses[label] = status.read(db, worker.policies, current.schedule)
-            self._metrics.count(result)
+                with suppress(LifecycleError):
+                    self._metrics.statuses[label] = worker.lifecycle.status(control=Control(worker.stop)).tables
+            self._metrics.count(label, result)
             self._metrics.reachable[label] = reached
 
     def _shut_down(self) -> None:

@@ -10,8 +10,10 @@ from threading import Lock
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from scheduler.maintenance.runner import Result
-from scheduler.planning.periods import END
+from scheduler.model.bounds import END
+from scheduler.model.finding import FindingKind
+from scheduler.model.phase import Outcome
+from scheduler.model.results import Result
 from scheduler.reports.status import Status
 
 
@@ -19,6 +21,10 @@ def _runway(status: Status) -> float | None:
     if not status.covered_until:
         return None
     return inf if status.covered_until == END else max(status.covered_until.timestamp() - time.time(), 0)
+
+
+def _awaits_approval(status: Status) -> bool:
+    return any(finding.kind is FindingKind.APPROVAL for finding in status.findings)
 
 
 _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
@@ -29,7 +35,7 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "held_partitions": ("Expired partitions that a hold keeps.", lambda status: status.held),
     "default_rows": ("Rows in the default partition.", lambda status: status.default_rows or 0),
     "bytes": ("Size of the table with its indexes.", lambda status: status.bytes),
-    "pending_approvals": ("1 while the brake holds expiry.", lambda s: any(f.kind == "approval" for f in s.findings)),
+    "pending_approvals": ("1 while a step waits for approval.", _awaits_approval),
     "needs_attention": ("1 while lifecycle status has a finding.", lambda status: status.needs_attention),
     "last_success_timestamp_seconds": (
         "When a run last left nothing undone, or 0.",
@@ -48,13 +54,14 @@ class Metrics(Collector):
     _runs: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _lock: Lock = field(default_factory=Lock)
 
-    def count(self, result: Result) -> None:
+    def count(self, database: str, result: Result) -> None:
         with self._lock:
-            self._runs[result.database,] += 1
-            for job in result.jobs:
-                table = (result.database, str(job.plan.name))
-                self._retries[table] += job.retries
-                self._steps.update({(*table, *key): count for key, count in job.outcomes.items()})
+            self._runs[database,] += 1
+            for one in result.tables:
+                table = (database, one.plan.table)
+                self._retries[table] += one.lock_retries
+                outcomes = [*((step, Outcome.DONE) for step in one.done), *one.missed]
+                self._steps.update((*table, step.action.value, outcome.value) for step, outcome in outcomes)
 
     def keep_only(self, databases: set[str]) -> None:
         self.reachable = {name: up for name, up in self.reachable.items() if name in databases}

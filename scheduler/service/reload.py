@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from scheduler import logs
+from scheduler.api import Lifecycle
 from scheduler.errors import UsageError
 from scheduler.policy import file
 from scheduler.policy.document import read_bytes
+from scheduler.policy.fields import Policy
 from scheduler.policy.file import PolicyFile
-from scheduler.policy.model import Policy
-from scheduler.postgres.address import parse_dsn
 from scheduler.service.notify import require_apprise
 
 
@@ -21,8 +21,7 @@ class Watcher:
 
     def _parse(self, content: bytes) -> PolicyFile:
         found = file.parse(content, self._path, serving=True)
-        for dsn in found.by_database(self._dsn):
-            parse_dsn(dsn)
+        Lifecycle(found, self._dsn)  # Refuses a connection string that is not valid.
         require_apprise(found.notify)
         return found
 

@@ -1,20 +1,22 @@
 """The runs on one database, in two lanes, so that no slow or blocked expiry ever delays creation."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from threading import Event, Lock, Thread
 
 from scheduler import logs
+from scheduler.api import Control, Lifecycle, Only
 from scheduler.errors import LifecycleError, Stopped
-from scheduler.maintenance.runner import Options, Result, findings_of, run
-from scheduler.policy.model import Policy
-from scheduler.policy.names import Name, Pattern
-from scheduler.postgres.address import describe
+from scheduler.model.finding import FindingKind
+from scheduler.model.results import Result
+from scheduler.model.step import Wait
 
 _FIRST_RETRY = 3
 _LONGEST_RETRY = 900
 _LONGEST_RECONNECT = 30
+_OF_STEPS = (FindingKind.FAILED, FindingKind.POSTPONED)
 
 
 class Lane:
@@ -37,17 +39,16 @@ class Lane:
 
 @dataclass
 class Worker:
-    dsn: str
-    policies: Sequence[Policy]
+    lifecycle: Lifecycle
     on_result: Callable[["Worker", Result], None]
     run_at: Callable[[str, datetime], None]
     stop: Event = field(default_factory=Event)
 
     def __post_init__(self) -> None:
-        self.label = describe(self.dsn)
+        (self.label,) = self.lifecycle.databases
         self.reporting = Lock()
         self._superseded = Event()
-        self._unfinished: list[Pattern] = []
+        self._unfinished: list[str] = []
         self._setbacks = {"create": 0, "expire": 0}
         self._said: dict[str, set[tuple[str, str]]] = {"create": set(), "expire": set()}
         self._creation, self._expiry = Lane(self._create, self.stop), Lane(self._expire, self.stop)
@@ -56,10 +57,11 @@ class Worker:
     def alive(self) -> bool:
         return self._creation.thread.is_alive() and self._expiry.thread.is_alive()
 
-    def adopt(self, policies: Sequence[Policy]) -> None:
+    def adopt(self, lifecycle: Lifecycle) -> None:
         """A run under way stops after its current step, since the new policies may keep what it would remove."""
-        if [dict(policy) for policy in policies] != [dict(policy) for policy in self.policies]:
-            self.policies = policies
+        before, after = ([dict(policy) for policy in one.policies.policies] for one in (self.lifecycle, lifecycle))
+        self.lifecycle = lifecycle
+        if before != after:
             self._superseded.set()
 
     def request(self) -> None:
@@ -76,30 +78,32 @@ class Worker:
         self._expiry.thread.join(seconds)
 
     def _create(self) -> None:
-        result = self._run("create", Options(only="create", stop=self.stop, hurry=self._creation.wanted))
-        self._unfinished = [Pattern(plan.name) for plan in result.unfinished if isinstance(plan.name, Name)]
+        result = self._run("create", [], Only.CREATE, Control(self.stop, hurry=self._creation.wanted))
+        self._unfinished = [one.plan.table for one in result.tables if one.unfinished]
         if self._unfinished:
             self._expiry.wanted.set()
-        windows = [
-            plan.policy.window.next_open(plan.now, plan.policy.timezone)
-            for plan in (job.plan for job in result.jobs)
-            if plan.policy.window and any(step.waits == "window" for step in plan.steps)
-        ]
-        if windows:
+        plans = (one.plan for one in result.tables if any(step.waits is Wait.WINDOW for step in one.plan.steps))
+        if windows := [plan.window_opens for plan in plans if plan.window_opens]:
             self.run_at(f"window {self.label}", min(windows) + timedelta(seconds=1))
 
     def _expire(self) -> None:
         self._superseded.clear()
-        if self._unfinished and not self.stop.is_set():
-            self._run("expire", Options(self._unfinished, analyze_budget=60, analyze_each=1800, stop=self._superseded))
+        # A reload may have taken a table's policy away since.
+        tables = [table for table in self._unfinished if self.lifecycle.has_policy_for(table)]
+        if tables and not self.stop.is_set():
+            self._run("expire", tables, None, Control(self._superseded, spare_time=60, analyze_for=1800))
 
-    def _run(self, lane: str, options: Options) -> Result:
-        result = run(self.dsn, self.policies, options)
-        if isinstance(result.error, Stopped):
+    def _run(self, lane: str, tables: list[str], only: Only | None, control: Control) -> Result:
+        began = time.monotonic()
+        try:
+            result = self.lifecycle.run(*tables, only=only, control=control)
+        except LifecycleError as error:
+            result = Result(errors=(error,))
+        if any(isinstance(error, Stopped) for error in result.errors):
             return result
-        self._report(lane, result, options)
-        if result.error or any(job.findings for job in result.jobs):
-            pause = min(_FIRST_RETRY << self._setbacks[lane], _LONGEST_RECONNECT if result.error else _LONGEST_RETRY)
+        self._report(lane, result, time.monotonic() - began)
+        if result.errors or any(finding.kind in _OF_STEPS for finding in result.findings):
+            pause = min(_FIRST_RETRY << self._setbacks[lane], _LONGEST_RECONNECT if result.errors else _LONGEST_RETRY)
             self._setbacks[lane] = min(self._setbacks[lane] + 1, 10)
             self.run_at(f"retry {lane} {self.label}", datetime.now(UTC) + timedelta(seconds=pause))
         else:
@@ -107,25 +111,17 @@ class Worker:
         self.on_result(self, result)
         return result
 
-    def _report(self, lane: str, result: Result, options: Options) -> None:
+    def _report(self, lane: str, result: Result, seconds: float) -> None:
         """A step logs its own outcome. Any other finding is logged when it first appears."""
-        if isinstance(result.error, LifecycleError):
-            logs.error(str(result.error), database=self.label)
+        if result.errors:
+            logs.error(str(result.errors[0]), database=self.label)
             return
-        found = {(str(job.plan.name), f.kind): f for job in result.jobs for f in findings_of(job, options)}
-        for (table, kind), finding in found.items():
-            if kind not in ("failed", "postponed") and not any((table, kind) in said for said in self._said.values()):
-                (logs.warning if finding.attention else logs.info)(
-                    f"{table}: {finding.message}", table=table, finding=kind
-                )
+        found = {(finding.table, str(finding.kind)): finding for finding in result.findings}
+        for key, finding in found.items():
+            if finding.kind not in _OF_STEPS and not any(key in said for said in self._said.values()):
+                log = logs.warning if finding.attention else logs.info
+                log(f"{finding.table}: {finding.message}", table=finding.table, finding=finding.kind)
         self._said[lane] = set(found)
-        steps = sum(len(job.done) for job in result.jobs)
-        if lane == "create" or steps:
-            logs.info(
-                "run finished",
-                database=self.label,
-                lane=lane,
-                tables=len(result.jobs),
-                steps=steps,
-                seconds=round(result.seconds, 3),
-            )
+        if lane == "create" or result.done:
+            counts = {"tables": len(result.tables), "steps": len(result.done), "seconds": round(seconds, 3)}
+            logs.info("run finished", database=self.label, lane=lane, **counts)

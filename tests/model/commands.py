@@ -7,9 +7,6 @@ from tests.model.disturbances import Calm, Kill
 from tests.model.mirror import BEGINNING, END, GRACES, Hold, Policy, expect, time_of
 from tests.world import month
 
-HAS_MAX_PAUSE = False
-"""Whether the product has the policy key `max_pause`, and `--yes` on `rescue` and `restore`."""
-
 POLICY_KEYS = {
     "retain": st.sampled_from([2, 2, 1, 1, 3, 12]),
     "ahead": st.sampled_from([1, 2]),
@@ -42,8 +39,7 @@ def write_policy(story, policy):
         "create_with": policy.create_with,
         "retry_for": "300 ms",
     }
-    if HAS_MAX_PAUSE:
-        settings["max_pause"] = "1 second"  # So that what a story does depends less on how busy the machine is.
+    settings["max_pause"] = "1 second"  # So that what a story does depends less on how busy the machine is.
     story.world.policy(**settings)
     story.note("policy", {key: value for key, value in settings.items() if value})
 
@@ -74,7 +70,7 @@ def run_now(story, yes, disturbance):
 
 
 def rescue(story, yes, disturbance):
-    _run(story, ["rescue", "events"], disturbance, yes and HAS_MAX_PAUSE)
+    _run(story, ["rescue", "events"], disturbance, yes)
 
 
 def convert(story, extend_keys, disturbance):
@@ -83,7 +79,7 @@ def convert(story, extend_keys, disturbance):
 
 def restore(story, which, yes, disturbance):
     if removed := story.mirror.removed():
-        _run(story, ["restore", "events", removed[which % len(removed)]], disturbance, yes and HAS_MAX_PAUSE)
+        _run(story, ["restore", "events", removed[which % len(removed)]], disturbance, yes)
         for hold in story.world.run("hold", "list", "--format", "json").json:
             placed = Hold(time_of(hold["from"], BEGINNING), time_of(hold["to"], END), story.now())
             story.mirror.holds.setdefault(hold["id"], placed)

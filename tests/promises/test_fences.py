@@ -92,7 +92,7 @@ def test_after_a_kill_the_fence_proves_nothing_rejects_nothing_and_is_tidied(one
     one.sql("UPDATE events SET event_time = now() WHERE device_id = 1000")
     one.converge()
     assert (one.count(THIS_MONTH), one.count(named(0)), one.count(), leftovers(one)) == (7, 7, 9007, [])
-    assert "lifecycle_fence_" in one.history("tidy")[0]["sql"]
+    assert "lifecycle_fence_" in one.history("tidy")[0]["reason"]
 
 
 def test_a_validated_fence_left_by_an_older_release_is_not_trusted(one):
@@ -151,6 +151,6 @@ def test_a_repair_that_cannot_be_made_loses_nothing(one, obstacle):
     one.run("rescue", "events", code=1)
     assert (contents(one), one.count("events_default")) == (rows, 5)
     assert "hidden" in one.findings()
-    one.sql("DELETE FROM pins" if obstacle == "a referrer" else f"DELETE FROM {named(0)}")
+    one.sql("DROP TABLE pins" if obstacle == "a referrer" else f"DELETE FROM {named(0)}")
     one.run("rescue", "events")
     assert one.count(THIS_MONTH) == 5

@@ -101,6 +101,7 @@ def test_a_policy_can_allow_a_longer_pause(one, policy):
 def test_the_limit_is_for_the_whole_transaction_and_not_for_each_statement(one):
     one.table(range(-5, 2))
     one.sql("CREATE TABLE pauses (transaction xid8 DEFAULT pg_current_xact_id())")
+    one.excuse("changes")  # The hook writes to that table.
     one.policy(max_pause="500 ms")
     pause = "INSERT INTO public.pauses DEFAULT VALUES; PERFORM pg_sleep(0.3)"
     with hook(one, "tg_tag = 'DROP TABLE' AND " + blocks_writers_of("events"), pause, once=False):

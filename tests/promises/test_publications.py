@@ -141,7 +141,7 @@ def assert_ledger_replicates(world, replica):
     world.run("hold", "add", "events", "--reason", "case 4711")
     assert world.partitions() == names(range(-2, 3))
     catch_up(world, replica)
-    tables = world.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'lifecycle'")
+    tables = world.sql("SELECT tablename FROM pg_publication_tables WHERE schemaname = 'lifecycle'")
     assert tables
     for (table,) in tables:
         counting = f"SELECT count(*) FROM lifecycle.{table}"

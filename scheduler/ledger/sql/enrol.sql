@@ -2,7 +2,7 @@
 -- A table that does not exist has the OID 0.
 WITH wanted AS (
     SELECT w.*, coalesce(
-        (SELECT min(id) FROM lifecycle.tables WHERE relation = nullif(w.oid, 0)::regclass),
+        (SELECT min(id) FROM lifecycle.tables WHERE relation = nullif(w.oid, 0)),
         (SELECT max(id) FROM lifecycle.tables t
          WHERE name = w.name AND NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation))
     ) AS id

@@ -5,5 +5,5 @@ JOIN pg_partitioned_table parent ON parent.partrelid = t.relation
 JOIN pg_inherits i ON i.inhparent = t.relation AND i.inhrelid <> parent.partdefid
 JOIN pg_class c ON c.oid = i.inhrelid
 JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE t.id = ANY ({ids}::int[])
+WHERE t.id = ANY ({ids})
 ON CONFLICT DO NOTHING

@@ -1,8 +1,10 @@
-SELECT t.id, t.relation::oid, t.name, t.policy, t.applied_retain, t.enrolled_at, t.last_run, t.last_success,
-       t.attention, t.analyzed_at, count(p.table_id),
-       EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation)
-FROM lifecycle.tables t
-LEFT JOIN lifecycle.partitions p ON p.table_id = t.id AND p.state IN ('attached', 'detaching')
+SELECT t.id, t.relation, t.name, t.policy, t.approved_terms, t.key_confirmed, t.moved, t.default_unchecked,
+       t.enrolled_at, t.last_run, t.last_success, t.attention, t.analyzed_at, coalesce(p.count, 0) AS known,
+       EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation) AS exists
+FROM {tables} t
+LEFT JOIN (
+    SELECT table_id, count(*) FROM {partitions} p
+    WHERE state = 'attached' AND table_id IN (SELECT id FROM {tables} t WHERE {chosen}) GROUP BY 1
+) p ON p.table_id = t.id
 WHERE {chosen}
-GROUP BY t.id
 ORDER BY t.id

@@ -3,11 +3,16 @@ WITH checked AS (
     SELECT table_id, count(*) AS length, min(number) FILTER (WHERE NOT sound) AS first_bad
     FROM (
         SELECT table_id, number, number = row_number() OVER chain AND hash = sha256(
-            lag(hash, 1, '') OVER chain || convert_to(ROW(
-                table_id, number, at, table_name, partition, action, outcome, range_from, range_to, reason,
-                sql, duration_ms, bytes, row_count, rows_estimated, role, host, policy, detail)::text, 'UTF8')
+            lag(hash, 1, '') OVER chain || convert_to(CASE hash_version
+                WHEN 1 THEN CASE WHEN id_from IS NULL AND id_to IS NULL THEN ROW(
+                    table_id, number, at, table_name, partition, action, outcome, range_from, range_to, reason,
+                    sql, duration_ms, bytes, row_count, rows_estimated, role, host, policy, detail)::text ELSE '' END
+                ELSE ROW(
+                    table_id, number, at, table_name, partition, action, outcome, range_from, range_to, reason,
+                    sql, duration_ms, bytes, row_count, rows_estimated, role, host, policy, detail,
+                    id_from, id_to, hash_version)::text END, 'UTF8')
         ) AS sound
-        FROM lifecycle.history
+        FROM {history} history
         WHERE {chosen}
         WINDOW chain AS (PARTITION BY table_id ORDER BY number)
     ) records

@@ -1,0 +1,135 @@
+"""Gives each period that lacks a partition one. This follows the clock, never the data."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from scheduler import text
+from scheduler.ddl import citus, new_partition
+from scheduler.ddl.attach import Attachment, has_large_default
+from scheduler.ddl.locks import lock, on_referrers, on_targets, transaction
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import Needs
+from scheduler.model.phase import Mode, Record, Track
+from scheduler.model.remembered import State
+from scheduler.model.step import Action, Extension, Lane, Setback, Step, Wait, Way
+from scheduler.model.tree import Partition
+from scheduler.schemes.time_ranges import grid_for, new_partitions
+from scheduler.situation import Situation
+
+ORDER = 20
+MOST_SWEPT = 50_000
+"""The most rows that a run moves for one period, where it can do so before it takes any lock."""
+
+_URGENT = Extension(1.0, 0.9, "inserts were about to have no partition", (Setback.BUSY, Setback.SLOW), False)
+
+
+def needs(situation: Situation) -> Needs:
+    return Needs(tree=True, blueprint=True) if situation.missing else Needs()
+
+
+def plan(situation: Situation) -> Iterator[Step | Finding]:
+    if not situation.missing:
+        return
+    observed = situation.observed
+    partitions = new_partitions(situation.policy, observed, situation.missing, situation.taken)
+    if why := new_partition.obstacle(situation):
+        yield from (_step(situation, new, _reason(situation, new), waits=Wait.REPAIR) for new in partitions)
+        yield Finding(FindingKind.CANNOT_CREATE, f"no partition can be created: {why}")
+        return
+    too_large, cannot_move, obstacle = [], [], None
+    for new in partitions:
+        moves, reason = observed.default_rows.by_period.get((new.lower, new.upper), 0), _reason(situation, new)
+        if moves:
+            reason += f"; takes {text.plural(moves, 'row')} from the default partition"
+        attachment = Attachment(situation, new, situation.record(Action.CREATE, reason, new), moves)
+        if attachment.obstacle:
+            obstacle = attachment.obstacle
+            cannot_move.append(new.name.name)
+            yield _step(situation, new, reason, moves=moves, waits=Wait.REPAIR)
+        elif attachment.needs or (attachment.sweeps and moves > MOST_SWEPT):
+            too_large.append(new.name.name)
+            yield _step(situation, new, reason, moves=moves, waits=Wait.RESCUE)
+        else:
+            ways = _ways(situation, attachment)
+            yield _step(situation, new, reason, *ways, moves=moves, fenced=bool(attachment.fence))
+    if cannot_move:
+        message = f"{text.some(cannot_move)} cannot take rows from the default partition: {obstacle}."
+        yield Finding(FindingKind.CANNOT_MOVE, message)
+    if too_large:
+        rows = observed.default_rows
+        message = (
+            f"{text.some(too_large)} cannot be created without holding up writers, because the default partition "
+            f"has {text.plural(rows.count, 'row')} in {text.size(rows.bytes)}. "
+            f"Run: lifecycle rescue {observed.table.name}"
+        )
+        yield Finding(FindingKind.RESCUE, message)
+
+
+def _reason(situation: Situation, new: Partition) -> str:
+    if new.upper <= situation.now:
+        return "fills a gap inside retention"
+    return "the current period" if new.lower <= situation.now else f"within {situation.policy.lead} ahead"
+
+
+def _is_urgent(situation: Situation, new: Partition) -> bool:
+    """Whether inserts fail now, or soon will. A default partition would take them."""
+    soon = situation.now + min(situation.policy.lead.typical / 2, timedelta(days=1))
+    return not situation.table.default and new.upper > situation.now and new.lower < soon
+
+
+def _step(
+    situation: Situation,
+    new: Partition,
+    reason: str,
+    *ways: Way,
+    moves: int = 0,
+    waits: Wait | None = None,
+    fenced: bool = False,
+) -> Step:
+    policy = situation.policy
+    urgent = _is_urgent(situation, new) and policy.pause < _URGENT.budget
+    return situation.step(
+        Action.CREATE,
+        "created",
+        new,
+        reason,
+        *ways,
+        lane=Lane.CREATION,
+        due=policy.lead.before(new.lower, policy.timezone),
+        extensions=(_URGENT,) if urgent else (),
+        moves=moves,
+        leads_on=fenced,
+        waits=waits,
+    )
+
+
+def _ways(situation: Situation, attachment: Attachment) -> tuple[Way, ...]:
+    policy, new, ways = situation.policy, attachment.partition, attachment.ways()
+    if "citus" not in situation.server.extensions or policy.create_with != "auto":
+        return ways
+    if policy.subpartition or attachment.moves or has_large_default(situation):
+        return ways
+    if not citus.can_create(situation.server, situation.observed, grid_for(policy, situation.observed), new):
+        return ways
+    fallback = ways[0]._replace(after=(Setback.BUSY, Setback.SLOW, Setback.REFUSED), lasting=True)
+    return _with_citus(situation, new, attachment.record), fallback
+
+
+def _with_citus(situation: Situation, new: Partition, record: Record) -> Way:
+    table, blueprint = situation.table, situation.blueprint
+    calling = transaction(
+        situation,
+        record,
+        [
+            *citus.create(table, grid_for(situation.policy, situation.observed), new),
+            *new_partition.furnish(table, blueprint, [new.name]),
+            *new_partition.secure(blueprint, [new.name]),
+        ],
+        [
+            lock(table.relation, Mode.EXCLUSIVE),
+            *on_targets(table, Mode.SHARE_ROW),
+            *on_referrers(table, Mode.SHARE_ROW),
+        ],
+        notes=(Track(new.name, new.bound, State.ATTACHED),),
+    )
+    return Way((calling._replace(budget=citus.budget(situation.policy)),))

@@ -1,0 +1,37 @@
+"""Detaches an expired partition, for its grace or for good."""
+
+from collections.abc import Iterator
+
+from scheduler.ddl import removal
+from scheduler.model.observation import Needs
+from scheduler.model.step import Action, Lane, Step, Way
+from scheduler.situation import Situation
+
+ORDER = 40
+
+
+def needs(situation: Situation) -> Needs:
+    partitions = tuple(one.partition for one in situation.leaving if one.becomes)
+    return Needs(counted=partitions, tree=bool(partitions))
+
+
+def plan(situation: Situation) -> Iterator[Step]:
+    for partition, reason, due, state in situation.leaving:
+        if not state:
+            continue
+        ways = [Way((removal.detach(situation, partition, reason, state),))]
+        if removal.can_detach_concurrently(situation, partition):
+            ways.append(removal.concurrently(situation, partition, reason, state))
+        yield situation.step(
+            Action.DETACH,
+            "detached",
+            partition,
+            reason,
+            *ways,
+            lane=Lane.EXPIRY,
+            due=due,
+            rehearsal=removal.reference_check(situation.table, partition),
+            removes=True,
+            yields_to_holds=True,
+            needs_window=True,
+        )

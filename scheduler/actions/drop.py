@@ -1,0 +1,118 @@
+"""Drops an expired partition, or a detached table whose grace has ended."""
+
+from collections.abc import Iterator
+
+from scheduler.ddl import citus, contents, removal
+from scheduler.ddl.attach import is_quick_to_scan
+from scheduler.ddl.guards import expect_state
+from scheduler.ddl.locks import WHOLE_TABLE, lock, on_referrers, on_targets, slow_transaction, transaction
+from scheduler.ddl.quoting import ident
+from scheduler.model.observation import Needs
+from scheduler.model.phase import Forget, Mode, Transaction
+from scheduler.model.remembered import State
+from scheduler.model.step import Action, Lane, Setback, Step, Way
+from scheduler.model.tree import Fingerprint, Kind, Partition
+from scheduler.situation import Situation
+
+ORDER = 40
+
+
+def needs(situation: Situation) -> Needs:
+    partitions = tuple(one.partition for one in situation.leaving if not one.becomes)
+    return Needs(counted=partitions, tree=bool(partitions))
+
+
+def plan(situation: Situation) -> Iterator[Step]:
+    for partition, reason, due, becomes in situation.leaving:
+        if not becomes:
+            yield situation.step(
+                Action.DROP,
+                "dropped",
+                partition,
+                reason,
+                *_ways(situation, partition, reason),
+                lane=Lane.EXPIRY,
+                due=due,
+                rehearsal=removal.reference_check(situation.table, partition),
+                removes=True,
+                destroys=True,
+                yields_to_holds=True,
+                needs_window=True,
+            )
+
+
+def _ways(situation: Situation, partition: Partition, reason: str) -> list[Way]:
+    """A drop goes in one transaction, unless part of it is too slow for the parent's lock."""
+    if partition.oid in situation.observed.detached:
+        return [Way(_once_detached(situation, partition, reason))]
+    archived, size = bool(situation.policy.archive), situation.observed.sizes.get(partition.oid)
+    if citus.is_slow_to_drop(situation.table, size) or (archived and not _is_small(situation, partition)):
+        ways = [_detaching_first(situation, partition, reason)]
+    else:
+        ways = [Way((_at_once(situation, partition, reason),))]
+        if archived:  # A detached table stops changing, so the next archive of it will hold.
+            fallback = _detaching_first(situation, partition, reason)
+            ways.append(fallback._replace(after=(Setback.ROWS_CHANGED, Setback.SLOW)))
+    if removal.can_detach_concurrently(situation, partition):
+        then = _once_detached(situation, partition, reason)
+        ways.append(removal.concurrently(situation, partition, reason, State.DETACHED, *then))
+    return ways
+
+
+def _is_small(situation: Situation, partition: Partition) -> bool:
+    size = situation.observed.sizes.get(partition.oid)
+    return bool(size and size.empty is not None and is_quick_to_scan(situation, size.bytes))
+
+
+def _expect_archived(situation: Situation, partition: Partition) -> list[str]:
+    """What is dropped is what was archived. The function also puts the archive and its count on the record."""
+    if not situation.policy.archive:
+        return []
+    return [f"SELECT lifecycle.expect_archived({contents.arguments(partition)})"]
+
+
+def _at_once(situation: Situation, partition: Partition, reason: str) -> Transaction:
+    table, checks = situation.table, _expect_archived(situation, partition)
+    locks, change = removal.parent_and(table, partition), [f"DROP TABLE {ident(partition.name)}"]
+    if (
+        table.incoming
+    ):  # A foreign key to the table forbids a direct drop. DETACH checks that nothing refers to the rows.
+        locks += [*on_targets(table, Mode.EXCLUSIVE), *on_referrers(table, Mode.EXCLUSIVE)]
+        change.insert(0, removal.detach_statement(table, partition))
+    scan = removal.expect_no_hidden_rows(situation, partition)
+    plain = partition.kind is Kind.PLAIN and citus.abilities(table).quick_ddl
+    return transaction(
+        situation,
+        removal.record(situation, Action.DROP, reason, partition, recount=not checks),
+        [*checks, *change],
+        locks,
+        prepare=scan,
+        time_limit=WHOLE_TABLE if scan else None,
+        expects=(situation.observed.place(partition),),
+        notes=(Forget(partition.relation),),
+        shares=plain and not (checks or scan or table.incoming),
+    )
+
+
+def _detaching_first(situation: Situation, partition: Partition, reason: str) -> Way:
+    first = [removal.expect_droppable(partition)]
+    detaching = removal.detach(situation, partition, reason, State.DETACHED, first)
+    return Way((detaching, *_once_detached(situation, partition, reason)))
+
+
+def _once_detached(situation: Situation, partition: Partition, reason: str) -> tuple[Transaction, ...]:
+    table, archived = situation.table, _expect_archived(situation, partition)
+    ours = expect_state(table, partition.name, State.DETACHED)
+    checks = [ours, *archived]
+    if not archived or partition.oid in situation.observed.detached:  # Else the archive shows that none has come.
+        checks.append(removal.expect_inside_bounds(situation, partition))
+    record = removal.record(situation, Action.DROP, reason, partition, recount=not archived)
+    drop, alone = f"DROP TABLE {ident(partition.name)}", lock(partition.relation, Mode.EXCLUSIVE)
+    more = {"expects": (Fingerprint(partition.oid, partition.name, 0, None),), "notes": (Forget(partition.relation),)}
+    if table.outgoing and _is_small(situation, partition):
+        return (transaction(situation, record, [*checks, drop], [alone, *on_targets(table, Mode.EXCLUSIVE)], **more),)
+    # With its foreign keys gone, nothing that the application does can reach the table, or wait for it.
+    dropping = slow_transaction(situation, record, checks, change=[drop], early_locks=(alone,), **more)
+    if not table.outgoing:
+        return (dropping,)
+    return removal.drop_foreign_keys(situation, partition, [ours, removal.expect_droppable(partition)]), dropping

@@ -1,0 +1,58 @@
+"""Finishes a concurrent detach that was left pending, ours or not. Until then no other can begin."""
+
+from collections.abc import Iterator
+
+from scheduler.ddl import removal
+from scheduler.ddl.locks import implied, lock, on_referrers, on_targets, transaction
+from scheduler.model.observation import Needs
+from scheduler.model.phase import Mode
+from scheduler.model.remembered import State
+from scheduler.model.step import Action, Lane, Step, Way
+from scheduler.model.tree import Kind, Partition
+from scheduler.retention.age import has_expired
+from scheduler.situation import Situation
+
+ORDER = 30
+_PATIENCE = 5.0
+
+
+def _pending(situation: Situation) -> list[Partition]:
+    found = [p for p in situation.observed.partitions if p.pending and p.kind is not Kind.FOREIGN]
+    return found if found and situation.may_expire else []
+
+
+def needs(situation: Situation) -> Needs:
+    pending = _pending(situation)
+    return Needs(sized=tuple(pending), tree=bool(pending))
+
+
+def plan(situation: Situation) -> Iterator[Step]:
+    table, policy = situation.table, situation.policy
+    for partition in _pending(situation):
+        reason, state = "finishes an interrupted concurrent detach", State.KEPT
+        if not has_expired(situation.observed, partition, policy.cutoff(situation.now)):
+            reason += "; not expired, so the table is kept"
+        elif policy.expire == "drop":
+            state = State.DETACHED
+        neighbours = (*on_targets(table, Mode.SHARE_ROW), *on_referrers(table, Mode.EXCLUSIVE))
+        finishing = transaction(
+            situation,
+            removal.record(situation, Action.DETACH, reason, partition, recount=False),
+            [f"{removal.detach_statement(table, partition)} FINALIZE"],
+            [lock(table.relation, Mode.SHARE_UPDATE), implied(partition.relation, Mode.EXCLUSIVE), *neighbours],
+            expects=(situation.observed.place(partition),),
+            notes=(removal.detached_as(situation, partition, state),),
+        )
+        if not neighbours:
+            # FINALIZE waits for older snapshots. Queries skip the partition already, so no one waits meanwhile.
+            finishing = finishing._replace(budget=None, lock_wait=_PATIENCE)
+        yield situation.step(
+            Action.DETACH,
+            "detached",
+            partition,
+            reason,
+            Way((finishing,)),
+            lane=Lane.EXPIRY,
+            needs_window=True,
+            leads_on=True,
+        )

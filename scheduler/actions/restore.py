@@ -1,0 +1,180 @@
+"""Brings back a detached table, or an archive, as a partition."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from scheduler.archives import manifest as manifests
+from scheduler.ddl import alignment, citus, new_partition, removal, subscribers
+from scheduler.ddl.attach import Attachment
+from scheduler.ddl.guards import Refusal, expect_none, expect_state
+from scheduler.ddl.locks import lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.quoting import ident, idents, literal, set_local
+from scheduler.ddl.swap import swap
+from scheduler.errors import LifecycleError
+from scheduler.model.definitions import Constraint, Definition
+from scheduler.model.observation import Size
+from scheduler.model.phase import Import, Mode, Phase, Record, Snapshots, Track, Transaction
+from scheduler.model.remembered import State
+from scheduler.model.step import Action, Lane, Step
+from scheduler.model.tree import Partition
+from scheduler.policy.names import Name
+from scheduler.schemes.naming import variant
+from scheduler.situation import Situation
+
+_SECONDS_PER_KEY_CHECK = 5e-7
+
+
+def from_archive(
+    situation: Situation,
+    new: Partition,
+    wanted: Definition,
+    reason: str,
+    moves: int,
+    location: str,
+    manifest: Mapping[str, Any],
+    half_loaded: bool,
+) -> Step:
+    """`half_loaded` says that a restore which was cut off has left a table of this name."""
+    table, name = situation.table, new.name
+    # A publication of all tables, or of a schema, would send the rows of a table that no subscriber has.
+    published = bool(subscribers.publications(situation.observed.line))
+    build = [*_empty_table(situation, name), new_partition.add_proof(table, name, new)]
+    if published:
+        build.append(f"ALTER TABLE {ident(name)} SET UNLOGGED")
+    loading = Track(name, new.bound, State.LOADING)
+    discarding = removal.discard(situation, name, State.LOADING)
+    phases: list[Phase] = [discarding] if half_loaded else []
+    phases.append(
+        transaction(
+            situation,
+            _preparing(situation, new, "builds the empty table"),
+            prepare=tuple(build),
+            outlasts=Snapshots.DUMPS,  # One that began before the drop would copy this table in the old one's place.
+            notes=(loading,),
+        )
+    )
+    columns = idents([column["name"] for column in manifest["columns"]])
+    phases.append(
+        Import(
+            _preparing(situation, new, f"loads {location}"),
+            location,
+            manifest,
+            (
+                *manifests.PORTABLE,
+                f"LOCK TABLE {ident(name)} IN EXCLUSIVE MODE",
+                expect_state(table, name, State.LOADING),
+                expect_none(ident(name), "another restore has loaded it", Refusal.STALE),
+                set_local("lifecycle.contents", location),
+            ),
+            f"COPY {ident(name)} ({columns}) FROM STDIN (ENCODING {literal(manifest['encoding'])})",
+            (loading,),
+        )
+    )
+    ours = expect_state(table, name, State.LOADING, location)
+    rework = alignment.rework(name, wanted, replace(wanted, indexes=[]))
+    if published:
+        rework.insert(0, f"ALTER TABLE {ident(name)} SET LOGGED")
+    phases += [*_reworking(situation, new, ours, rework), *_adding_keys(situation, new, ours, wanted.foreign_keys)]
+    size = Size(manifest["bytes"], manifest["rows"], counted=True)
+    record = situation.record(
+        Action.RESTORE, f"{reason}; from {location}", new, size=size, detail={"archive": location}
+    )
+    return _step(Attachment(situation, new, record, moves, True, [ours]), phases, [discarding], manifest["rows"])
+
+
+def from_table(
+    situation: Situation, old: Partition, wanted: Definition, own: Definition, reason: str, moves: int
+) -> Step:
+    table, name, tracked = situation.table, old.name, situation.observed.tracked(old.oid)
+    assert tracked
+    ours = expect_state(table, name, tracked.state)
+    phases: list[Phase] = []
+    cleanup: list[Transaction] = []
+    if alignment.missing_checks(wanted, own) and not citus.abilities(table).adding_constraints_later:
+        copy = variant(name, "_r")
+        record = _preparing(situation, old, "replaces it with a copy that has the table's checks")
+        copying = swap(situation, old, copy, record, _empty_table(situation, copy))
+        phases, cleanup = [*copying.phases], [*copying.cleanup]
+        ours, own = expect_state(table, name, State.KEPT), replace(wanted, indexes=[], foreign_keys=[])
+    rework = alignment.rework(name, wanted, own)
+    keys = [key for key in wanted.foreign_keys if key.definition not in {k.definition for k in own.foreign_keys}]
+    if own.foreign_keys and (rework or keys):
+        phases.append(removal.drop_foreign_keys(situation, old, [ours]))
+        keys = wanted.foreign_keys
+    alone = [lock(old.relation, Mode.EXCLUSIVE)]
+    proof = [ours, new_partition.drop_proof(name), new_partition.add_proof(table, name, old, validated=False)]
+    phases += [
+        *_reworking(situation, old, ours, rework),
+        transaction(situation, _preparing(situation, old, "adds a CHECK on its bounds"), proof, alone),
+        slow_transaction(
+            situation, _preparing(situation, old, "checks its bounds"), alignment.validate(name, [new_partition.PROOF])
+        ),
+        *_adding_keys(situation, old, ours, keys),
+    ]
+    undone = Record(Action.TIDY, "removes the CHECK of a restore that was given up", situation.observed.label(name))
+    cleanup.append(transaction(situation, undone, [ours, new_partition.drop_proof(name)], alone))
+    record = situation.record(Action.RESTORE, f"{reason}; from the detached table", old)
+    size = situation.observed.sizes.get(old.oid)
+    return _step(Attachment(situation, old, record, moves, True, [ours]), phases, cleanup, size.rows if size else 0)
+
+
+def _preparing(situation: Situation, partition: Partition, what: str) -> Record:
+    return situation.record(Action.PREPARE, what, partition)
+
+
+def _empty_table(situation: Situation, name: Name) -> list[str]:
+    blueprint = replace(situation.blueprint, extra_indexes=())
+    build = new_partition.build(situation.table, blueprint, name, indexed=False)
+    return [*build, *new_partition.close_to_direct_readers(blueprint, [name])]
+
+
+def _reworking(situation: Situation, partition: Partition, ours: str, statements: list[str]) -> list[Transaction]:
+    if not statements:
+        return []
+    record = _preparing(situation, partition, "gives it the table's columns, indexes and checks")
+    alone = (lock(partition.relation, Mode.EXCLUSIVE),)
+    return [slow_transaction(situation, record, [ours, *statements], early_locks=alone)]
+
+
+def _adding_keys(
+    situation: Situation, partition: Partition, ours: str, keys: Sequence[Constraint]
+) -> list[Transaction]:
+    """Where they cannot be added ahead, ATTACH adds them and checks every row under its locks."""
+    if not keys or not citus.abilities(situation.table).adding_constraints_later:
+        return []
+    locks = [lock(partition.relation, Mode.EXCLUSIVE), *on_targets(situation.table, Mode.SHARE_ROW)]
+    adding, checking = (
+        alignment.add_keys(partition.name, keys),
+        alignment.validate(partition.name, [k.name for k in keys]),
+    )
+    return [
+        transaction(situation, _preparing(situation, partition, "adds its foreign keys"), [ours, *adding], locks),
+        slow_transaction(situation, _preparing(situation, partition, "checks its foreign keys"), checking),
+    ]
+
+
+def _step(attachment: Attachment, phases: list[Phase], cleanup: list[Transaction], rows: int) -> Step:
+    situation, partition, table = attachment.situation, attachment.partition, attachment.situation.table
+    attachment = replace(attachment, may_sweep=False)
+    if attachment.obstacle:
+        raise LifecycleError(
+            f"{table.name}: {partition.name.name} cannot take its late rows from the default partition: "
+            f"{attachment.obstacle}. Nothing was changed."
+        )
+    (way,) = attachment.ways()
+    needs = attachment.needs
+    if not citus.abilities(table).adding_constraints_later:
+        checking = rows * len(table.outgoing) * _SECONDS_PER_KEY_CHECK
+        needs = (needs or 0) + checking if checking > situation.policy.pause else needs
+    way = way._replace(phases=(*phases, *way.phases), cleanup=(*way.cleanup, *cleanup))
+    return situation.step(
+        Action.RESTORE,
+        "restored",
+        partition,
+        attachment.record.reason,
+        way,
+        lane=Lane.CREATION,
+        moves=attachment.moves,
+        needs=needs,
+    )

@@ -1,0 +1,70 @@
+"""What an archive says of itself, and where it goes."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+from urllib.parse import quote
+
+from scheduler import __version__
+from scheduler.ddl.quoting import stamp
+from scheduler.model.observation import Observation, Server
+from scheduler.model.tree import Column, Partition
+from scheduler.policy.names import Name
+
+NEWEST_FORMAT = 2
+"""Format 1 is UTF-8. Format 2 is the same in another encoding, which a reader of format 1 would get wrong."""
+SUFFIX = ".json"
+SUPERSEDED = ".superseded"
+"""Is added to the manifest's name once the partition's rows have changed and been archived again."""
+
+PORTABLE = (
+    "SET LOCAL lc_monetary = 'C'",
+    "SET LOCAL bytea_output = 'hex'",
+    "SET LOCAL xmloption = 'content'",
+    "SET LOCAL array_nulls = on",
+)
+"""With these, and the settings of every transaction, a value's text reads back as the same value."""
+
+
+def segment(name: str) -> str:
+    """Any name as one harmless part of a path, short enough for any file system."""
+    encoded = quote(name, safe="").replace(".", "%2E")
+    return encoded if len(encoded) <= 100 else f"{encoded[:80]}~{sha256(name.encode()).hexdigest()[:16]}"
+
+
+def folder(root: str, database: str, table: Name) -> str:
+    return f"{root.rstrip('/')}/{segment(database)}/{'.'.join(map(segment, table))}"
+
+
+def describe(server: Server, observed: Observation, partition: Partition) -> dict[str, Any]:
+    """All of a manifest that is known before the rows are copied."""
+    own, tracked = observed.nodes[partition.oid].columns, observed.tracked(partition.oid)
+    # Column numbers are the parent's, from when the rows were last part of it.
+    layout = tracked.columns if tracked and partition.oid in observed.detached else observed.node.columns
+    return {
+        "format": 1 if server.encoding == "UTF8" else 2,
+        "written_by": f"lifecycle {__version__}",
+        "database": server.database,
+        "database_identity": server.identity,
+        "table": str(observed.table.name),
+        "table_oid": observed.table.oid,
+        "partition": str(partition.name),
+        "key": observed.table.column,
+        "bound": partition.bound,
+        "from": stamp(partition.lower),
+        "to": stamp(partition.upper),
+        "encoding": server.encoding,
+        "columns": [{"name": column.name, "type": column.type} for column in own if not column.generated],
+        "table_columns": [column._asdict() for column in with_numbers(own, layout)],
+    }
+
+
+def with_numbers(own: tuple[Column, ...], layout: tuple[Column, ...]) -> list[Column]:
+    """A partition's columns, with the numbers and in the order that its parent had. Zero where it had none."""
+    numbers = {column.name: column.number for column in layout}
+    numbered = [column._replace(number=numbers.get(column.name, 0)) for column in own]
+    return sorted(numbered, key=lambda column: column.number) if numbers else numbered
+
+
+def columns_of(manifest: Mapping[str, Any]) -> list[Column]:
+    return [Column(**column) for column in manifest.get("table_columns") or manifest["columns"]]

@@ -1,0 +1,139 @@
+"""Commands that change tables."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.options import DEFAULT_CONFIG, Config, DryRun, Dsn, Format, Output, Table, Tables
+
+Approve = Annotated[bool, typer.Option("--yes", "-y", help="Approve whatever waits for approval.")]
+
+
+class Only(StrEnum):
+    create = "create"
+    expire = "expire"
+
+
+def run_now(
+    tables: Tables = None,
+    yes: Approve = False,
+    only: Annotated[Only | None, typer.Option("--only", help="Take only these steps.")] = None,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    form: Output = Format.table,
+) -> None:
+    """Create and expire partitions, once.
+
+    Example: lifecycle run-now events --only create
+    """
+    from scheduler.cli import running
+    from scheduler.cli.scope import opened
+
+    running.run(opened(config, dsn), tables or [], only, yes, form)
+
+
+def apply(
+    saved: Annotated[Path, typer.Argument(metavar="FILE", help="From `lifecycle plan --out`.")],
+    yes: Approve = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    form: Output = Format.table,
+) -> None:
+    """Run exactly a saved plan.
+
+    A table is left alone unless today's policy and catalog give the same steps.
+
+    Example: lifecycle apply plan.json
+    """
+    from scheduler.cli import running
+    from scheduler.cli.scope import opened
+
+    running.apply(opened(config, dsn), saved, yes, form)
+
+
+def serve(
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            "--listen", metavar="HOST:PORT", help="Offer /metrics, /healthz and /readyz. A bare port means loopback."
+        ),
+    ] = None,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+) -> None:
+    """Run now, and then on the schedule.
+
+    The policy file is read again when it changes, and on SIGHUP.
+
+    Example: lifecycle serve --listen 9187
+    """
+    from scheduler.service.daemon import Daemon
+
+    Daemon(config, dsn, listen).serve()
+
+
+def restore(
+    table: Table,
+    partition: Annotated[str, typer.Argument(metavar="PARTITION", help="Its name, as the history shows it.")],
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="MANIFEST", help="Use this archive's manifest.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option("--reason", help="The reason for the hold.")] = None,
+    yes: Approve = False,
+    dry_run: DryRun = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+) -> None:
+    """Bring back a detached or archived partition, under a hold.
+
+    Example: lifecycle restore events events_p2025_11 --reason "case 4711"
+    """
+    from scheduler.cli import running
+    from scheduler.cli.scope import opened
+
+    lifecycle = opened(config, dsn)
+    if dry_run:
+        running.preview(lifecycle.plan_restore(table, partition, source, yes))
+    running.restore(lifecycle, table, partition, source, reason, yes)
+
+
+def rescue(
+    table: Table, yes: Approve = False, dry_run: DryRun = False, config: Config = DEFAULT_CONFIG, dsn: Dsn = None
+) -> None:
+    """Empty a large default partition into its periods.
+
+    It can be interrupted, and the same command carries on.
+
+    Example: lifecycle rescue events
+    """
+    from scheduler.cli import running
+    from scheduler.cli.scope import opened
+
+    lifecycle = opened(config, dsn)
+    if dry_run:
+        running.preview(lifecycle.plan_rescue(table))
+    running.rescue(lifecycle, table, yes)
+
+
+def convert(
+    table: Table,
+    by: Annotated[str, typer.Option("--by", metavar="COLUMN", help="The column that holds time.")],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")] = False,
+    extend_keys: Annotated[
+        bool, typer.Option("--extend-keys", help="Add the column to unique keys that lack it.")
+    ] = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+) -> None:
+    """Make a plain table partitioned, online.
+
+    No rows are copied. Without --yes it prints the steps, the SQL and what will change.
+
+    Example: lifecycle convert events --by event_time
+    """
+    from scheduler.cli import running
+    from scheduler.cli.scope import opened
+
+    running.convert(opened(config, dsn), table, by, yes, extend_keys)

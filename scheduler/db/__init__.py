@@ -1,0 +1,1 @@
+"""The connection, and reads of the catalog and of users' tables."""

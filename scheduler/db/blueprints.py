@@ -1,0 +1,79 @@
+"""Reads the definitions that new tables are built from."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from scheduler.db.connection import Database
+from scheduler.ddl.conversion import Carried, Stage
+from scheduler.ddl.quoting import ident, literal, oids, query
+from scheduler.model.definitions import Belongings, Blueprint, ColumnDefinition, Constraint, Definition, Index
+from scheduler.model.tree import Identity, Table
+from scheduler.policy.names import Name
+
+
+def read(db: Database, siblings: dict[int, int]) -> dict[int, Blueprint]:
+    """`siblings` has each table's newest partition, or 0."""
+    statement = query(__package__, "blueprints", tables=oids(siblings), siblings=oids(siblings.values()))
+    found = {}
+    for row in db.rows(statement, named=True):
+        oid = row.pop("oid")
+        found[oid] = Blueprint(**(row | {"identity": Identity(row["identity"])}))
+    return found
+
+
+def with_template(db: Database, blueprint: Blueprint, table: Table, template: Table) -> Blueprint:
+    found = indexes(db, [table.oid, template.oid])
+    extra = tuple(index for index in found[template.oid] if not index.is_among(found[table.oid]))
+    return replace(blueprint, extra_indexes=extra, options=storage_options(db, template.oid))
+
+
+def indexes(db: Database, tables: list[int]) -> dict[int, list[Index]]:
+    found = defaultdict(list)
+    for oid, *facts in db.rows(query(__package__, "indexes", tables=oids(tables))):
+        found[oid].append(Index(*facts))
+    return found
+
+
+def storage_options(db: Database, table: int) -> str:
+    statement = f"""
+        SELECT string_agg(format('%s%I = %L', prefix, option_name, option_value), ', ')
+        FROM pg_class t, LATERAL (VALUES ('', t.oid), ('toast.', t.reltoastrelid)) part (prefix, oid)
+        JOIN pg_class c ON c.oid = part.oid, pg_options_to_table(c.reloptions) WHERE t.oid = {table:d}"""
+    return db.rows(statement)[0][0] or ""
+
+
+def grants(db: Database, relation: int) -> list[str]:
+    """Statements with `%s` in place of the relation."""
+    return [grant for (grant,) in db.rows(query(__package__, "grants", relation=f"{relation:d}"))]
+
+
+def belongings(db: Database, partition: int) -> Belongings:
+    unfit = db.rows(query(__package__, "extras", partition=f"{partition:d}"))
+    return Belongings(grants(db, partition), [what for (what,) in unfit])
+
+
+def definition(db: Database, relation: int) -> Definition:
+    """A key to a partitioned table has a copy for each of its partitions. Those are left out."""
+    own = f"SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = {relation:d}"
+    columns, checks, keys = db.read(
+        query(__package__, "columns", relation=f"{relation:d}"),
+        f"{own} AND contype = 'c' ORDER BY oid",
+        f"{own} AND contype = 'f' AND NOT EXISTS (SELECT FROM pg_constraint above "
+        f"WHERE above.oid = pg_constraint.conparentid AND above.conrelid = {relation:d}) ORDER BY oid",
+    )
+    return Definition(
+        [ColumnDefinition(*row) for row in columns],
+        indexes(db, [relation])[relation],
+        [Constraint(*row) for row in checks],
+        [Constraint(*row) for row in keys],
+    )
+
+
+def conversion_obstacles(db: Database, table: Table) -> list[str]:
+    statement = query(__package__, "obstacles", table=f"{table.oid:d}::oid", column=literal(table.column))
+    return [found for (found,) in db.rows(statement)]
+
+
+def carried_over(db: Database, table: Table, first: Name) -> list[Carried]:
+    statement = query(__package__, "carry_over", table=f"{table.oid:d}::oid", first=literal(ident(first)))
+    return [Carried(Stage(stage), text) for stage, text in db.rows(statement)[0][0]]

@@ -1,0 +1,219 @@
+"""One connection, where a transaction is one message and no wait is endless.
+
+The server reads a message whole before it runs any of it. So no lock is ever held across the network, or while
+this process is paused. All settings are local, so nothing stays behind on a pooled connection.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from threading import Event
+from typing import Any, Self
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.rows import dict_row, tuple_row
+
+from scheduler import text
+from scheduler.db import address, refusals, settings
+from scheduler.db.copying import CopyOut, flush
+from scheduler.db.watchdog import Watchdog
+from scheduler.ddl.quoting import milliseconds
+from scheduler.errors import Silent, Stopped, Unreachable
+from scheduler.model.bounds import BEGINNING, END
+
+Rows = list[Any]
+"""Tuples, or dictionaries where they were asked for by name."""
+
+QUICK = 20.0
+"""Seconds allowed for a statement that reads no user data."""
+SLOW = 24 * 3600.0
+"""Seconds allowed for a statement that reads or writes a whole table."""
+GRACE = 10.0
+_BETWEEN_BLOCKS = 600.0
+_READING, _WRITING = "REPEATABLE READ READ ONLY", "READ COMMITTED READ WRITE"
+
+
+class _Instant(Loader):
+    """Results are read after COMMIT has put the connection's own DateStyle back, so psycopg's would guess."""
+
+    def load(self, data: Buffer) -> datetime:
+        value = bytes(data).decode()
+        return END if value == "infinity" else BEGINNING if value[0] == "-" else datetime.fromisoformat(value)
+
+
+class Database:
+    def __init__(self, dsn: str, stop: Event | None = None) -> None:
+        self.dsn = dsn
+        self.label = address.describe(dsn)
+        self.stop = stop or Event()
+        self.citus = False
+        self.rows_copied = 0
+        """By the last `copy_out`, as the server counts them."""
+        self._warning: tuple[str, str] | None = None
+        self._connection: psycopg.Connection[Any] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def another(self) -> "Database":
+        twin = Database(self.dsn, self.stop)
+        twin.citus = self.citus
+        return twin
+
+    def close(self) -> None:
+        if self._connection:
+            self._watchdog.dismiss()
+            self._connection.close()
+            self._connection = None
+
+    def read(
+        self, *statements: str, seconds: float = QUICK, lock_timeout: float = 2, named: bool = False
+    ) -> list[Rows]:
+        """All see the same snapshot."""
+        opening = self._opening(_READING, seconds, lock_timeout)
+        return self.send([*opening, *statements, "COMMIT"], seconds, named)[len(opening) : -1]
+
+    def rows(self, statement: str, seconds: float = QUICK, named: bool = False) -> Rows:
+        return self.read(statement, seconds=seconds, named=named)[0]
+
+    def write(self, *statements: str, seconds: float = QUICK, lock_timeout: float = 2, longer: float = 0) -> list[Rows]:
+        """`longer` is how many more seconds the statements allow themselves."""
+        opening = self._opening(_WRITING, seconds, lock_timeout)
+        return self.send([*opening, *statements, "COMMIT"], seconds + longer)[len(opening) : -1]
+
+    @contextmanager
+    def transaction(self, writes: bool = True) -> Iterator[None]:
+        """For streaming. It spans round trips, so it must hold no lock that the application waits for."""
+        self.send(self._opening(_WRITING if writes else _READING, SLOW, 2))
+        try:
+            yield
+        except BaseException:
+            self.close()  # Rolls back from any state, even the middle of a COPY.
+            raise
+        if self._connection and self._connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            self.send(["COMMIT"])
+
+    def stream(self, statement: str) -> Iterator[tuple[Any, ...]]:
+        with self.transaction(writes=False):
+            with self._talking(QUICK) as connection:
+                cursor = connection.cursor("rows").execute(statement.encode())
+            while True:
+                with self._talking(_BETWEEN_BLOCKS):
+                    if not (rows := cursor.fetchmany(5000)):
+                        cursor.close()
+                        return
+                yield from rows
+
+    def send(self, statements: Sequence[str], seconds: float = QUICK, named: bool = False) -> list[Rows]:
+        """Sends the statements as one message. The first failure rolls the transaction back, and is raised."""
+        with self._talking(seconds) as connection:
+            cursor: psycopg.Cursor[Any] = connection.cursor(row_factory=dict_row if named else tuple_row)
+            cursor.execute("\n;".join(statements).encode())
+            results = [cursor.fetchall() if cursor.rownumber is not None else []]
+            while cursor.nextset():
+                results.append(cursor.fetchall() if cursor.rownumber is not None else [])
+            return results
+
+    def alone(self, statement: str, seconds: float) -> None:
+        """Runs a statement that cannot be inside a transaction, and so can have no local settings.
+
+        It gets a connection of its own, whose settings end with it. Behind a pooler they would pass to the next
+        client, so there the role's own apply.
+        """
+        with self.another() as own:
+            pid = own.rows("SELECT pg_backend_pid()")[0][0]
+            if pid == own._connect().info.backend_pid:
+                limits = dict.fromkeys(("statement_timeout", "lock_timeout"), milliseconds(seconds))
+                if own._connect().info.server_version >= 170000:
+                    limits["transaction_timeout"] = "0"
+                calls = (f"pg_catalog.set_config('{name}', '{value}', false)" for name, value in limits.items())
+                own.send(["SELECT " + ", ".join(calls)])
+            own.send([statement], seconds)
+
+    def copy_out(self, statement: str) -> Iterator[bytearray]:
+        """Rows of COPY data, joined into blocks. Use inside `transaction`."""
+        with self._talking(_BETWEEN_BLOCKS) as connection:
+            copy = CopyOut(connection.pgconn, statement)
+            for block in copy.blocks():
+                if self.stop.is_set():
+                    raise Stopped
+                yield block
+                self._watchdog.allow(_BETWEEN_BLOCKS)
+            self.rows_copied = copy.finish()
+
+    def copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:
+        """Returns the number of rows loaded. Use inside `transaction`."""
+        if not self.citus:
+            return self._copy_in(statement, blocks)
+        # Citus passes text on in the client's encoding, and its workers read it in the database's.
+        speak = "SELECT pg_catalog.set_config('client_encoding', {}, true)"
+        self.send([speak.format("pg_catalog.current_setting('server_encoding')")])
+        loaded = self._copy_in(statement, blocks)
+        self.send([speak.format("'UTF8'")])
+        return loaded
+
+    def _copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:
+        with self._talking(_BETWEEN_BLOCKS) as connection, connection.cursor() as cursor:
+            with cursor.copy(statement) as copy:
+                for block in blocks:
+                    if self.stop.is_set():
+                        raise Stopped
+                    copy.write(block)
+                    flush(connection.pgconn)
+                    self._watchdog.allow(_BETWEEN_BLOCKS)
+                self._watchdog.allow(SLOW)
+            return cursor.rowcount
+
+    def cancel(self) -> None:
+        if self._connection:
+            with suppress(psycopg.Error):
+                self._connection.cancel_safe(timeout=2)
+
+    def _opening(self, mode: str, seconds: float, lock_timeout: float) -> list[str]:
+        return settings.opening(mode, seconds, lock_timeout, self._connect().info.server_version, self.citus)
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        if not self._connection:
+            try:
+                made = psycopg.connect(**address.parameters(self.dsn), autocommit=True, prepare_threshold=None)
+            except psycopg.Error as problem:
+                raise self._unreachable(problem) from None
+            made.adapters.register_loader("timestamptz", _Instant)
+            made.add_notice_handler(self._warned)
+            self._connection, self._watchdog = made, Watchdog(made, self.stop)
+        return self._connection
+
+    @contextmanager
+    def _talking(self, seconds: float) -> Iterator[psycopg.Connection[Any]]:
+        """The one place where the driver's errors are translated."""
+        connection, self._warning = self._connect(), None
+        watchdog = self._watchdog
+        try:
+            with watchdog.waiting(seconds + GRACE):
+                yield connection
+        except psycopg.Error as problem:
+            if watchdog.has_cut:
+                self.close()
+                silent = Silent(f"cannot reach {self.label}: the server stopped answering")
+                raise (Stopped() if self.stop.is_set() else silent) from None
+            if connection.broken or refusals.ends_the_connection(problem.diag):
+                self.close()
+                raise self._unreachable(problem) from None
+            refusal = refusals.refusal(problem.diag, self._warning)
+            if connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+                self.send(["ROLLBACK"])
+            raise refusal from None
+        if watchdog.has_cut:  # The answer came just in time, but the connection is of no more use.
+            self.close()
+
+    def _unreachable(self, problem: psycopg.Error) -> Unreachable:
+        cause = " ".join(str(problem).split("\n")[0].split()).removeprefix("connection failed: ")
+        return Unreachable(text.scrub(f"cannot reach {self.label}: {cause}"))
+
+    def _warned(self, notice: psycopg.errors.Diagnostic) -> None:
+        self._warning = self._warning or (notice.sqlstate or "", notice.message_primary or "")

@@ -1,0 +1,117 @@
+"""Sizes and row counts. These touch the partitions, so they never wait for long and may come back unknown."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from math import ceil
+from typing import Any, NamedTuple, TypeVar
+
+from scheduler.db import shards
+from scheduler.db.connection import QUICK, Database
+from scheduler.ddl.quoting import ident, oids, query
+from scheduler.ddl.ranges import between, key_column
+from scheduler.errors import Busy, Rejected, Stale
+from scheduler.model.observation import Observation, Size
+from scheduler.model.tree import Kind, Partition, Table
+
+COUNTED_BYTES = 1 << 20
+"""Rows are counted in a partition up to this size, and estimated in a larger one."""
+PATIENCE = 0.2
+_AT_ONCE = 2000
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Storage(NamedTuple):
+    bytes: int
+    heap: int
+    rows: int
+    locked: bool
+
+
+def storage(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, Storage]:
+    """Of each partition, given with its table. What cannot be measured, as when a worker is down, is left out."""
+    local, spread = shards.apart(wanted)
+    found = {
+        oid: Storage._make(map(sum, zip(*parts, strict=True))) for oid, parts in shards.figures(db, spread).items()
+    }
+    if len(local) <= _AT_ONCE:
+        return found | (_local_storage(db, list(local)) if local else {})
+
+    def share(relations: list[int]) -> dict[int, Storage]:
+        with db.another() as connection:  # A new one each time, or the server's caches would grow without end.
+            return _local_storage(connection, relations)
+
+    shares = 2 * ceil(len(local) / 2 / 5000)
+    with ThreadPoolExecutor(2) as pool:
+        for part in pool.map(share, [list(local[start::shares]) for start in range(shares)]):
+            found |= part
+    return found
+
+
+def _local_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
+    statement = query(__package__, "sizes", root="oid", chosen=f"oid = ANY ({oids(relations)})")
+    for _ in range(3):  # A lock taken since the query looked is seen by the next try.
+        with suppress(Busy):
+            ((rows,),) = db.read(statement, lock_timeout=PATIENCE)[0]
+            dropped = dict.fromkeys(relations, Storage(0, 0, 0, False))
+            return dropped | {oid: Storage(*figures) for oid, *figures in rows}
+    return {}
+
+
+def probe(db: Database, questions: Mapping[K, str], seconds: float = QUICK) -> dict[K, Any]:
+    """The value of each scalar subquery, or the `Rejected` that it met. Many go in one statement."""
+    answers: dict[K, Any] = {}
+    pending = iter(questions.items())
+    while chunk := dict(islice(pending, 100)):
+        try:
+            statement = "SELECT " + ", ".join(f"({question})" for question in chunk.values())
+            answers |= zip(chunk, db.read(statement, seconds=seconds, lock_timeout=PATIENCE)[0][0], strict=True)
+        except Rejected as refusal:
+            for key, question in chunk.items():
+                answers |= probe(db, {key: question}, seconds) if len(chunk) > 1 else {key: refusal}
+    return answers
+
+
+def rows_of(observed: Observation, partition: Partition) -> str:
+    """A FROM clause. A role that does not own the table may have been granted only the parent."""
+    if observed.table.owned or partition.oid in observed.detached:
+        return f"{ident(partition.name)} WHERE true"
+    return f"{ident(observed.table.name)} WHERE {between(key_column(observed.table), *partition.bound.values)}"
+
+
+def extreme(observed: Observation, function: str) -> str:
+    """`min` or `max` of the key, as text. UUIDs have neither function."""
+    column = key_column(observed.table)
+    return f'{function}({column}::text COLLATE "C")' if observed.key.type == "uuid" else f"{function}({column})::text"
+
+
+def as_time(observed: Observation, value: str | None) -> datetime | None:
+    try:
+        return None if value is None else observed.key.decode(value)
+    except ValueError:
+        return None
+
+
+def measure(db: Database, wanted: Sequence[tuple[Observation, Partition, bool]]) -> None:
+    """Fills in `sizes`. Where the flag is set, it also counts the rows, or sees whether there are any."""
+    stored = storage(db, [(observed.table, partition.oid) for observed, partition, _ in wanted])
+    questions = {}
+    for observed, partition, closely in wanted:
+        if not (found := stored.get(partition.oid)):
+            continue
+        empty = None if found.locked else not found.heap
+        observed.sizes[partition.oid] = Size(found.bytes, found.rows, counted=bool(empty), empty=empty)
+        if closely and found.heap and not found.locked:
+            small = found.heap <= COUNTED_BYTES and partition.kind is not Kind.COLUMNAR
+            rows = f"SELECT 1 FROM {rows_of(observed, partition)}{'' if small else ' LIMIT 1'}"
+            questions[partition.oid, small] = f"SELECT count(*) FROM ({rows}) found"
+    owners = {partition.oid: observed for observed, partition, _ in wanted}
+    for (oid, small), count in probe(db, questions).items():
+        size = owners[oid].sizes[oid]
+        if isinstance(count, Busy | Stale):
+            owners[oid].sizes[oid] = size._replace(empty=None)
+        elif not isinstance(count, Rejected):
+            owners[oid].sizes[oid] = Size(size.bytes, count if small or not count else size.rows, small, not count)

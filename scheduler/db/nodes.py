@@ -1,0 +1,72 @@
+"""Reads relations in full, each with its fingerprint."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from scheduler.db import catalog
+from scheduler.db.connection import Database
+from scheduler.ddl.quoting import oids, query
+from scheduler.model.tree import Column, Fingerprint, ForeignKey, Identity, Kind, Node, Publication, Table, Trigger
+from scheduler.policy.names import Name
+
+FINGERPRINT = query(__package__, "fingerprint")
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Tables and nodes from one snapshot. So a fingerprint that still holds vouches for all of it."""
+
+    _tables: dict[int, Table]
+    _nodes: dict[tuple[int, bool], Node]
+
+    def tree(self, table: Table, roots: Iterable[int]) -> dict[int, Node] | None:
+        """The table, its ancestors, its default partition and `roots`. None if it is no longer as it was read."""
+        if replace(table, distribution=None, partman=None) != self._tables.get(table.oid):
+            return None
+        found = {oid: self._nodes[oid, False] for oid in _line(table)}
+        waiting = [*_default(table), *roots]
+        while waiting:
+            if not (node := self._nodes.get((waiting.pop(), True))):
+                return None
+            found[node.fingerprint.oid] = node
+            waiting += node.fingerprint.children or ()
+        return found
+
+
+def _line(table: Table) -> list[int]:
+    return [table.oid, *(ancestor.oid for ancestor in table.ancestors)]
+
+
+def _default(table: Table) -> list[int]:
+    return [table.default.oid] if table.default else []
+
+
+def read(db: Database, tables: Sequence[Table], roots: Iterable[int], column: str | None = None) -> Forest:
+    singles = oids(oid for table in tables for oid in _line(table))
+    whole = oids([*roots, *(oid for table in tables for oid in _default(table))])
+    statement = query(__package__, "nodes", singles=singles, roots=whole, kind=catalog.KIND, fingerprint=FINGERPRINT)
+    again = catalog.table_queries([table.name for table in tables], column, only=True)
+    table_rows, key_rows, node_rows = db.read(*again, statement, named=True)
+    keys, referrers = catalog.as_foreign_keys(key_rows), defaultdict(list)
+    for key in keys:
+        referrers[key.target.oid].append(key)
+    found = {(row["oid"], row["whole"]): _node(row, referrers[row["oid"]]) for row in node_rows}
+    return Forest(catalog.as_tables(table_rows, keys), found)
+
+
+def _node(row: dict[str, Any], referrers: list[ForeignKey]) -> Node:
+    children = None if row["children"] is None else tuple(row["children"])
+    name = Name(row["schema"], row["name"])
+    return Node(
+        fingerprint=Fingerprint(row["oid"], name, row["parent"], row["bound"], row["digest"], children),
+        kind=Kind(row["kind"]),
+        columns=tuple(Column(*column) for column in row["columns"] or ()),
+        triggers=tuple(Trigger(*trigger) for trigger in row["triggers"] or ()),
+        rules=tuple(row["rules"]),
+        publications=tuple(Publication(*publication) for publication in row["publications"] or ()),
+        referrers=tuple(referrers),
+        identity=Identity(row["identity"]),
+        has_primary_key=row["has_primary_key"],
+    )

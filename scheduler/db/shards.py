@@ -1,0 +1,81 @@
+"""Reads that differ where Citus keeps a table's rows in shards. Apart from this, only `ddl/citus.py` knows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scheduler.db.connection import Database
+from scheduler.ddl import citus
+from scheduler.ddl.quoting import literal, oids, query
+from scheduler.errors import LifecycleError, Rejected
+from scheduler.model.tree import Distribution, Table
+
+
+def require_coordinator(db: Database) -> None:
+    if db.rows("SELECT groupid FROM pg_dist_local_group")[0][0]:
+        raise LifecycleError(f"{db.label} is a Citus worker, so nothing was changed. Connect to the coordinator.")
+
+
+def has_open_bounds(db: Database) -> bool:
+    return db.citus and bool(db.rows(f"SELECT {citus.HAS_OPEN_BOUNDS}")[0][0])
+
+
+def mark_distributed(db: Database, tables: Mapping[int, Table]) -> None:
+    # column_to_column_name() would lock the table.
+    statement = f"""
+        SELECT logicalrelid::oid, attname, current_setting('citus.enable_change_data_capture', true) = 'on'
+        FROM pg_dist_partition
+        LEFT JOIN pg_attribute ON attrelid = logicalrelid AND attnum = substring(partkey FROM ':varattno ([0-9]+)')::int
+        WHERE logicalrelid = ANY ({oids(tables)})"""
+    for oid, column, captured in db.rows(statement) if db.citus else ():
+        tables[oid].distribution = Distribution(column, bool(captured))
+
+
+def on_workers(db: Database, table: Table, statement: str) -> list[tuple[str, Any]]:
+    """Each worker's answer to a query that returns one JSON value, if the table has shards."""
+    asked = f"run_command_on_workers({literal(statement)})"
+    return _answers(db, asked) if table.distribution else []
+
+
+def _answers(db: Database, asked: str) -> list[tuple[str, Any]]:
+    """Nodes that fail are left out."""
+    rows = db.rows(f"SELECT nodename || ':' || nodeport, result FROM {asked} WHERE success")
+    return [(node, json.loads(answer)) for node, answer in rows]
+
+
+def apart(wanted: Sequence[tuple[Table, int]]) -> tuple[list[int], list[int]]:
+    """Partitions, each with its table, as those whose rows are here and those whose rows are in shards."""
+    here = [oid for table, oid in wanted if not table.distribution]
+    return here, [oid for table, oid in wanted if table.distribution]
+
+
+def figures(db: Database, relations: list[int]) -> dict[int, list[list[int]]]:
+    """What `sizes.sql` says of each shard. A relation is left out unless all its shards have answered."""
+    if not relations:
+        return {}
+    owners = dict(
+        db.rows(f"SELECT shardid, logicalrelid::oid FROM pg_dist_shard WHERE logicalrelid = ANY ({oids(relations)})")
+    )
+    number = "substring(relname FROM '_([0-9]{1,18})$')::bigint"
+    chosen = f"relkind = 'r' AND {number} = ANY ({literal(list(owners))}::bigint[])"
+    statement = literal(query(__package__, "sizes", root=number, chosen=chosen))
+    answers = _answers(db, f"run_command_on_all_nodes({statement}) LEFT JOIN pg_dist_node USING (nodeid)")
+    measured = {shard: found for _, rows in answers for shard, *found in rows}
+    unknown = {relation for shard, relation in owners.items() if shard not in measured}
+    by_relation: dict[int, list[list[int]]] = {}
+    for shard, relation in owners.items():
+        if relation not in unknown:
+            by_relation.setdefault(relation, []).append(measured[shard])
+    return by_relation
+
+
+def awaiting_cleanup(db: Database, tables: Sequence[Table]) -> dict[int, list[str]]:
+    """For each table that has shards, all shards in its schema that Citus has yet to drop from a worker."""
+    try:
+        rows = db.rows("SELECT object_name FROM pg_dist_cleanup WHERE object_type = 1") if db.citus else []
+    except Rejected as refusal:
+        if refusal.sqlstate != "42P01":  # Before Citus 11.2 there is no such table.
+            raise
+        rows = []
+    names = [name.replace('"', "") for (name,) in rows]
+    return {t.oid: [name.removeprefix(f"{t.name.schema}.") for name in names] for t in tables if t.distribution}

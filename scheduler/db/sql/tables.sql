@@ -1,0 +1,55 @@
+-- Every partitioned table, and whatever else has one of the given names. No table is locked.
+-- Statistics on the catalog are often stale, and a join planned from them can take minutes. So here and in
+-- the other catalog queries, OFFSET 0 pins a join as one index lookup for each row.
+WITH chosen AS (
+    SELECT partrelid AS oid FROM pg_partitioned_table WHERE NOT {only}
+    UNION
+    SELECT (SELECT oid FROM pg_class
+            WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema))
+    FROM unnest({schemas}::name[], {names}::name[]) wanted (schema, name)
+)
+SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS schema, c.relname AS name, {kind} AS kind,
+       p.partstrat AS strategy, coalesce(p.partnatts, 0) AS key_columns, a.attname AS column,
+       (WITH RECURSIVE base (oid, name) AS (
+            SELECT a.atttypid, NULL::name
+            UNION ALL
+            SELECT t.* FROM base, LATERAL (SELECT typbasetype, typname FROM pg_type WHERE oid = base.oid OFFSET 0) t)
+        SELECT name FROM base WHERE oid = 0) AS column_type,
+       format_type(a.atttypid, a.atttypmod) AS declared_type,
+       pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS owned,
+       indexes.count AS indexes, indexes.cost AS index_cost,
+       CASE WHEN p.partdefid <> 0 THEN (
+           SELECT json_build_object(
+               'oid', c.oid::bigint, 'kind', {kind},
+               'name', ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace), c.relname],
+               'readable', has_schema_privilege(c.relnamespace, 'USAGE') AND has_column_privilege(c.oid, a.attname, 'SELECT'))
+           FROM pg_class c WHERE c.oid = p.partdefid) END AS default,
+       CASE WHEN c.relispartition THEN (
+           WITH RECURSIVE line (oid, depth) AS (
+               SELECT c.oid, 0
+               UNION ALL
+               SELECT inhparent, depth + 1
+               FROM line, LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = line.oid OFFSET 0) above)
+           SELECT json_agg(json_build_object(
+                      'oid', line.oid::bigint, 'strategy', partstrat,
+                      'name', ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname],
+                      'time_column', (SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+                                      WHERE attrelid = line.oid AND attnum = partattrs[0] AND t.typcategory = 'D'))
+                  ORDER BY depth)
+           FROM line, LATERAL (SELECT relnamespace, relname FROM pg_class WHERE oid = line.oid OFFSET 0) named,
+                LATERAL (SELECT * FROM pg_partitioned_table WHERE partrelid = line.oid OFFSET 0) keyed
+           WHERE depth > 0) END AS ancestors
+FROM chosen
+CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = chosen.oid AND relpersistence <> 't' OFFSET 0) c
+LEFT JOIN LATERAL (SELECT * FROM pg_partitioned_table WHERE partrelid = c.oid OFFSET 0) p ON true
+LEFT JOIN LATERAL (
+    SELECT * FROM pg_attribute
+    WHERE attrelid = c.oid AND attnum > 0 AND coalesce(attnum = p.partattrs[0], attname = {column}::name) OFFSET 0
+) a ON true
+CROSS JOIN LATERAL (
+    SELECT count(*), coalesce(sum((
+        SELECT CASE amname WHEN 'btree' THEN 1 WHEN 'brin' THEN 0 ELSE 6 END FROM pg_am
+        WHERE oid = (SELECT relam FROM pg_class WHERE oid = indexrelid))), 0)
+    FROM pg_index WHERE indrelid = c.oid
+) indexes (count, cost)
+ORDER BY schema, c.relname

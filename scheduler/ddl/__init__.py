@@ -1,0 +1,1 @@
+"""The SQL that actions share. Pure: it builds text, and runs nothing."""

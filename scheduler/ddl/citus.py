@@ -1,0 +1,175 @@
+"""How DDL differs where Citus keeps a table's rows in shards. Apart from this, only `db/shards.py` knows."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from scheduler.ddl.guards import Refusal, expect, expect_none
+from scheduler.ddl.quoting import block, literal, milliseconds, regclass, set_local
+from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.observation import Observation, Server, Size
+from scheduler.model.tree import Partition, Table
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name
+from scheduler.schemes.naming import candidates
+from scheduler.schemes.periods import Grid
+
+SLOW_TO_UNLINK = 64 << 20
+_USUAL_BUDGET = 0.5
+
+COORDINATOR_ONLY = (
+    "SELECT set_config(name, 'off', true) FROM pg_settings WHERE name IN "
+    "('citus.enable_ddl_propagation', 'citus.enable_schema_based_sharding', 'citus.use_citus_managed_tables')",
+)
+
+# Over one connection to each worker, DDL on all shards is several times quicker, does not wait for its
+# own locks, and is allowed beside a foreign key to a reference table.
+_SEQUENTIAL = "SET LOCAL citus.multi_shard_modify_mode = 'sequential'"
+
+# create_time_partitions reads the view time_partitions, which crashes the server on MINVALUE or MAXVALUE,
+# and may do so for a partition of any table.
+_IS_OPEN = "relpartbound::text ~ ':kind -?1 :value <>'"
+HAS_OPEN_BOUNDS = f"EXISTS (SELECT FROM pg_class WHERE relispartition AND {_IS_OPEN})"
+
+
+class Abilities(NamedTuple):
+    """What can be done with a table. All of it can with one that is not distributed."""
+
+    watching_writes: bool = True
+    """A trigger of ours can note the rows that are written."""
+    moving_in_one_statement: bool = True
+    detaching_concurrently: bool = True
+    subpartitions: bool = True
+    quick_ddl: bool = True
+    """A step takes a millisecond or so, and its rows can be counted under its locks."""
+    adding_constraints_later: bool = True
+    """ATTACH recognises a CHECK or a foreign key that was added to the table after it was created."""
+    seeing_statistics: bool = True
+    being_converted: bool = True
+
+
+_LOCAL = Abilities()
+_DISTRIBUTED = Abilities(*[False] * len(Abilities._fields))
+
+
+def abilities(table: Table) -> Abilities:
+    return _DISTRIBUTED if table.distribution else _LOCAL
+
+
+def settings(table: Table) -> tuple[str, ...]:
+    return (_SEQUENTIAL,) if table.distribution else ()
+
+
+def budget(policy: Policy) -> float:
+    """For Citus's own function and for the swap to columnar. It is longer, unless the policy sets `max_pause`."""
+    return policy.pause if policy.max_pause else max(policy.pause, _USUAL_BUDGET)
+
+
+def distribute(table: Table, name: Name) -> list[str]:
+    """ATTACH would do this itself, but while it holds its locks. Building shards holds up no writer."""
+    if not table.distribution or not table.distribution.column:
+        return []
+    column, like = literal(table.distribution.column), literal(str(table.name))
+    return [
+        set_local("lock_timeout", "2s"),
+        f"SELECT create_distributed_table({regclass(name)}, {column}, colocate_with => {like})",
+    ]
+
+
+def is_slow_to_drop(table: Table, size: Size | None) -> bool:
+    """Citus keeps a transaction's locks until the workers have removed the files."""
+    spread = table.distribution and table.distribution.column
+    return bool(spread and size and not size.empty and size.bytes > SLOW_TO_UNLINK)
+
+
+def drop_keys_of_shards(table: Table, name: Name, lock_wait: float) -> list[str]:
+    """The shards of a detached table keep their old parents' names for its foreign keys, where Citus's own DROP
+    CONSTRAINT does not find them. Each shard is a short transaction of its own, and ATTACH would add them again.
+    """
+    if not table.distribution:
+        return []
+    each = (
+        f"DO $each$ DECLARE key name; BEGIN PERFORM set_config('lock_timeout', '{milliseconds(lock_wait)}', true); "
+        "FOR key IN SELECT conname FROM pg_constraint WHERE conrelid = %1$L::regclass AND contype = 'f' "
+        "AND conparentid = 0 LOOP EXECUTE 'ALTER TABLE ' || %1$L || ' DROP CONSTRAINT ' || quote_ident(key); "
+        "END LOOP; END $each$"
+    )
+    failed = f"run_command_on_shards({regclass(name)}, {block(each)}, parallel => false) WHERE NOT success"
+    return [expect_none(failed, "a worker could not drop the foreign keys of a shard", Refusal.BUSY)]
+
+
+def total_size(table: Table, name: Name) -> str:
+    return f"{'citus' if table.distribution else 'pg_catalog.pg'}_total_relation_size({regclass(name)})"
+
+
+def why_rows_cannot_move(table: Table, published: bool) -> str | None:
+    if table.distribution and (published or table.distribution.captured):
+        return (
+            "with a publication or citus.enable_change_data_capture, Citus would send on the deletes and not the "
+            "inserts. Copy the rows aside and delete them, let a run create the partition, and insert them again"
+        )
+    return None
+
+
+def expect_no_snapshots_on_workers(table: Table) -> list[str]:
+    """For transactions that came in through a worker. The others show on the coordinator."""
+    if not table.distribution:
+        return []
+    older = (
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_xmin IS NOT NULL "
+        "AND usesysid IS NOT NULL AND application_name !~* '^citus' "
+        "AND (xact_start > clock_timestamp() - interval '50 ms') IS NOT TRUE"
+    )
+    rows = f"run_command_on_workers({block(older)}) WHERE NOT success OR result <> '0'"
+    return [expect_none(rows, "a transaction on a worker has an older snapshot", Refusal.OLD_SNAPSHOT)]
+
+
+def encoding_of_old_archive(table: Table, server: Server, written_with: str | None) -> str | None:
+    """The real encoding of an archive whose manifest names none. None when it cannot be known.
+
+    It is UTF-8, except that `COPY table` passes a shard's bytes on as the worker stores them.
+    """
+    if not table.distribution or server.encoding == "UTF8":
+        return "UTF8"
+    if written_with is None:
+        return None
+    return "UTF8" if written_with.startswith("COPY (") else server.encoding
+
+
+def can_create(server: Server, observed: Observation, grid: Grid, new: Partition) -> bool:
+    """Whether `create_time_partitions` is safe to call, and would give `new` its name and bounds.
+
+    Its grid is the oldest partition plus whole intervals.
+    """
+    table = observed.table
+    if "citus" not in server.extensions or server.open_bounds:
+        return False
+    if table.declared_type not in ("date", "timestamp without time zone", "timestamp with time zone"):
+        return False
+    oldest = observed.partitions[0] if observed.partitions else new
+    if oldest.lower == BEGINNING or oldest.upper == END or new.lower == BEGINNING:
+        return False
+    natural = next(candidates(table.name.name, grid, new.lower))
+    on_grid = grid.is_period(new.lower, new.upper) and grid.is_period(oldest.lower, oldest.upper)
+    return new.name.name == natural and on_grid
+
+
+def create(table: Table, grid: Grid, new: Partition) -> list[str]:
+    """The call for one period, from its exact start and in its own zone, and a check of what it made."""
+    parent, start, end = regclass(table.name), literal(new.lower), literal(new.lower + timedelta(seconds=1))
+    bound = "FOR VALUES FROM ('{}') TO ('{}')".format(*(_as_printed(table, value) for value in new.bound.values))
+    found = f"pg_catalog.to_regclass({literal(str(new.name))})"
+    made = f"SELECT pg_catalog.pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = {found}"
+    is_open = f"(SELECT {_IS_OPEN} FROM pg_class WHERE oid = inhrelid)"
+    opened = f"EXISTS (SELECT FROM pg_inherits WHERE inhparent = {parent} AND {is_open})"
+    return [
+        expect(f"{found} IS NULL", "the partition was created meanwhile", Refusal.STALE),
+        expect(f"NOT {opened}", "a partition is open-ended", Refusal.REFUSED),
+        set_local("TimeZone", grid.zone),
+        f"SELECT create_time_partitions({parent}, {literal(str(grid.interval * 1))}, {end}, {start})",
+        set_local("TimeZone", "UTC"),
+        expect(f"({made}) = {literal(bound)}", "Citus made another partition", Refusal.REFUSED),
+    ]
+
+
+def _as_printed(table: Table, value: str) -> str:
+    return value if table.column_type == "date" or " " in value else f"{value} 00:00:00"

@@ -1,0 +1,59 @@
+"""The locks that a transaction takes, and how it waits for them."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from scheduler.ddl import citus
+from scheduler.ddl.quoting import ident
+from scheduler.model.phase import Lock, Mode, Record, Transaction
+from scheduler.model.tree import Relation, Table
+from scheduler.situation import Situation
+
+WHOLE_TABLE = 24 * 3600.0
+"""Seconds allowed for work that reads or writes a whole table."""
+
+_DDL = " ShareUpdateExclusiveLock ShareLock ShareRowExclusiveLock ExclusiveLock AccessExclusiveLock "
+CONFLICTS = {
+    Mode.SHARE_UPDATE: _DDL,
+    Mode.SHARE_ROW: f" RowExclusiveLock{_DDL}",
+    Mode.EXCLUSIVE: f" AccessShareLock RowShareLock RowExclusiveLock{_DDL}",
+}
+"""The modes that each one must wait for, as `pg_locks` spells them."""
+
+
+@lru_cache(maxsize=1 << 10)
+def lock(relation: Relation, mode: Mode) -> Lock:
+    return Lock(relation, mode, f"LOCK TABLE ONLY {ident(relation.name)} IN {mode} MODE")
+
+
+def implied(relation: Relation, mode: Mode) -> Lock:
+    return Lock(relation, mode, None)
+
+
+def on_targets(table: Table, mode: Mode) -> tuple[Lock, ...]:
+    """What DDL takes on the tables that this one refers to."""
+    return tuple(implied(key.target, mode) for key in table.outgoing)
+
+
+def on_referrers(table: Table, mode: Mode) -> tuple[Lock, ...]:
+    return tuple(implied(key.referrer, mode) for key in table.incoming)
+
+
+def hold_others_up(locks: Sequence[Lock]) -> bool:
+    return any(one.mode is not Mode.SHARE_UPDATE for one in locks)
+
+
+def transaction(
+    situation: Situation, record: Record | None, change: Sequence[str] = (), locks: Sequence[Lock] = (), **more: Any
+) -> Transaction:
+    """A transaction on the situation's table. If its locks can hold anyone up, its budget is `max_pause`."""
+    policy = situation.policy
+    budget = policy.pause if hold_others_up(locks) else None
+    settings = citus.settings(situation.table)
+    return Transaction(record, tuple(change), tuple(locks), budget, policy.lock_wait, settings=settings, **more)
+
+
+def slow_transaction(situation: Situation, record: Record | None, work: Sequence[str], **more: Any) -> Transaction:
+    """One that reads or writes a whole table, and holds no lock that the application waits for."""
+    return transaction(situation, record, prepare=tuple(work), time_limit=WHOLE_TABLE, **more)

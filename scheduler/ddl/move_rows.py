@@ -1,0 +1,173 @@
+"""The one way that rows move between a table's partitions: every value stays as it is, and no trigger fires."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from scheduler.ddl import citus, subscribers
+from scheduler.ddl.guards import Refusal, expect_none
+from scheduler.ddl.locks import lock
+from scheduler.ddl.quoting import block, ident, idents, regclass
+from scheduler.model.observation import Observation
+from scheduler.model.phase import Lock, Mode
+from scheduler.model.tree import Kind, Node, Table, Trigger
+from scheduler.policy.names import Name, quoted
+
+_ENABLE = {"O": "ENABLE", "A": "ENABLE ALWAYS", "R": "ENABLE REPLICA"}
+_SECONDS_PER_WRITE = 7.5e-6
+_SECONDS_PER_BYTE = 3e-9
+CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE"
+"""ALTER TABLE refuses a table with deferred checks pending, and at the commit no budget would cover them."""
+
+
+def seconds_to_move(table: Table, rows: int) -> float:
+    """On a slow machine."""
+    return rows * _SECONDS_PER_WRITE * (1 + table.index_cost + 2 * len(table.incoming) + 3 * len(table.outgoing))
+
+
+def seconds_to_scan(size: int) -> float:
+    return size * _SECONDS_PER_BYTE
+
+
+@dataclass(frozen=True)
+class Move:
+    observed: Observation
+    source: int
+    """The OID of the partition that the rows leave, or of a plain table that is being converted."""
+    target: Sequence[Name]
+    """Where they go, and then the tables below that."""
+    attached_target: int = 0
+    """The target's OID, if it is attached already."""
+
+    @cached_property
+    def _sources(self) -> list[Node]:
+        return self.observed.family(self.source)
+
+    @cached_property
+    def _targets(self) -> list[Node]:
+        return self.observed.family(self.attached_target) if self.attached_target else []
+
+    @property
+    def _converting(self) -> bool:
+        return self.source == self.observed.table.oid
+
+    @property
+    def _published(self) -> bool:
+        return bool(subscribers.publications([*self.observed.line, *self._sources, *self._targets]))
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the rows cannot move without harm, and what to do."""
+        for node in (*self._sources, *self._targets):
+            if node.kind is Kind.FOREIGN:
+                return f"{node.name} is a foreign table. Move the rows by hand"
+            if node.rules:
+                return f"the rule {quoted(node.rules[0])} on {node.name} would rewrite the move. Drop or disable it"
+        for node in self._sources:
+            for key in node.referrers:
+                return f"the foreign key {quoted(key.name)} refers to {node.name} itself. Point it at the parent"
+        return citus.why_rows_cannot_move(self.observed.table, self._published) or subscribers.why_not(
+            self.observed.line, [*self._sources, *self._targets]
+        )
+
+    @property
+    def can_sweep(self) -> bool:
+        """Whether rows can move before any lock is taken.
+
+        Switching triggers off needs a lock, and so does knowing that nothing refers to a row. Subscribers see
+        rows arrive only in a partition that is attached.
+        """
+        table, source = self.observed.table, self._sources[0]
+        local = source.kind is Kind.PLAIN and citus.abilities(table).moving_in_one_statement
+        watched = self._published or table.incoming or any(trigger.on_delete for trigger in source.triggers)
+        return local and not watched and not self.attached_target
+
+    @property
+    def locks(self) -> list[Lock]:
+        """Readers wait at the parent too, or they would look for the rows in their old place."""
+        relations = [self.observed.table.relation, *(node.relation for node in (*self._sources, *self._targets))]
+        return [lock(relation, Mode.EXCLUSIVE) for relation in dict.fromkeys(relations)]
+
+    def sweep(self, condition: str) -> list[str]:
+        """Others see the rows in their old place until the commit."""
+        source = self._sources[0].name
+        move = self._in_one_statement(f"ctid >= $1 AND ctid < $2 AND {condition}", self.target[0])
+        pages = max(int(0.00075 / seconds_to_move(self.observed.table, 1)), 4)
+        return [CHECK_NOW, f"SELECT lifecycle.sweep({regclass(source)}, {block(move)}, {pages})"]
+
+    def expect_unreferenced(self, condition: str) -> list[str]:
+        """Deleting a row that is referred to would fail, or cascade."""
+        source, statements = self._sources[0].name, []
+        for key in self.observed.table.incoming:
+            moved = f"SELECT {idents(key.target_columns)} FROM {ident(source)} WHERE {condition}"
+            why = (
+                f"rows of {key.referrer.name} refer, through {key.name}, to rows that must leave {source}. "
+                "Move or remove the referring rows first"
+            )
+            referring = f"{ident(key.referrer.name)} WHERE ({idents(key.columns)}) IN ({moved})"
+            statements.append(expect_none(referring, why, Refusal.ROWS_REFERRED_TO))
+        return statements
+
+    def under_lock(self, condition: str, attach: Sequence[str] = ()) -> list[str]:
+        """The move, with the statements that attach the target in their place."""
+        statements = [CHECK_NOW, *self.expect_unreferenced(condition)]
+        source, target = self._sources[0].name, self.target[0]
+        columns = idents(self.observed.node.stored_columns)
+        if subscribers.compares_whole_rows(self.observed.line):
+            # A subscriber halts on a type with no equality, such as json. PostgreSQL refuses this for the same.
+            statements.append(f"SELECT DISTINCT {columns} FROM {ident(source)} LIMIT 0")
+        if self.attached_target:
+            return statements + _without(self._insert_triggers, self._take_out(condition, target))
+        if not (self._published or self._converting):
+            return [*statements, *self._take_out(condition, target), *attach]
+        staging = Name("lifecycle", f"moving_{self.source}")
+        arrive = f"{_insert_into(target, columns)} SELECT {columns} FROM {ident(staging)}"
+        return [
+            *statements,
+            f"CREATE UNLOGGED TABLE {ident(staging)} AS SELECT {columns} FROM {ident(source)} WITH NO DATA",
+            *self._take_out(condition, staging),
+            *attach,
+            *_without(self._insert_triggers, [arrive]),
+            f"DROP TABLE {ident(staging)}",
+        ]
+
+    @property
+    def _insert_triggers(self) -> list[tuple[Name, Trigger]]:
+        if self.attached_target:
+            return [(node.name, trigger) for node in self._targets for trigger in node.triggers if trigger.on_insert]
+        if self._converting:  # Its triggers are created again only after the move.
+            return []
+        cloned = [trigger for trigger in self.observed.node.triggers if trigger.on_insert and trigger.for_each_row]
+        return [(name, trigger) for name in self.target for trigger in cloned]
+
+    def _take_out(self, condition: str, target: Name) -> list[str]:
+        source, columns = ident(self._sources[0].name), idents(self.observed.node.stored_columns)
+        if citus.abilities(self.observed.table).moving_in_one_statement:
+            parts = [self._in_one_statement(condition, target)]
+        else:  # Each of these runs on the workers alone.
+            parts = [
+                f"INSERT INTO {ident(target)} ({columns}) SELECT {columns} FROM {source} WHERE {condition}",
+                f"DELETE FROM {source} WHERE {condition}",
+            ]
+        triggers = [(node.name, trigger) for node in self._sources for trigger in node.triggers if trigger.on_delete]
+        return _without(triggers, [f"SELECT lifecycle.move({', '.join(map(block, parts))})"])
+
+    def _in_one_statement(self, condition: str, target: Name) -> str:
+        source, columns = ident(self._sources[0].name), idents(self.observed.node.stored_columns)
+        return (
+            f"WITH moved AS (DELETE FROM {source} WHERE {condition} RETURNING {columns}) "
+            f"{_insert_into(target, columns)} SELECT {columns} FROM moved"
+        )
+
+
+def _insert_into(target: Name, columns: str) -> str:
+    return f"INSERT INTO {ident(target)} ({columns}) OVERRIDING SYSTEM VALUE"
+
+
+def _without(triggers: Sequence[tuple[Name, Trigger]], statements: list[str]) -> list[str]:
+    """Each table is named with ONLY, since releases differ in whether the change would reach its partitions."""
+    return [
+        *(f"ALTER TABLE ONLY {ident(name)} DISABLE TRIGGER {ident(trigger.name)}" for name, trigger in triggers),
+        *statements,
+        *(f"ALTER TABLE ONLY {ident(name)} {_ENABLE[t.mode]} TRIGGER {ident(t.name)}" for name, t in triggers),
+    ]

@@ -1,0 +1,114 @@
+"""SQL that builds a table as a true sibling of the others, before it is attached."""
+
+from collections.abc import Sequence
+
+from scheduler.ddl import citus
+from scheduler.ddl.quoting import block, ident, literal, regclass
+from scheduler.ddl.ranges import between, key_column
+from scheduler.model.definitions import Blueprint, Index
+from scheduler.model.tree import Identity, Partition, Table
+from scheduler.policy.fields import Subpartition
+from scheduler.policy.names import Name, quoted
+from scheduler.schemes.naming import variant
+from scheduler.situation import Situation
+
+# Identity is left out because ATTACH refuses it from PostgreSQL 17 on. The parent supplies those values.
+LIKE = "INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION"
+PROOF = "lifecycle_bounds"
+"""A CHECK that says what the bound says. With it in place, ATTACH need not scan the table under its locks."""
+
+
+def family(name: Name, split: Subpartition | None) -> list[Name]:
+    """A new partition, then those below it."""
+    count = split.count if split else 0
+    return [name, *(variant(name, f"_h{n}") for n in range(count))]
+
+
+def in_tablespace(blueprint: Blueprint) -> str:
+    return f" TABLESPACE {ident(blueprint.tablespace)}" if blueprint.tablespace else ""
+
+
+def build(
+    table: Table, blueprint: Blueprint, name: Name, split: Subpartition | None = None, indexed: bool = True
+) -> list[str]:
+    """Without `indexed`, the indexes are left to be built once the table has its rows."""
+    like = f"CREATE TABLE {ident(name)} (LIKE {ident(table.name)} {LIKE}{' INCLUDING INDEXES' if indexed else ''})"
+    method = f" USING {ident(blueprint.access_method)}" if blueprint.access_method else ""
+    names = family(name, split)
+    if split:
+        statements = [f"{like} PARTITION BY HASH ({ident(split.hash)}){in_tablespace(blueprint)}"]
+        statements += [
+            f"CREATE TABLE {ident(leaf)} PARTITION OF {ident(name)} "
+            f"FOR VALUES WITH (MODULUS {split.count}, REMAINDER {number}){method}"
+            for number, leaf in enumerate(names[1:])
+        ]
+    else:
+        statements = [like + method + in_tablespace(blueprint)]
+    return [*statements, *furnish(table, blueprint, names), *citus.distribute(table, name)]
+
+
+def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
+    """The table's owner, and no privilege that the table does not grant."""
+    statements = [revoke % ident(name) for name in names for revoke in blueprint.revokes]
+    if blueprint.other_owner:
+        statements += [f"ALTER TABLE {ident(name)} OWNER TO {ident(table.owner)}" for name in names]
+    return statements
+
+
+def furnish(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
+    """Owner, privileges, and what the template adds."""
+    leaves = names[1:] or names
+    statements = hand_over(table, blueprint, names)
+    if blueprint.options:
+        statements += [f"ALTER TABLE {ident(leaf)} SET ({blueprint.options})" for leaf in leaves]
+    return statements + [add_index(index, leaf) for leaf in leaves for index in blueprint.extra_indexes]
+
+
+def add_index(index: Index, name: Name) -> str:
+    if index.constraint:
+        return f"ALTER TABLE {ident(name)} ADD {index.constraint}"
+    return f"CREATE {'UNIQUE ' if index.unique else ''}INDEX ON {ident(name)} {index.body}"
+
+
+def close_to_direct_readers(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
+    """With row security on and no policy of its own, a partition shows nothing to those who query it directly."""
+    return [f"ALTER TABLE {ident(name)} ENABLE ROW LEVEL SECURITY" for name in names if blueprint.row_security]
+
+
+def secure(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
+    """Row security and replica identity, once the table has its rows and is attached."""
+    statements = close_to_direct_readers(blueprint, names)
+    for name in names:
+        if blueprint.forced_row_security:
+            statements.append(f"ALTER TABLE {ident(name)} FORCE ROW LEVEL SECURITY")
+        if blueprint.identity in (Identity.FULL, Identity.NOTHING):
+            statements.append(f"ALTER TABLE {ident(name)} REPLICA IDENTITY {blueprint.identity.name}")
+        elif blueprint.identity is Identity.INDEX and blueprint.identity_index:
+            parent_index = f"{literal(blueprint.identity_index)}::regclass"
+            statements.append(f"SELECT lifecycle.identify_by({regclass(name)}, {parent_index})")
+    return statements
+
+
+def add_proof(table: Table, name: Name, partition: Partition, validated: bool = True) -> str:
+    """The function adds the bounds of the table's ancestors, which ATTACH checks too."""
+    inside = block(between(key_column(table), *partition.bound.values))
+    return f"SELECT lifecycle.add_proof({regclass(name)}, {regclass(table.name)}, {inside}, {literal(validated)})"
+
+
+def drop_proof(name: Name) -> str:
+    return f"ALTER TABLE {ident(name)} DROP CONSTRAINT IF EXISTS {PROOF}"
+
+
+def obstacle(situation: Situation) -> str | None:
+    """Why no partition can be built as the policy asks."""
+    split = situation.policy.subpartition
+    if situation.observed.template_problem or not split:
+        return situation.observed.template_problem
+    column = quoted(split.hash)
+    if not citus.abilities(situation.table).subpartitions:
+        return "Citus allows no second level of partitioning. Remove subpartition from the policy."
+    if split.hash not in situation.observed.node.stored_columns:
+        return f"subpartition names {column}, which is not an ordinary column of the table."
+    if any(split.hash not in key for key in situation.blueprint.unique_keys):
+        return f"every unique index must include {column}, the column of subpartition. Add it, or choose another."
+    return None

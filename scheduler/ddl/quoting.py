@@ -1,0 +1,66 @@
+"""Names and values as SQL. Nothing from outside enters a statement but through these."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import count
+
+from psycopg import sql
+
+from scheduler.model.bounds import BEGINNING, END
+from scheduler.policy.names import Name
+
+
+@lru_cache(maxsize=1 << 12)
+def ident(name: Name | str) -> str:
+    return (sql.Identifier(*name) if isinstance(name, Name) else sql.Identifier(name)).as_string()
+
+
+def idents(names: list[str]) -> str:
+    return ", ".join(map(ident, names))
+
+
+def literal(value: object) -> str:
+    if isinstance(value, datetime):
+        value = stamp(value)
+    return sql.Literal(value).as_string().strip()
+
+
+def block(statement: str) -> str:
+    """SQL as a string inside other SQL. Between dollar signs it stays readable, however deeply it is nested."""
+    for tag in (f"$sql{number or ''}$" for number in count()):
+        if (statement + tag).index(tag) == len(statement):
+            break
+    return f"{tag}{statement}{tag}"
+
+
+def set_local(name: str, value: object) -> str:
+    return f"SET LOCAL {name} = {literal(str(value))}"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{max(seconds * 1000, 1):.0f}ms"
+
+
+@lru_cache(maxsize=1 << 12)
+def stamp(instant: datetime) -> str:
+    return "-infinity" if instant == BEGINNING else "infinity" if instant == END else instant.isoformat()
+
+
+def oids(numbers: Iterable[int]) -> str:
+    return "'{" + ",".join(f"{number:d}" for number in numbers) + "}'::oid[]"
+
+
+def regclass(name: Name) -> str:
+    return f"{literal(ident(name))}::regclass"
+
+
+@cache
+def _source(package: str, name: str) -> str:
+    return (files(package) / "sql" / f"{name}.sql").read_text("utf-8")
+
+
+def query(package: str | None, name: str, **parts: str) -> str:
+    """A statement from the package's `sql` folder. Each part is SQL already."""
+    return _source(package or "", name).format(**parts)

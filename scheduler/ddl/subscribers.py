@@ -1,0 +1,56 @@
+"""Whether logical subscribers can follow a move, which reaches them as a delete and an insert."""
+
+from collections.abc import Sequence
+
+from scheduler.model.tree import Identity, Node, Publication
+from scheduler.policy.names import quoted
+
+
+def publications(nodes: Sequence[Node]) -> list[Publication]:
+    """Those that send inserts or deletes of any of `nodes`."""
+    return list(dict.fromkeys(p for node in nodes for p in node.publications if p.inserts or p.deletes))
+
+
+def root_of(publication: Publication, line: Sequence[Node]) -> Node | None:
+    """The table under whose name subscribers get the rows. `line` is a table and then its ancestors."""
+    return next((node for node in reversed(line) if publication in node.publications), None)
+
+
+def why_not(line: Sequence[Node], touched: Sequence[Node]) -> str | None:
+    """`touched` has the partitions that rows leave or enter. A table that is being converted is its own."""
+    converting = touched[0] is line[0]
+    for publication in publications([*line, *touched]):
+        name, root = quoted(publication.name), root_of(publication, line)
+        if not root:
+            return (
+                f"the publication {name} has a partition and not the table, so its subscribers would lose the rows. "
+                f"Publish {line[0].name} with publish_via_partition_root instead"
+            )
+        if not publication.via_root and not converting:
+            return (
+                f"the subscribers of {name} know each partition by name, and would lose the rows. "
+                f"Run: ALTER PUBLICATION {name} SET (publish_via_partition_root = true)"
+            )
+        if publication.inserts != publication.deletes:
+            return (
+                f"the publication {name} sends only {'inserts' if publication.inserts else 'deletes'}, so its "
+                f"subscribers would {'double' if publication.inserts else 'lose'} the rows. Publish both"
+            )
+        if not all(_can_be_found(root, node) for node in touched if not node.fingerprint.children):
+            return (
+                f"the subscribers of {name} could not tell which rows moved. Give {root.name} a primary key, here "
+                "and on each subscriber, and set REPLICA IDENTITY DEFAULT on it and on its partitions"
+            )
+    return None
+
+
+def _can_be_found(root: Node, leaf: Node) -> bool:
+    """Subscribers look a deleted row up by the root's replica identity, from what the leaf's has logged."""
+    if root.identity is Identity.NOTHING or (root.identity is Identity.DEFAULT and not root.has_primary_key):
+        return False
+    return leaf.identity in (root.identity, Identity.FULL)
+
+
+def compares_whole_rows(line: Sequence[Node]) -> bool:
+    roots = (root_of(publication, line) for publication in publications(line))
+    return any(root and root.identity is Identity.FULL for root in roots)

@@ -1,0 +1,24 @@
+"""How many quick steps share a transaction."""
+
+from scheduler.model.plan import TablePlan
+
+_HOLD_TARGET = 0.015
+"""Seconds for which a batch aims to keep writers waiting."""
+_LOCK_SLOTS = 400
+
+
+def first_size(plan: TablePlan) -> int:
+    """A cautious guess, which each batch's real time under lock then corrects."""
+    observed, table, policy = plan.observed, plan.observed.table, plan.policy
+    seconds = 0.0004 * (2 + table.indexes) + 2e-9 * observed.default_rows.bytes
+    if table.default or table.outgoing or table.incoming or policy.grace or policy.expire == "detach":
+        seconds += 0.001 + 5e-6 * len(observed.partitions)  # ATTACH and DETACH read every bound.
+    return next_size(plan, 1, seconds, _LOCK_SLOTS)
+
+
+def next_size(plan: TablePlan, steps: int, held: float, most: int) -> int:
+    """After `steps` kept writers waiting for `held` seconds."""
+    split, target = plan.policy.subpartition, min(_HOLD_TARGET, plan.policy.pause / 4)
+    # Each table, index and constraint takes a slot in the server's shared lock table.
+    slots = (6 + 2 * plan.observed.table.indexes) * (1 + (split.count if split else 0))
+    return max(min(int(steps * target / max(held, 1e-6)), most, _LOCK_SLOTS // slots), 1)

@@ -1,0 +1,194 @@
+"""Reads one database and plans for each of its tables. It changes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from math import inf
+
+from scheduler import planner
+from scheduler.db import catalog, defaults, partman
+from scheduler.db.connection import QUICK, Database
+from scheduler.engine import details
+from scheduler.engine.matching import Match, is_root, match, only_chosen
+from scheduler.engine.targets import Claim, Target
+from scheduler.ledger import memory, schema
+from scheduler.ledger.memory import Ledger
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import Needs, Observation, Server
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import Memory, Place, State
+from scheduler.model.step import Approval
+from scheduler.model.tree import Partition, Table
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name, Pattern
+from scheduler.schemes import layout
+from scheduler.schemes.layout import Found, Unmanageable
+from scheduler.situation import Situation
+
+_MOST_LOOKS = 4
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How much is read."""
+
+    scan_for: float = QUICK
+    """Seconds allowed for each scan of a partition."""
+    most_scanned: float = inf
+    """A default partition of more bytes is left for a look at that table alone."""
+    everything: bool = False
+    """Every partition's size, and a scan of any that may hide rows."""
+    analyze_for: float = 0
+
+
+@dataclass
+class Survey:
+    server: Server
+    ledger: Ledger
+    tables: dict[Name, Table]
+    situations: list[Situation] = field(default_factory=list)
+    plans: dict[Name | str, TablePlan] = field(default_factory=dict)
+    without_policy: list[Table] = field(default_factory=list)
+
+
+def survey(
+    db: Database,
+    target: Target,
+    chosen: Sequence[Pattern],
+    depth: Depth,
+    *,
+    server: Server | None = None,
+    at: datetime | None = None,
+    approval: Approval = False,
+    looks: int = _MOST_LOOKS,
+) -> Survey:
+    """What a run would do. A table that changes while it is read is read again."""
+    found = observe(db, target, chosen, depth, server, at)
+    situations = [situation for situation in found.situations if not situation.observed.default_rows.deferred]
+    wanted = [(situation, _needs(situation, depth)) for situation in situations]
+    changed = details.read(db, wanted, found.tables)
+    for situation in situations:
+        name = situation.table.name
+        if name not in changed:
+            found.plans[name] = _planned(situation, found.plans[name], approval)
+    if changed and looks > 1:
+        again = [Pattern(name) for name in changed]
+        found.plans |= survey(db, target, again, depth, at=at, approval=approval, looks=looks - 1).plans
+    else:
+        for name in changed:
+            found.plans[name] = _failed(found.plans[name], "it kept changing while it was read.")
+    return found
+
+
+def _needs(situation: Situation, depth: Depth) -> list[Needs]:
+    observed = situation.observed
+    everything = [Needs(counted=tuple(observed.detached.values()), sized=tuple(observed.partitions))]
+    return planner.needs(situation) + (everything if depth.everything else [])
+
+
+def _planned(situation: Situation, bare: TablePlan, approval: Approval) -> TablePlan:
+    try:
+        plan = planner.plan_run(situation, approval)
+    except Exception as problem:  # One table's trouble must not keep the others from their partitions.
+        return _failed(bare, f"of an unexpected error: {problem!r}")
+    return replace(plan, findings=bare.findings + plan.findings) if bare.findings else plan
+
+
+def _failed(plan: TablePlan, why: str) -> TablePlan:
+    finding = Finding(FindingKind.UNMANAGEABLE, f"could not be planned for, because {why}")
+    return replace(plan, observation=None, findings=(*plan.findings, finding))
+
+
+def observe(
+    db: Database,
+    target: Target,
+    chosen: Sequence[Pattern],
+    depth: Depth,
+    server: Server | None = None,
+    at: datetime | None = None,
+) -> Survey:
+    """What is read of every table. The plans have no steps yet."""
+    server, policies = server or catalog.server(db), target.policies
+    named = [pattern.name for pattern in chosen] if chosen and all(pattern.exact for pattern in chosen) else None
+    names = [*(named or (p.table.name for p in policies)), *(p.template for p in policies if p.template)]
+    tables = catalog.tables(db, server, names, only=bool(named))
+    among = {str(name): tables[name].oid if name in tables else 0 for name in named or ()}
+    found = Survey(server, memory.read(db, server, among), tables)
+    matches = list(match(policies, tables))
+    covered = {one.name for one in matches}
+    found.without_policy = [table for table in tables.values() if is_root(table) and table.name not in covered]
+    matches = only_chosen(matches, chosen)
+    partitions = catalog.partitions(db, [one.table.oid for one in matches if one.table])
+    for one, claim in zip(matches, target.claims(server, matches), strict=True):
+        if claim is not Claim.THEIRS:
+            _add(found, one, claim, partitions.get(one.table.oid, []) if one.table else [], at or server.now)
+    _read_rows(db, found.situations, depth)
+    return found
+
+
+def _add(found: Survey, one: Match, claim: Claim, partitions: list[Found], now: datetime) -> None:
+    table, policy = one.table, one.policy
+    remembered = found.ledger.memory(one.name, table.oid if table else 0)
+    findings, observed = [one.finding] if one.finding else [], None
+    if table:
+        try:
+            observed = _observation(table, policy, partitions, remembered)
+        except Unmanageable as problem:
+            findings.append(Finding(FindingKind.UNMANAGEABLE, str(problem)))
+    if table and observed and table.partman:
+        advice = partman.handover(table, found.server.role)
+        message = f"is left alone while pg_partman maintains it. To hand it over: {advice}"
+        findings.append(Finding(FindingKind.PG_PARTMAN, message))
+    elif observed:
+        findings += _about_the_setting(found, policy, claim)
+        found.situations.append(Situation(policy, observed, found.server, now, policy_in_doubt=claim is Claim.IN_DOUBT))
+    oid = table.oid if table else 0
+    found.plans[one.name] = TablePlan(one.name, policy, now, oid, remembered, observed, findings=tuple(findings))
+
+
+def _about_the_setting(found: Survey, policy: Policy, claim: Claim) -> list[Finding]:
+    findings, ledger = [], found.ledger
+    if policy.template and policy.template not in found.tables:
+        message = f"the template {policy.template} does not exist, so new partitions get nothing from it."
+        findings.append(Finding(FindingKind.MISSING_TEMPLATE, message))
+    if claim is Claim.IN_DOUBT:
+        message = (
+            "nothing expires, because another policy would win this table if its database is this one, and that "
+            "database cannot be reached."
+        )
+        findings.append(Finding(FindingKind.AMBIGUOUS, message))
+    version = ledger.sources.version if ledger.sources else 0
+    if ledger.holds is not None and (why := schema.why_approval_is_needed(found.server, version)):
+        findings.append(Finding(FindingKind.APPROVAL, f"runs wait, because {why}. lifecycle run-now says what to do."))
+    return findings
+
+
+def _observation(table: Table, policy: Policy, found: list[Found], remembered: Memory) -> Observation:
+    layout.check_shape(table)
+    key = layout.checked_key(table, policy, (partition.bound for partition in found))
+    observed = Observation(table, key, layout.decode(key, found), remembered)
+    for tracked in remembered.tracked:
+        if tracked.found is Place.DETACHED and tracked.state not in (State.LOADING, State.BUILDING):
+            try:
+                bounds = layout.decode_bound(key, tracked.bound)
+            except ValueError:
+                continue  # It left an earlier table of this name, which had another kind of key.
+            observed.detached[tracked.oid] = Partition(tracked.oid, tracked.name, tracked.bound, *bounds, tracked.kind)
+    return observed
+
+
+def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
+    if not situations:
+        return
+    wanted = [(situation.observed, situation.missing) for situation in situations]
+    defaults.read(db, wanted, depth.scan_for, depth.most_scanned)
+    if depth.everything:
+        defaults.read_unchecked(db, [situation.observed for situation in situations], depth.scan_for)
+    leftovers = catalog.leftovers(db)
+    stale = catalog.with_stale_statistics(db, [s.table.oid for s in situations] if depth.analyze_for else [])
+    for situation in situations:
+        observed, situation.analyze_for = situation.observed, depth.analyze_for
+        observed.stale_statistics = observed.table.oid in stale
+        if leftovers:
+            own = {p.oid for p in (*observed.partitions, *observed.detached.values(), observed.default) if p}
+            observed.leftovers = [leftover for leftover in leftovers if leftover.relation.oid in own]

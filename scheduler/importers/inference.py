@@ -1,0 +1,103 @@
+"""Works out a table's key encoding, time zone and interval from its real bounds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from functools import cache
+from itertools import takewhile
+from zoneinfo import ZoneInfo, available_timezones
+
+from scheduler.model.bounds import split_bound
+from scheduler.model.encodings import ENCODINGS_OF, Key
+from scheduler.model.tree import Table
+from scheduler.model.wall_clock import wall_time
+from scheduler.policy.durations import Duration, parse_duration
+from scheduler.schemes.layout import Unmanageable
+
+Period = tuple[datetime, datetime]
+
+# Many zones fit the same bounds. These are tried first, as the likeliest.
+_COMMON = (
+    *("UTC", "Europe/Berlin", "Europe/London", "America/New_York", "America/Chicago", "America/Denver"),
+    *("America/Los_Angeles", "Asia/Kolkata", "Asia/Shanghai", "Asia/Tokyo", "Australia/Sydney"),
+    *("America/Sao_Paulo", "Europe/Helsinki", "Europe/Moscow", "Asia/Dubai", "Pacific/Auckland"),
+)
+_EVIDENCE = 400
+
+
+def encoding_of(table: Table, bounds: list[str]) -> str | None:
+    kind = table.column_type or ""
+    if kind not in ENCODINGS_OF:
+        return None
+    values = [value for bound in bounds for value in split_bound(bound)]
+    for encoding in ENCODINGS_OF[kind]:
+        key = Key(kind, UTC, encoding)
+        if key.fits(values):
+            instants = [instant for instant in map(key.decode, values) if 1990 <= instant.year < 2200]
+            # Ranges of plain ids can pass for dates, but seldom for whole minutes near today.
+            on_minutes = sum(not (instant.second or instant.microsecond) for instant in instants)
+            if instants and 2 * on_minutes > len(instants) and max(instants).year > 2005:
+                return encoding
+    raise Unmanageable(
+        f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times. "
+        f'If it does hold time, write a policy with "key" set to one of: {", ".join(ENCODINGS_OF[kind])}.'
+    )
+
+
+def confirms_time(periods: tuple[Period, ...], now: datetime) -> bool:
+    """Whether ranges of numbers are surely times: they span today, and the newest follow a clock or a calendar."""
+    if not periods or not periods[0][0] <= now < periods[-1][1]:
+        return False
+    zone = zone_of(periods)
+    for lower, upper in periods[-3:]:
+        is_short = upper - lower < timedelta(hours=22)
+        if not _is_round((lower, upper), zone) or (is_short and timedelta(days=1) % (upper - lower)):
+            return False
+    return True
+
+
+def _zones() -> Iterator[ZoneInfo]:
+    yield from map(ZoneInfo, _COMMON)
+    yield from map(ZoneInfo, sorted(name for name in available_timezones() if "/" in name))
+
+
+def _is_round(period: Period, zone: tzinfo) -> bool:
+    lower, upper = (wall_time(bound, zone) for bound in period)
+    if period[1] - period[0] >= timedelta(hours=22):
+        # Where the clock skips midnight, the day starts at one.
+        return all(
+            wall_time(bound - timedelta(seconds=1), zone).date() != wall_time(bound, zone).date() for bound in period
+        )
+    return upper <= lower or (lower - datetime.combine(lower, time())) % (upper - lower) == timedelta()
+
+
+@cache
+def zone_of(periods: tuple[Period, ...]) -> ZoneInfo:
+    """The zone in which the longest run of the newest periods falls on round times."""
+    newest = periods[: -_EVIDENCE - 1 : -1]
+    best, most = ZoneInfo("UTC"), 0
+    for zone in _zones():
+        fitting = sum(1 for _ in takewhile(lambda period: _is_round(period, zone), newest))  # noqa: B023
+        if fitting > most:
+            best, most = zone, fitting
+        if most == len(newest):
+            break
+    return best
+
+
+def _width(period: Period, zone: tzinfo) -> Duration:
+    lower, upper = (wall_time(bound, zone) for bound in period)
+    if period[1] - period[0] < timedelta(hours=22):
+        return Duration(milliseconds=max(round((period[1] - period[0]).total_seconds() / 60), 1) * 60_000)
+    days = round((upper - lower) / timedelta(days=1))
+    if days >= 28 and (lower.day == upper.day or min(lower.day, upper.day) >= 28) and (days > 28 or lower.day == 1):
+        return Duration(months=round(days / 30.44))
+    if days % 7 == 0:
+        return parse_duration(f"{days // 7} weeks")
+    hours = round((upper - lower) / timedelta(hours=1))
+    return Duration(days=days) if abs(hours - 24 * days) <= 1 else Duration(milliseconds=hours * 3_600_000)
+
+
+def interval_of(periods: tuple[Period, ...], zone: tzinfo) -> Duration:
+    """The commonest of the three newest widths, so that one odd partition does not decide."""
+    return Counter(_width(period, zone) for period in periods[:-4:-1]).most_common(1)[0][0]

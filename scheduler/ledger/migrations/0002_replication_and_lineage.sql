@@ -1,0 +1,139 @@
+-- A logical subscriber needs each statement here that starts a line, and creates or alters a table.
+
+-- Relations are stored as OIDs, since a regclass reaches a subscriber as a name that it may not have.
+ALTER TABLE lifecycle.tables
+    ALTER relation TYPE oid,
+    ADD approved_terms text,
+    ADD key_confirmed boolean NOT NULL DEFAULT false,
+    ADD moved boolean NOT NULL DEFAULT false,
+    ADD default_unchecked boolean NOT NULL DEFAULT false;
+UPDATE lifecycle.tables t
+SET approved_terms = (coalesce(policy, '{}')::jsonb || jsonb_build_object('retain', applied_retain))::text
+WHERE applied_retain IS NOT NULL;
+UPDATE lifecycle.tables t SET key_confirmed = seen.removed, default_unchecked = seen.fenced
+FROM (SELECT table_id, bool_or(action IN ('drop', 'detach') AND row_count > 0) IS TRUE AS removed,
+             bool_or(strpos(sql, 'lifecycle_fence_') > 0) IS TRUE AS fenced
+      FROM lifecycle.history WHERE outcome = 'done' GROUP BY table_id) seen
+WHERE t.id = seen.table_id;
+ALTER TABLE lifecycle.tables DROP applied_retain;
+
+-- A range is of times or of ids. `hash_version` says which columns the hash covers.
+ALTER TABLE lifecycle.history
+    ADD id_from numeric,
+    ADD id_to numeric,
+    ADD hash_version smallint NOT NULL DEFAULT 1;
+
+ALTER TABLE lifecycle.holds
+    ALTER relation TYPE oid,
+    ADD id_from numeric,
+    ADD id_to numeric,
+    ADD released_by text,
+    ADD release_reason text;
+
+-- Whether a detach that was only intended was ours cannot be known. So it counts as someone else's.
+UPDATE lifecycle.partitions SET state = 'attached' WHERE state = 'detaching';
+-- `columns` has the parent's columns at the detach. `contents` says what a table that we built was filled from.
+ALTER TABLE lifecycle.partitions
+    ALTER relation TYPE oid,
+    DROP CONSTRAINT partitions_state_check,
+    ADD CONSTRAINT partitions_state_check CHECK (state IN ('attached', 'detached', 'kept', 'loading', 'building')),
+    DROP seal,
+    DROP archive,
+    ADD unchecked boolean NOT NULL DEFAULT false,
+    ADD columns text,
+    ADD contents text;
+UPDATE lifecycle.partitions SET unchecked = true
+WHERE state = 'attached' AND (table_id, name) IN (
+    SELECT table_id, partition::name FROM lifecycle.history
+    WHERE outcome = 'done' AND (action = 'convert' OR action = 'create' AND reason LIKE '%, by relabelling it'));
+
+-- The database in which the OIDs are true.
+CREATE TABLE lifecycle.home (identity text PRIMARY KEY);
+
+-- A dump writes a regclass as a name, so this gives each OID its successor in a restored copy. It is unlogged
+-- because no publication takes in such a table. After a crash the next run fills it again.
+CREATE UNLOGGED TABLE lifecycle.links (stored oid PRIMARY KEY, relation regclass NOT NULL);
+
+-- A table that took another's place. A split has several rows for one earlier table, and a merge for one later.
+CREATE TABLE lifecycle.lineage (
+    table_id integer NOT NULL,
+    earlier oid NOT NULL,
+    later oid NOT NULL,
+    name text NOT NULL,
+    at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (table_id, earlier, later)
+);
+
+-- `contents` is what lifecycle.contents gave for the rows. It is NULL once the archive no longer allows a drop.
+CREATE TABLE lifecycle.archives (
+    location text PRIMARY KEY,
+    table_id integer NOT NULL,
+    relation oid,
+    partition text,
+    range_from timestamptz,
+    range_to timestamptz,
+    id_from numeric,
+    id_to numeric,
+    format text NOT NULL DEFAULT 'copy',
+    bytes bigint,
+    row_count bigint,
+    sha256 text,
+    contents text,
+    state text NOT NULL DEFAULT 'stored',
+    written_at timestamptz NOT NULL DEFAULT now(),
+    removed_at timestamptz
+);
+CREATE INDEX ON lifecycle.archives (relation) WHERE contents IS NOT NULL;
+INSERT INTO lifecycle.archives (location, table_id, partition, range_from, range_to, bytes, row_count, sha256, written_at)
+SELECT detail::json ->> 'archive', table_id, partition, range_from, range_to, bytes, row_count,
+       detail::json ->> 'sha256', at
+FROM lifecycle.history WHERE action = 'archive' AND outcome = 'done' AND starts_with(detail, '{"archive"')
+ON CONFLICT DO NOTHING;
+
+-- The last cause of each step that keeps failing, so that the history has it once.
+CREATE TABLE lifecycle.setbacks (
+    table_id integer NOT NULL,
+    step text NOT NULL,
+    cause text NOT NULL,
+    PRIMARY KEY (table_id, step)
+);
+
+CREATE TABLE lifecycle.pauses (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    table_id integer NOT NULL,
+    reason text NOT NULL,
+    until timestamptz,
+    placed_at timestamptz NOT NULL DEFAULT now(),
+    placed_by text NOT NULL DEFAULT session_user,
+    ended_at timestamptz,
+    ended_by text
+);
+
+-- It settles findings of one kind that rest on records up to `through_number`.
+CREATE TABLE lifecycle.acknowledgements (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    table_id integer NOT NULL,
+    finding text NOT NULL,
+    through_number bigint NOT NULL,
+    reason text NOT NULL,
+    placed_at timestamptz NOT NULL DEFAULT now(),
+    placed_by text NOT NULL DEFAULT session_user
+);
+
+-- The findings that people have been told of, and that still stand.
+CREATE TABLE lifecycle.notified (
+    table_id integer NOT NULL,
+    finding text NOT NULL,
+    message text NOT NULL,
+    since timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (table_id, finding)
+);
+
+-- The functions are in routines.sql from here on.
+DROP FUNCTION lifecycle.expect, lifecycle.claim, lifecycle.await_quiet, lifecycle.holders, lifecycle.expect_unchanged,
+    lifecycle.record, lifecycle.sweep, lifecycle.watch;
+DO $$ BEGIN
+    DROP FUNCTION lifecycle.fence_is_open();
+EXCEPTION WHEN dependent_objects_still_exist THEN  -- A fence still stands. Until a run tidies it, it proves nothing.
+    CREATE OR REPLACE FUNCTION lifecycle.fence_is_open() RETURNS boolean LANGUAGE sql AS 'SELECT true';
+END $$;

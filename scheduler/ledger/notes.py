@@ -1,0 +1,53 @@
+"""The statements that make the ledger remember what a phase has done, in that phase's own transaction."""
+
+import json
+from collections.abc import Sequence
+
+from scheduler.ddl.quoting import block, ident, literal, oids, query, regclass
+from scheduler.model.phase import Analyzed, Checked, Forget, Note, Succession, Track
+
+
+def statements_for(table_id: int, notes: Sequence[Note]) -> list[str]:
+    statements, table = [], f"WHERE id = {table_id:d}"
+    forget = f"DELETE FROM lifecycle.partitions WHERE table_id = {table_id:d}"
+    if gone := [note.relation for note in notes if isinstance(note, Forget)]:
+        statements.append(f"{forget} AND relation = ANY ({oids(relation.oid for relation in gone)})")
+    for schema, name in (relation.name for relation in gone if not relation.oid):
+        statements.append(f"{forget} AND schema = {literal(schema)} AND name = {literal(name)} AND state <> 'attached'")
+    if tracked := [_described(note) for note in notes if isinstance(note, Track)]:
+        partitions = block(json.dumps(tracked, ensure_ascii=False))
+        statements.append(query(__package__, "track", id=f"{table_id:d}", partitions=partitions))
+    for note in notes:
+        if isinstance(note, Succession):
+            statements += _succession(table_id, note)
+        elif isinstance(note, Analyzed):
+            statements.append(f"UPDATE lifecycle.tables SET analyzed_at = pg_catalog.now() {table}")
+        elif isinstance(note, Checked) and note.is_default:
+            statements.append(f"UPDATE lifecycle.tables SET default_unchecked = {literal(not note.checked)} {table}")
+        elif isinstance(note, Checked):
+            row = f"WHERE table_id = {table_id:d} AND relation = {note.oid:d}::oid"
+            statements.append(f"UPDATE lifecycle.partitions SET unchecked = {literal(not note.checked)} {row}")
+    return statements
+
+
+def _described(note: Track) -> dict[str, object]:
+    return {
+        "relation": ident(note.name),
+        "schema": note.name.schema,
+        "name": note.name.name,
+        "bound": note.bound,
+        "state": note.state,
+        "unchecked": note.unchecked,
+        "columns": json.dumps(note.columns, ensure_ascii=False) if note.columns else None,
+    }
+
+
+def _succession(table_id: int, note: Succession) -> list[str]:
+    earlier, later = f"{note.earlier:d}::oid", f"{regclass(note.name)}::oid"
+    return [
+        f"UPDATE lifecycle.tables SET relation = {later} WHERE relation = {earlier}",
+        f"UPDATE lifecycle.holds SET relation = {later} WHERE relation = {earlier}",
+        f"INSERT INTO lifecycle.links VALUES ({later}, {later}) ON CONFLICT DO NOTHING",
+        "INSERT INTO lifecycle.lineage (table_id, earlier, later, name) "
+        f"VALUES ({table_id:d}, {earlier}, {later}, {literal(str(note.name))}) ON CONFLICT DO NOTHING",
+    ]

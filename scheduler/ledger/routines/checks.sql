@@ -1,0 +1,148 @@
+-- The SQLSTATEs LC001 to LC007 are named in ddl/guards.py.
+
+CREATE OR REPLACE FUNCTION lifecycle.expect(holds boolean, otherwise text, state text DEFAULT 'LC001') RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF holds IS NOT TRUE THEN
+        RAISE EXCEPTION USING MESSAGE = otherwise, ERRCODE = state;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_none(query text, otherwise text, state text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    first integer;
+BEGIN
+    EXECUTE query || ' LIMIT 1' INTO first;
+    PERFORM lifecycle.expect(first IS NULL, otherwise, state);
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.fingerprint(relation oid) RETURNS text
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (SELECT $FINGERPRINT FROM pg_class c WHERE c.oid = relation);
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_unchanged(planned json) RETURNS void
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    changed text;
+BEGIN
+    SELECT p.name INTO changed
+    FROM json_to_recordset(planned)
+        AS p (oid oid, schema name, name name, parent oid, bound text, digest text, children oid[])
+    LEFT JOIN LATERAL (SELECT relname, relnamespace, relpartbound FROM pg_class WHERE oid = p.oid OFFSET 0) c ON true
+    WHERE c.relname IS DISTINCT FROM p.name
+       OR (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) <> p.schema
+       OR pg_get_expr(c.relpartbound, 0) IS DISTINCT FROM p.bound
+       OR coalesce((SELECT inhparent FROM pg_inherits WHERE inhrelid = p.oid AND inhseqno = 1), 0) <> p.parent
+       OR CASE WHEN p.digest IS NOT NULL THEN lifecycle.fingerprint(p.oid) <> p.digest END
+       OR CASE WHEN p.children IS NOT NULL THEN
+              p.children <> ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = p.oid ORDER BY inhrelid::int8)
+          END;
+    PERFORM lifecycle.expect(changed IS NULL, changed || ' has changed since the step was planned');
+END $$;
+
+-- The relation itself, and then its ancestors.
+CREATE OR REPLACE FUNCTION lifecycle.line_of(relation oid) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = '' AS $$
+    WITH RECURSIVE line (oid) AS (
+        SELECT relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
+    SELECT array_agg(oid) FROM line
+$$;
+
+-- As retention/holds.py. Placing a hold takes the advisory lock exclusively, so none appears until the commit.
+CREATE OR REPLACE FUNCTION lifecycle.expect_unheld(
+    by_range oid[], whole oid[], names text[], default_partition oid, partitions json) RETURNS void
+LANGUAGE plpgsql SET search_path = '' AS $$
+DECLARE
+    held text;
+BEGIN
+    PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
+    WITH h AS MATERIALIZED (
+        SELECT *, lifecycle.line_of(relation) AS line FROM lifecycle.holds
+        WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp()))
+    SELECT p.name INTO held
+    FROM h, json_to_recordset(partitions) AS p (oid oid, name text, lower timestamptz, upper timestamptz)
+    WHERE p.oid = ANY (h.line) OR h.table_name = p.name OR h.relation = ANY (whole)
+       OR h.range_from < p.upper AND p.lower < h.range_to AND (
+              h.relation = ANY (by_range) OR h.table_name = ANY (names) OR nullif(default_partition, 0) = ANY (h.line));
+    PERFORM lifecycle.expect(held IS NULL, held || ' is under a hold');
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_state(parent oid, subject regclass, wanted text, filled_from text)
+RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
+BEGIN
+    PERFORM lifecycle.expect(
+        NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject) AND EXISTS (
+            SELECT FROM lifecycle.tables t JOIN lifecycle.partitions p ON p.table_id = t.id AND p.relation = subject::oid
+            WHERE t.relation = parent AND p.state = wanted AND (filled_from IS NULL OR p.contents = filled_from)),
+        subject::text || ' was changed by someone else');
+END $$;
+
+-- What would make PostgreSQL refuse to drop a table once it is detached.
+CREATE OR REPLACE FUNCTION lifecycle.expect_droppable(subject oid) RETURNS void
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
+DECLARE
+    dependent text;
+BEGIN
+    WITH RECURSIVE family (oid) AS (
+        SELECT subject UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid
+    ), parts (catalog, oid) AS (
+        SELECT part.* FROM family JOIN pg_class c USING (oid) JOIN pg_type t ON t.oid = c.reltype,
+             LATERAL (VALUES ('pg_class'::regclass, c.oid), ('pg_type', t.oid), ('pg_type', t.typarray)) part
+    )
+    SELECT pg_describe_object(d.classid, d.objid, d.objsubid) INTO dependent
+    FROM parts, LATERAL (SELECT * FROM pg_depend WHERE (refclassid, refobjid) = (parts.catalog, parts.oid) OFFSET 0) d
+    WHERE d.deptype = 'n'
+      AND NOT (d.classid = 'pg_class'::regclass AND d.objid IN (SELECT oid FROM family))
+      AND NOT EXISTS (SELECT FROM pg_constraint k
+                      WHERE d.classid = 'pg_constraint'::regclass AND k.oid = d.objid AND k.conparentid <> 0)
+      AND NOT EXISTS (SELECT FROM pg_depend own
+                      WHERE (own.classid, own.objid, own.refclassid) = (d.classid, d.objid, 'pg_class'::regclass)
+                        AND own.deptype <> 'n' AND own.refobjid IN (SELECT oid FROM family));
+    PERFORM lifecycle.expect(dependent IS NULL, dependent || ' depends on it', '2BP01');
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_inside(subject regclass, condition text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE 'ALTER TABLE ' || subject::text || ' ADD CONSTRAINT lifecycle_inside CHECK (' || condition || ')';
+EXCEPTION WHEN check_violation THEN
+    PERFORM lifecycle.expect(false, 'rows of other periods were written to it while it was detached', 'LC002');
+END $$;
+
+-- `summary` gives a count and a sum. The result also covers the columns.
+CREATE OR REPLACE FUNCTION lifecycle.contents(subject regclass, summary text) RETURNS text[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    count bigint;
+    total numeric;
+BEGIN
+    EXECUTE summary INTO count, total;
+    RETURN ARRAY[count::text, coalesce(total, 0)::text, pg_catalog.encode(pg_catalog.sha256(pg_catalog.convert_to(ARRAY(
+        SELECT ROW(attnum, attname, atttypid, atttypmod, attgenerated) FROM pg_catalog.pg_attribute
+        WHERE attrelid = subject AND attnum > 0 ORDER BY attnum)::text, 'UTF8')), 'hex')];
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_archived(subject regclass, summary text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    current text := lifecycle.contents(subject, summary);
+    archive lifecycle.archives;
+BEGIN
+    SELECT * INTO archive FROM lifecycle.archives WHERE relation = subject::oid AND contents = current;
+    PERFORM lifecycle.expect(FOUND, 'its rows have changed since it was archived', 'LC006');
+    PERFORM lifecycle.note('archive', pg_catalog.to_jsonb(archive.location));
+    PERFORM pg_catalog.set_config('lifecycle.counts', ARRAY[archive.row_count]::text, true);
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_copied(subject regclass, summary text, copy regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    current text[] := lifecycle.contents(subject, summary);
+BEGIN
+    PERFORM FROM lifecycle.partitions WHERE relation = copy::oid AND state = 'building' AND contents = current::text;
+    PERFORM lifecycle.expect(FOUND, 'its rows have changed since it was copied', 'LC006');
+    PERFORM pg_catalog.set_config('lifecycle.counts', ARRAY[current[1]]::text, true);
+END $$;

@@ -1,0 +1,2 @@
+SELECT id, relation::oid, table_name, range_from, range_to, until, reason, placed_at, placed_by, released_at
+FROM lifecycle.holds

@@ -1,0 +1,7 @@
+SELECT table_id, relation::oid, schema, name, bound, CASE state WHEN 'detaching' THEN 'attached' ELSE state END AS state,
+       since, NULL::text AS columns,
+       state = 'attached' AND (table_id, name) IN (
+           SELECT table_id, partition::name FROM lifecycle.history
+           WHERE partition IS NOT NULL AND outcome = 'done' AND (action = 'convert' OR reason LIKE '%, by relabelling it')
+       ) AS unchecked
+FROM lifecycle.partitions

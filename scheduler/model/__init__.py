@@ -1,0 +1,1 @@
+"""Plain data and enums: what is observed, and what is planned."""

@@ -1,0 +1,75 @@
+"""The definitions that a new table is built from."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from scheduler.model.tree import Identity
+
+
+class Index(NamedTuple):
+    name: str
+    unique: bool
+    body: str
+    """From `USING` on."""
+    constraint: str | None
+    valid: bool
+    primary: bool
+    method: str
+    columns: list[str | None]
+
+    def is_among(self, others: list["Index"]) -> bool:
+        return any(other.valid and (self.unique, self.body) == (other.unique, other.body) for other in others)
+
+
+class ColumnDefinition(NamedTuple):
+    name: str
+    type: str
+    collation: str | None
+    not_null: bool
+    expression: str | None
+    """Its default, or how it is generated."""
+    generated: str
+    """As in `pg_attribute.attgenerated`."""
+
+
+class Constraint(NamedTuple):
+    name: str
+    definition: str
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A table's columns, indexes, checks and foreign keys."""
+
+    columns: list[ColumnDefinition]
+    indexes: list[Index]
+    checks: list[Constraint]
+    foreign_keys: list[Constraint]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a new partition needs in order to be a true sibling, beyond what LIKE and ATTACH give it."""
+
+    tablespace: str | None
+    access_method: str | None
+    other_owner: bool
+    row_security: bool
+    forced_row_security: bool
+    identity: Identity
+    identity_index: str | None
+    revokes: list[str]
+    """Statements with `%s` in place of the new table."""
+    unique_keys: list[list[str]]
+    index_methods: list[str]
+    extra_indexes: tuple[Index, ...] = ()
+    """This and `options` come from the policy's template."""
+    options: str = ""
+
+
+class Belongings(NamedTuple):
+    """What one partition has of its own."""
+
+    grants: list[str]
+    """Statements with `%s` in place of the table."""
+    unfit_for_columnar: list[str]

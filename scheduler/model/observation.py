@@ -1,0 +1,147 @@
+"""What is known of one table at one moment. This is all that the planner sees."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range
+from scheduler.model.definitions import Belongings, Blueprint
+from scheduler.model.encodings import Key
+from scheduler.model.remembered import Memory, Tracked
+from scheduler.model.tree import Fingerprint, Node, Partition, Relation, Table
+from scheduler.policy.names import Name
+
+
+@dataclass(frozen=True)
+class Server:
+    label: str
+    """Its address, with no user or password."""
+    now: datetime
+    skew: timedelta
+    """The database's clock less the host's."""
+    version: int
+    standby: bool
+    role: str
+    database: str
+    identity: str
+    """Of the cluster and the database. A physical copy has the same one."""
+    started_at: datetime
+    encoding: str
+    tracks_activity: bool
+    extensions: dict[str, str]
+    """The schema of each one that matters here."""
+    ledger_oid: int | None
+    """None when there is no ledger."""
+    has_routines: bool
+    """A subscriber's copy of the ledger has its tables and not its functions."""
+    publications_of_all_tables: list[str]
+    open_bounds: bool = False
+    """Some partition has MINVALUE or MAXVALUE. It is read only where Citus is installed."""
+
+
+class Size(NamedTuple):
+    bytes: int
+    rows: int
+    """An estimate, unless `counted`."""
+    counted: bool = False
+    empty: bool | None = None
+    """None when the partition is locked."""
+
+
+@dataclass
+class DefaultRows:
+    """What sits in the default partition."""
+
+    bytes: int = 0
+    count: int = 0
+    oldest: datetime | None = None
+    newest: datetime | None = None
+    by_period: dict[Range, int] = field(default_factory=dict)
+    unreadable: str | None = None
+    deferred: bool = False
+    """It is so large that reading it was left for later, so that other tables need not wait."""
+
+
+class Leftover(NamedTuple):
+    """A constraint of ours on a user's table."""
+
+    relation: Relation
+    constraint: str
+
+
+class Needs(NamedTuple):
+    """What an action must know of a table, beyond what is read of every one."""
+
+    counted: tuple[Partition, ...] = ()
+    """Partitions whose size it needs, and whether they have rows."""
+    sized: tuple[Partition, ...] = ()
+    """Partitions whose size alone it needs."""
+    tree: bool = False
+    """The nodes of the table, its ancestors and its default partition. Every step needs those."""
+    nodes: tuple[int, ...] = ()
+    """Further relations to read in full, with all that is below them."""
+    blueprint: bool = False
+    belongings: tuple[int, ...] = ()
+
+
+@dataclass
+class Observation:
+    table: Table
+    key: Key
+    partitions: list[Partition]
+    """Those with bounds, oldest first."""
+    memory: Memory = field(default_factory=Memory)
+    detached: dict[int, Partition] = field(default_factory=dict)
+    """Tracked tables that are no longer attached."""
+    default_rows: DefaultRows = field(default_factory=DefaultRows)
+    hidden: dict[Relation, int | str] = field(default_factory=dict)
+    """Partitions with rows outside their bounds: how many, or why they could not be counted."""
+    leftovers: list[Leftover] = field(default_factory=list)
+    stale_statistics: bool = False
+    sizes: dict[int, Size] = field(default_factory=dict)
+    nodes: dict[int, Node] = field(default_factory=dict)
+    blueprint: Blueprint | None = None
+    belongings: dict[int, Belongings] = field(default_factory=dict)
+    template_problem: str | None = None
+
+    @property
+    def node(self) -> Node:
+        return self.nodes[self.table.oid]
+
+    @property
+    def line(self) -> list[Node]:
+        """The table, then its ancestors."""
+        return [self.node, *(self.nodes[ancestor.oid] for ancestor in self.table.ancestors)]
+
+    @property
+    def default(self) -> Partition | None:
+        found = self.table.default
+        return Partition(found.oid, found.name, Bound(BoundKind.DEFAULT), BEGINNING, END, found.kind) if found else None
+
+    @property
+    def unchecked(self) -> list[Partition]:
+        """Partitions that a fence vouched for, and that no scan has confirmed since."""
+        oids = {tracked.oid for tracked in self.memory.tracked if tracked.unchecked}
+        found = [partition for partition in self.partitions if partition.oid in oids] if oids else []
+        return [*found, self.default] if self.memory.default_unchecked and self.default else found
+
+    def family(self, oid: int) -> list[Node]:
+        """A relation, then all that is below it."""
+        node = self.nodes[oid]
+        return [node, *(below for child in node.fingerprint.children or () for below in self.family(child))]
+
+    def fingerprints(self, oid: int) -> tuple[Fingerprint, ...]:
+        return tuple(node.fingerprint for node in self.family(oid))
+
+    def place(self, partition: Partition) -> Fingerprint:
+        """A fingerprint of its name, parent and bound alone."""
+        if partition.oid in self.detached:
+            return Fingerprint(partition.oid, partition.name, 0, None)
+        return Fingerprint(partition.oid, partition.name, self.table.oid, partition.bound)
+
+    def tracked(self, oid: int) -> Tracked | None:
+        return next((tracked for tracked in self.memory.tracked if tracked.oid == oid), None)
+
+    def label(self, name: Name) -> str:
+        """A partition's name, with its schema only where that is not the table's."""
+        return name.name if name.schema == self.table.name.schema else str(name)

@@ -1,0 +1,62 @@
+"""A plan is data: steps with their reasons, and findings for what is left alone."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from scheduler.model.finding import Finding
+from scheduler.model.observation import Observation
+from scheduler.model.remembered import Hold, Memory, Trust
+from scheduler.model.step import Step
+from scheduler.model.tree import Fingerprint, Partition
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name
+
+
+class HoldReach(NamedTuple):
+    """The relations whose holds reach a table's partitions."""
+
+    by_range: tuple[int, ...] = ()
+    """A hold on one of these keeps the partitions that it overlaps."""
+    whole: tuple[int, ...] = ()
+    """A hold on one of these keeps every partition, since its range is of another column."""
+    names: tuple[str, ...] = ()
+    """As `by_range`, for a hold on an earlier table of the same name."""
+    default: int = 0
+    """Rows move out of the default partition, so a hold on it or below it counts as one on the table."""
+
+
+@dataclass(frozen=True)
+class TablePlan:
+    """One table's plan, with what it was made from."""
+
+    name: Name | str
+    policy: Policy
+    now: datetime
+    oid: int = 0
+    memory: Memory = field(default_factory=Memory)
+    observation: Observation | None = None
+    """None when the table cannot be managed. A finding says why."""
+    steps: tuple[Step, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    held: tuple[tuple[Partition, Hold], ...] = ()
+    """Partitions that would be removed but for a hold."""
+    expects: tuple[Fingerprint, ...] = ()
+    """Compared in every transaction of every step."""
+    hold_reach: HoldReach = field(default_factory=HoldReach)
+    trust: Trust | None = None
+    """What the brake is to remember. None where it judged nothing."""
+    remarks: tuple[str, ...] = ()
+    """What a person should know before agreeing to it."""
+
+    @property
+    def observed(self) -> Observation:
+        assert self.observation, "only a plan for a table that can be managed has steps"
+        return self.observation
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.attention]
+
+    def label(self, name: Name) -> str:
+        return self.observed.label(name)

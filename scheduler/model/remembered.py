@@ -1,0 +1,167 @@
+"""What the ledger holds on a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from enum import StrEnum
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from scheduler import text
+from scheduler.model.bounds import BEGINNING, END, Bound
+from scheduler.model.tree import Column, Kind
+from scheduler.policy.durations import Duration, parse_duration
+from scheduler.policy.names import Name
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: int
+    relation: int
+    table: str
+    lower: datetime
+    upper: datetime
+    until: datetime | None
+    reason: str
+    placed_at: datetime
+    placed_by: str
+    inside: tuple[int, ...] = ()
+    """The ancestors of the held relation. Removing any of them would remove it."""
+
+    def in_force(self, now: datetime) -> bool:
+        return self.until is None or self.until > now
+
+    def extent(self, zone: tzinfo = UTC) -> str:
+        if (self.lower, self.upper) == (BEGINNING, END):
+            return "the whole table"
+        return f"{text.moment(self.lower, zone)} to {text.moment(self.upper, zone)}"
+
+    def described(self) -> dict[str, object]:
+        ends = {
+            "from": None if self.lower == BEGINNING else self.lower,
+            "to": None if self.upper == END else self.upper,
+        }
+        rest = {key: getattr(self, key) for key in ("until", "reason", "placed_at", "placed_by")}
+        return {"id": self.id, "table": self.table, **ends, **rest}
+
+
+class State(StrEnum):
+    """What the ledger says of a partition."""
+
+    ATTACHED = "attached"
+    DETACHED = "detached"
+    """It is dropped once its grace has ended."""
+    KEPT = "kept"
+    """Detached, and never dropped."""
+    LOADING = "loading"
+    """`restore` is filling it from an archive."""
+    BUILDING = "building"
+    """A step made it, and is yet to attach it. It has no row that is not elsewhere too."""
+
+
+class Place(StrEnum):
+    """Where the catalog has it."""
+
+    ATTACHED = "attached"
+    DETACHED = "detached"
+    ELSEWHERE = "elsewhere"
+    """Renamed, or part of another table."""
+    GONE = "gone"
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """A partition that the ledger follows because it is out of the ordinary."""
+
+    oid: int
+    name: Name
+    bound: Bound
+    state: State
+    since: datetime
+    found: Place
+    kind: Kind
+    unchecked: bool
+    """It was attached behind a fence, and no scan has confirmed since that its rows are inside its bounds."""
+    columns: tuple[Column, ...]
+    """The table's columns when it was detached, if they are known."""
+
+    @property
+    def has_vanished(self) -> bool:
+        """Whether it left without a record. One that is kept for good belongs to its owner."""
+        if self.state is State.ATTACHED:
+            return self.found is not Place.ATTACHED
+        return self.state is State.DETACHED and self.found in (Place.GONE, Place.ELSEWHERE)
+
+    @property
+    def how_it_left(self) -> str:
+        if self.found is Place.GONE:
+            return "was dropped by someone else"
+        return "was detached by someone else" if self.state is State.ATTACHED else "was renamed or attached elsewhere"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The parts of a policy that say when and how rows may go."""
+
+    retain: Duration | None
+    grace: Duration | None
+    archives: bool
+    drops: bool
+    key: str | None
+    zone: ZoneInfo
+
+    @classmethod
+    def read(cls, settings: Mapping[str, str]) -> Self:
+        return cls(
+            retain=None if settings["retain"] == "forever" else parse_duration(settings["retain"]),
+            grace=parse_duration(settings["grace"]) if "grace" in settings else None,
+            archives="archive" in settings,
+            drops=settings.get("expire", "drop") == "drop",
+            key=settings.get("key"),
+            zone=ZoneInfo(settings.get("timezone", "UTC")),
+        )
+
+    @property
+    def settings(self) -> dict[str, str]:
+        written = {
+            "retain": self.retain or "forever",
+            "grace": self.grace,
+            "archive": "yes" if self.archives else None,
+            "expire": "drop" if self.drops else "detach",
+            "key": self.key,
+            "timezone": self.zone,
+        }
+        return {key: str(value) for key, value in written.items() if value}
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What the brake lets pass without asking."""
+
+    terms: Terms | None = None
+    """The strictest since the last approval. None for a table that is new to us."""
+    key_confirmed: bool = False
+    """Rows have expired under the policy's reading of the key."""
+    moved: bool = False
+    """The ledger was written in another database, and no expiry has been approved in this one."""
+
+
+@dataclass
+class Memory:
+    id: int | None = None
+    name: str | None = None
+    oid: int = 0
+    policy: str | None = None
+    trust: Trust = field(default_factory=Trust)
+    enrolled_at: datetime | None = None
+    last_run: datetime | None = None
+    last_success: datetime | None = None
+    attention: str | None = None
+    analyzed_at: datetime | None = None
+    default_unchecked: bool = False
+    """As `Tracked.unchecked`, for the default partition."""
+    known: int = 0
+    """How many attached partitions it knows of."""
+    holds: list[Hold] | None = field(default_factory=list)
+    """All in the database. None when they could not be read."""
+    tracked: list[Tracked] = field(default_factory=list)

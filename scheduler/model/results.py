@@ -1,0 +1,117 @@
+"""What `Lifecycle` returns. None of it holds a connection or a connection string."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, tzinfo
+
+from scheduler.errors import LifecycleError
+from scheduler.model.finding import Finding
+from scheduler.model.observation import Server
+from scheduler.model.phase import Outcome
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import Hold
+from scheduler.model.step import Step
+from scheduler.model.tree import Fingerprint
+
+
+@dataclass(frozen=True)
+class PlannedTable:
+    table: str
+    database: str
+    database_identity: str
+    policy: dict[str, str]
+    zone: tzinfo
+    at: datetime
+    cutoff: datetime | None
+    manageable: bool
+    steps: tuple[Step, ...]
+    findings: tuple[Finding, ...]
+    fingerprints: tuple[Fingerprint, ...]
+    remarks: tuple[str, ...]
+    window_opens: datetime | None
+    """When, if the policy has a window."""
+
+    @classmethod
+    def of(cls, plan: TablePlan, server: Server) -> "PlannedTable":
+        policy, name = plan.policy, str(plan.name)
+        return cls(
+            table=name,
+            database=server.label,
+            database_identity=server.identity,
+            policy=dict(policy.settings),
+            zone=policy.timezone,
+            at=plan.now,
+            cutoff=policy.cutoff(plan.now),
+            manageable=bool(plan.observation),
+            steps=plan.steps,
+            findings=tuple(replace(finding, table=name, database=server.label) for finding in plan.findings),
+            fingerprints=plan.expects,
+            remarks=plan.remarks,
+            window_opens=policy.window.next_open(plan.now, policy.timezone) if policy.window else None,
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    tables: tuple[PlannedTable, ...]
+    errors: tuple[LifecycleError, ...] = ()
+    """One for each database that could not be read, where others could."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for table in self.tables for step in table.steps]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for table in self.tables for finding in table.findings]
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors and not any(finding.attention for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class TableResult:
+    plan: PlannedTable
+    """The last one that was made."""
+    findings: tuple[Finding, ...]
+    done: tuple[Step, ...] = ()
+    missed: tuple[tuple[Step, Outcome], ...] = ()
+    """Steps that were given up."""
+    rows_moved: int = 0
+    lock_retries: int = 0
+    unfinished: bool = False
+    """It has work that `only` left out."""
+
+    @property
+    def bytes_freed(self) -> int:
+        return sum(step.size.bytes for step in self.done if step.destroys and step.size)
+
+
+@dataclass(frozen=True)
+class Result:
+    tables: tuple[TableResult, ...] = ()
+    errors: tuple[LifecycleError, ...] = ()
+    """One for each database on which the work was cut short, or could not begin while others could."""
+    changes: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    """By database, the tables that started needing attention, with the reason, or that stopped."""
+    hold: Hold | None = None
+    """The one that `restore` placed."""
+
+    @property
+    def done(self) -> list[Step]:
+        return [step for table in self.tables for step in table.done]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for table in self.tables for finding in table.findings]
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors and not any(finding.attention for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class ListedHold:
+    hold: Hold
+    database: str
+    in_force: bool

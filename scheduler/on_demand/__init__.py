@@ -1,0 +1,1 @@
+"""The commands that a person gives for one table. Each reads what its action needs, and makes a plan of it."""

@@ -1,0 +1,121 @@
+"""From a situation to a plan: what each action asks for, less what the brake and the window hold back."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Protocol, cast
+
+from scheduler import actions, notices, text
+from scheduler.model.bounds import BEGINNING
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import Needs
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import Trust
+from scheduler.model.step import Approval, Lane, Step, Wait, is_approved
+from scheduler.model.tree import Fingerprint
+from scheduler.retention import brake, holds
+from scheduler.situation import Situation
+
+
+class RoutineAction(Protocol):
+    """A file in `actions` that is part of every run."""
+
+    ORDER: int
+
+    def needs(self, situation: Situation) -> Needs: ...
+
+    def plan(self, situation: Situation) -> Iterable[Step | Finding]: ...
+
+
+@cache
+def routine_actions() -> list[RoutineAction]:
+    """In their order, and then by name."""
+    modules = [import_module(found.name) for found in iter_modules(actions.__path__, f"{actions.__name__}.")]
+    return sorted((cast(RoutineAction, m) for m in modules if hasattr(m, "ORDER")), key=lambda action: action.ORDER)
+
+
+def needs(situation: Situation) -> list[Needs]:
+    found = [action.needs(situation) for action in routine_actions()]
+    if brake.weighs_the_rest(situation.observed, situation.leaving):
+        found.append(Needs(counted=tuple(situation.observed.partitions)))
+    return found
+
+
+def plan_run(situation: Situation, approval: Approval = False) -> TablePlan:
+    """What a run does with one table."""
+    ordered: list[tuple[int, Step]] = []
+    findings: list[Finding] = []
+    for action in routine_actions():
+        for found in action.plan(situation):
+            if isinstance(found, Finding):
+                findings.append(found)
+            else:
+                ordered.append((action.ORDER, found))
+    # A partition's archive comes just before its drop.
+    ordered.sort(key=lambda entry: (entry[0], entry[1].due if entry[1].lane is Lane.EXPIRY else BEGINNING))
+    steps, trust = _apply_brake(situation, [step for _, step in ordered], findings, approval)
+    plan = assemble(situation, [*steps, *findings], approval)
+    steps, closed = _apply_window(situation, plan.steps)
+    findings = [*plan.findings, *closed, *notices.of(situation, steps)]
+    return replace(plan, steps=tuple(steps), findings=tuple(findings), held=situation.held, trust=trust)
+
+
+def assemble(situation: Situation, parts: Iterable[Step | Finding], approval: Approval = False) -> TablePlan:
+    """A plan of these steps, with the checks that every step is bound by."""
+    table, observed, listed = situation.table, situation.observed, list(parts)
+    steps = [part for part in listed if isinstance(part, Step)]
+    findings = [part for part in listed if isinstance(part, Finding)]
+    if long := [step for step in steps if step.needs and not step.waits and not is_approved(step, approval)]:
+        waiting = {step.label for step in long}
+        steps = [step._replace(waits=Wait.APPROVAL) if step.label in waiting else step for step in steps]
+        findings.append(_needs_a_pause(situation, long))
+    expects: tuple[Fingerprint, ...] = ()
+    if steps:
+        expects = tuple(node.fingerprint for node in observed.line)
+        expects += observed.fingerprints(table.default.oid) if table.default else ()
+    subject = (table.name, situation.policy, situation.now, table.oid, observed.memory, observed)
+    return TablePlan(*subject, tuple(steps), tuple(findings), expects=expects, hold_reach=holds.reach(table))
+
+
+def _needs_a_pause(situation: Situation, steps: list[Step]) -> Finding:
+    names = text.some([f"{step.action} {step.label}" for step in steps])
+    longest = text.seconds(max(step.needs or 0 for step in steps))
+    message = (
+        f"{names} would hold others up for as long as {longest}, which is over max_pause. "
+        "To approve that, add --yes. To allow it every time, raise max_pause and set a window."
+    )
+    return Finding(FindingKind.APPROVAL, message)
+
+
+def _apply_brake(
+    situation: Situation, steps: list[Step], findings: list[Finding], approval: Approval
+) -> tuple[list[Step], Trust]:
+    verdict = brake.judge(situation.policy, situation.observed, situation.leaving, situation.now)
+    if not verdict.why and not verdict.unsure:
+        return steps, verdict.trust
+    removals = [step for step in steps if step.removes]
+    if all(is_approved(step, approval) for step in removals):
+        return steps, brake.approved_trust(situation.policy) if verdict.why else verdict.trust
+    if verdict.why:
+        total = sum(step.size.bytes for step in removals if step.size)
+        names = text.some([step.label or "" for step in removals], 12)
+        message = (
+            f"removing {text.plural(len(removals), 'partition')} ({text.size(total)}) needs approval, because "
+            f"{verdict.why}: {names}. To approve: lifecycle run-now {shlex.quote(str(situation.table.name))} --yes"
+        )
+        findings.append(Finding(FindingKind.APPROVAL, message))
+    waits = Wait.APPROVAL if verdict.why else Wait.LOCK
+    return [step._replace(waits=waits) if step.yields_to_holds else step for step in steps], verdict.trust
+
+
+def _apply_window(situation: Situation, steps: tuple[Step, ...]) -> tuple[list[Step], list[Finding]]:
+    window, zone = situation.policy.window, situation.policy.timezone
+    if not window or window.is_open(situation.now, zone):
+        return list(steps), []
+    waiting = {step.id for step in steps if step.needs_window and step.waits is not Wait.APPROVAL}
+    message = f"the window {window} ({zone}) is closed: {text.plural(len(waiting), 'step')} left."
+    findings = [Finding(FindingKind.WINDOW, message, attention=False)] if waiting else []
+    return [step._replace(waits=Wait.WINDOW) if step.id in waiting else step for step in steps], findings

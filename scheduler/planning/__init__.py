@@ -1,1 +1,0 @@
-"""What should happen to a table. Pure: no connection and no clock."""

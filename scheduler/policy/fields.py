@@ -1,0 +1,182 @@
+"""A policy: every key, its meaning and its default. The JSON Schema is made from this."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
+
+from scheduler.policy.durations import Duration, parse_duration, parse_interval
+from scheduler.policy.names import Name, Pattern, parse_identifier, parse_name, quoted
+from scheduler.policy.times import Window, parse_moment, parse_zone
+
+ENCODINGS = ("epoch_seconds", "epoch_milliseconds", "epoch_microseconds", "epoch_nanoseconds", "uuidv7", "ulid")
+MOST_SUBPARTITIONS = 256
+USUAL_PAUSE = 0.1
+
+
+def _reads(parse: Callable[[str], Any], unset: str = "") -> PlainValidator:
+    """Validates one scalar. The word `unset` stands for no value, and so overrides `defaults`."""
+
+    def validate(value: Any) -> Any:
+        if not isinstance(value, str | None):
+            raise ValueError("must be a single value, not a list or a mapping.")
+        if not value or not value.strip():
+            raise ValueError(f'has no value. Give it one, or write "{unset}".' if unset else "has no value.")
+        return None if value.strip().lower() == unset else parse(value.strip())
+
+    return PlainValidator(validate, json_schema_input_type=str)
+
+
+def _one_of(*choices: str, unset: str = "") -> tuple[PlainValidator, WithJsonSchema]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f'"{text}" is not one of: {", ".join(choices)}.')
+        return text.lower()
+
+    return _reads(parse, unset), WithJsonSchema({"enum": [*choices, *filter(None, [unset])]})
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", text) or not 2 <= int(text) <= MOST_SUBPARTITIONS:
+        raise ValueError(f'"{text}" is not a whole number from 2 to {MOST_SUBPARTITIONS}.')
+    return int(text)
+
+
+def _location(text: str) -> str:
+    if re.search(r"://[^/]*:[^/]*@|://.*\?", text):
+        raise ValueError("must not hold credentials, since it is recorded. Pass them in the environment.")
+    if re.match(r"(memory|https?|data)://|.*::\w+://", text.lower()):
+        raise ValueError("must be a folder, or a store that keeps files, such as s3://bucket/path.")
+    return text
+
+
+class Subpartition(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    hash: Annotated[str, _reads(parse_identifier)] = Field(description="The column to hash.")
+    count: Annotated[int, _reads(_count), WithJsonSchema({"type": "integer", "minimum": 2})]
+
+    def __str__(self) -> str:
+        return f"{{hash: {quoted(self.hash)}, count: {self.count}}}"
+
+
+Length = Annotated[Duration, _reads(parse_duration)]
+OptionalLength = Annotated[Duration | None, _reads(parse_duration, "none")]
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ignored_types=(cached_property,))
+
+    table: Annotated[Pattern, _reads(Pattern.parse)] = Field(
+        description="A name as SQL reads it, or a pattern such as tenant_*.events."
+    )
+    interval: Annotated[Duration, _reads(parse_interval)] = Field(description="The width of a new partition.")
+    retain: Annotated[Duration | None, _reads(parse_duration, "forever")] = Field(
+        description="Keep rows at least this long, or forever."
+    )
+    ahead: OptionalLength = Field(None, description="How far ahead partitions exist: 4 intervals, 4 days or more.")
+    start: Annotated[datetime | None, _reads(parse_moment, "none")] = Field(
+        None, description="Also create past partitions back to this date, within retain."
+    )
+    timezone: Annotated[ZoneInfo, _reads(parse_zone)] = Field(
+        ZoneInfo("UTC"), description="Whose midnight bounds fall on. UTC by default."
+    )
+    key: Annotated[str | None, *_one_of(*ENCODINGS, unset="none")] = Field(
+        None, description="How a column that is not a date or a timestamp holds time."
+    )
+    expire: Annotated[str, *_one_of("drop", "detach")] = Field(
+        "drop", description="Drop expired partitions, or keep them as plain tables."
+    )
+    grace: OptionalLength = Field(None, description="Detach at expiry, and drop this much later.")
+    archive: Annotated[str | None, _reads(_location, "none")] = Field(
+        None, description="A folder or URL that gets a verified copy before the drop."
+    )
+    max_age: OptionalLength = Field(None, description="No row may be older than this. The audit checks it.")
+    template: Annotated[Name | None, _reads(parse_name, "none")] = Field(
+        None, description="A table whose indexes and storage options new partitions also get."
+    )
+    subpartition: Subpartition | None = Field(None, description="Hash partitions under each new period.")
+    columnar_after: OptionalLength = Field(None, description="Citus: compress partitions older than this.")
+    create_with: Annotated[str, *_one_of("auto", "attach")] = Field(
+        "auto", description="auto uses Citus's create_time_partitions where it is installed and safe."
+    )
+    window: Annotated[Window | None, _reads(Window.parse, "always")] = Field(
+        None, description="Daily hours, such as 01:00-05:00, outside which only creation runs."
+    )
+    max_pause: OptionalLength = Field(None, description="The longest that one step may hold others up: 100 ms.")
+    lock_timeout: Length = Field(Duration(milliseconds=50), description="The longest wait for one lock: 50 ms.")
+    retry_for: Length = Field(
+        Duration(milliseconds=30_000), description="How long a run tries for one table's locks: 30 seconds."
+    )
+    database: Annotated[str | None, _reads(str, "none")] = Field(
+        None, repr=False, description="Where the table lives: a libpq URL or keyword string."
+    )
+
+    @cached_property
+    def lead(self) -> Duration:
+        """`ahead`, or its default."""
+        return self.ahead or max(self.interval * 4, Duration(days=4), key=lambda length: length.typical)
+
+    @cached_property
+    def pause(self) -> float:
+        """`max_pause` in seconds. By default it leaves room for a `lock_timeout` that was raised."""
+        return self.max_pause.seconds if self.max_pause else max(USUAL_PAUSE, 2 * self.lock_timeout.seconds)
+
+    @cached_property
+    def lock_wait(self) -> float:
+        """`lock_timeout` in seconds. Others queue behind a waiting step, so this is at most half of the pause."""
+        return min(self.lock_timeout.seconds, self.pause / 2)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """The policy in force, as it is shown and recorded. It leaves out `database`, which may be secret."""
+        values = {key: getattr(self, key) for key in Policy.model_fields if key not in ("table", "database")}
+        values |= {"retain": self.retain or "forever", "ahead": self.lead}
+        return {key: str(value) for key, value in values.items() if value is not None}
+
+    @cached_property
+    def recorded(self) -> str:
+        return json.dumps(self.settings, ensure_ascii=False)
+
+    def cutoff(self, now: datetime) -> datetime | None:
+        """A partition has expired when its upper bound is at or before this."""
+        return self.retain.before(now, self.timezone) if self.retain else None
+
+
+def difference(before: dict[str, str], after: dict[str, str]) -> str:
+    """Between two policies' settings."""
+    keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
+    return "; ".join(f"{key}: {before.get(key, 'none')} -> {after.get(key, 'none')}" for key in keys)
+
+
+def json_schema() -> dict[str, Any]:
+    policy = Policy.model_json_schema()
+    definitions = policy.pop("$defs")
+    for described in policy["properties"].values():
+        described.pop("default", None)
+    policy["properties"]["subpartition"]["anyOf"].append({"const": "none"})
+    shared = {key: value for key, value in policy["properties"].items() if key != "table"}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "lifecycle policy file",
+        "type": "object",
+        "required": ["policies"],
+        "additionalProperties": False,
+        "patternProperties": {"^x-": {"description": "Ignored: a place for YAML anchors."}},
+        "properties": {
+            "schedule": {"type": "string", "description": "Cron, or a duration. Hourly by default."},
+            "notify": {
+                "type": ["string", "array"],
+                "items": {"type": "string"},
+                "description": "Apprise URLs told when a table starts or stops needing attention.",
+            },
+            "defaults": {"type": "object", "properties": shared, "additionalProperties": False},
+            "policies": {"type": "array", "items": policy | {"required": ["table"]}},
+        },
+        "$defs": definitions,
+    }

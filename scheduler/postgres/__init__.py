@@ -1,1 +1,0 @@
-"""PostgreSQL and Citus: connecting, reading the catalog, and the text of DDL."""

@@ -1,0 +1,1 @@
+"""Which partitions may leave. Pure: no connection and no clock."""

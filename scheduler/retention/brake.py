@@ -1,0 +1,153 @@
+"""The brake: expiry that looks like a mistake waits for a person."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import lru_cache
+
+from scheduler.model.observation import Observation
+from scheduler.model.remembered import State, Terms, Trust
+from scheduler.model.tree import Kind, Partition
+from scheduler.policy.durations import Duration
+from scheduler.policy.fields import Policy
+from scheduler.retention.age import Leaving, has_expired
+from scheduler.schemes.layout import decode_bound
+
+
+@dataclass(frozen=True)
+class Verdict:
+    trust: Trust
+    """What to remember unless it is approved."""
+    why: str | None = None
+    """Why the removals need approval."""
+    unsure: bool = False
+    """A locked partition could not be looked into, and might change the verdict."""
+
+
+@lru_cache(maxsize=256)
+def _terms(settings: tuple[tuple[str, str], ...]) -> Terms:
+    return Terms.read(dict(settings))
+
+
+def terms_of(policy: Policy) -> Terms:
+    return _terms(tuple(policy.settings.items()))
+
+
+def approved_trust(policy: Policy) -> Trust:
+    return Trust(terms_of(policy), key_confirmed=True, moved=False)
+
+
+def weighs_the_rest(observed: Observation, leaving: Sequence[Leaving]) -> bool:
+    """Whether the verdict depends on which of the other partitions have rows."""
+    return len(leaving) >= 2 or (bool(leaving) and _key_is_unconfirmed(observed))
+
+
+def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now: datetime) -> Verdict:
+    known, terms = observed.memory.trust, terms_of(policy)
+    trust = replace(known, terms=_strictest(observed, known.terms, terms) if known.terms else terms)
+    if not leaving:
+        return Verdict(trust)
+    reasons = []
+    if known.terms and any(_goes_beyond(observed, known.terms, terms, one, now) for one in leaving):
+        reasons += _weakenings(observed, known.terms, terms)
+    if known.moved:
+        reasons.append("the lifecycle schema was written in another database, so this may be a restored copy")
+    going, total = _with_rows(observed, leaving, worst_case=False)
+    reasons += _too_many(observed, going, total)
+    if reasons:
+        return Verdict(trust, " and ".join(reasons))
+    if any(_too_many(observed, *_with_rows(observed, leaving, worst_case=True))):
+        return Verdict(trust, unsure=True)
+    return Verdict(replace(trust, key_confirmed=True) if going and observed.key.encoding else trust)
+
+
+def _key_is_unconfirmed(observed: Observation) -> bool:
+    return bool(observed.key.encoding) and not observed.memory.trust.key_confirmed
+
+
+def _too_many(observed: Observation, going: int, total: int) -> Iterator[str]:
+    if going >= 2 and 2 * going > total:
+        yield f"that is {going} of the {total} partitions that hold rows"
+    elif going and going == total and _key_is_unconfirmed(observed):
+        yield f"no partition with rows would be left, so the key may not hold time as {observed.key.encoding}"
+
+
+def _with_rows(observed: Observation, leaving: Sequence[Leaving], worst_case: bool) -> tuple[int, int]:
+    """How many partitions with rows would leave, and how many there are.
+
+    A locked partition cannot be looked into. In the `worst_case` it has rows if it leaves, and none if it stays.
+    """
+    oids, going, total = {one.partition.oid for one in leaving}, 0, 0
+    for partition in observed.partitions:
+        leaves, size = partition.oid in oids, observed.sizes.get(partition.oid)
+        has_rows = not size.empty if size and size.empty is not None else leaves == worst_case
+        if has_rows and partition.kind is not Kind.FOREIGN:
+            total += 1
+            going += 1 if leaves else 0
+    return going, total
+
+
+def _length(duration: Duration | None, unset: timedelta) -> timedelta:
+    return duration.typical if duration else unset
+
+
+def _key_changed(observed: Observation, old: Terms, new: Terms) -> bool:
+    """`key` means nothing for a date or a timestamp, and a UUID is read as `uuidv7` without it."""
+    return bool(observed.key.encoding) and (old.key or "uuidv7") != (new.key or "uuidv7")
+
+
+def _strictest(observed: Observation, old: Terms, new: Terms) -> Terms:
+    """A stricter policy takes effect at once. A weaker one does only once it is approved."""
+    if old == new:
+        return old
+    return Terms(
+        retain=max(new.retain, old.retain, key=lambda retain: _length(retain, timedelta.max)),
+        grace=max(new.grace, old.grace, key=lambda grace: _length(grace, timedelta())),
+        archives=old.archives or new.archives,
+        drops=old.drops and new.drops,
+        key=old.key if _key_changed(observed, old, new) else new.key,
+        zone=old.zone if observed.key.holds_wall_time else new.zone,
+    )
+
+
+def _had_expired(observed: Observation, old: Terms, new: Terms, partition: Partition, now: datetime) -> bool:
+    if not old.retain:
+        return False
+    if observed.key.holds_wall_time and old.zone != new.zone:
+        observed = replace(observed, key=replace(observed.key, zone=old.zone))
+        partition = partition._replace(upper=decode_bound(observed.key, partition.bound)[1])
+    return has_expired(observed, partition, old.retain.before(now, observed.key.zone))
+
+
+def _goes_beyond(observed: Observation, old: Terms, new: Terms, one: Leaving, now: datetime) -> bool:
+    """Whether the old terms would not have removed this partition today, or would have done so more gently."""
+    if old == new:
+        return False
+    if _key_changed(observed, old, new) or not _had_expired(observed, old, new, one.partition, now):
+        return True
+    if one.becomes is State.KEPT:
+        return False
+    if not old.drops or (old.archives and not new.archives):
+        return True
+    tracked = observed.tracked(one.partition.oid) if one.partition.oid in observed.detached else None
+    if tracked:
+        return bool(old.grace and old.grace.after(tracked.since, new.zone) > now)
+    return _length(new.grace, timedelta()) < _length(old.grace, timedelta())
+
+
+def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
+    """Every one, since an approval accepts the new terms as a whole."""
+    found = []
+    if _length(new.retain, timedelta.max) < _length(old.retain, timedelta.max):
+        found.append(f"retain was shortened from {old.retain or 'forever'} to {new.retain}")
+    if _length(new.grace, timedelta()) < _length(old.grace, timedelta()):
+        found.append(f"grace was shortened from {old.grace} to {new.grace or 'none'}")
+    if old.archives and not new.archives:
+        found.append("archive was removed")
+    if new.drops and not old.drops:
+        found.append("expire was changed from detach to drop")
+    if _key_changed(observed, old, new):
+        found.append(f"key was changed from {old.key} to {new.key}")
+    if observed.key.holds_wall_time and old.zone != new.zone:
+        found.append(f"timezone was changed from {old.zone} to {new.zone}")
+    return found or ["the policy was changed, and the old one would have kept these"]

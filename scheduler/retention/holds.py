@@ -1,0 +1,39 @@
+"""Which holds keep a partition. `lifecycle.expect_unheld` asks the same again, under the step's locks."""
+
+from datetime import datetime
+
+from scheduler.model.observation import Observation
+from scheduler.model.plan import HoldReach
+from scheduler.model.remembered import Hold
+from scheduler.model.tree import Partition, Table
+
+
+def reach(table: Table) -> HoldReach:
+    by_range, whole, names = [table.oid], list[int](), [str(table.name)]
+    for ancestor in table.ancestors:
+        (by_range if ancestor.time_column in (None, table.column) else whole).append(ancestor.oid)
+        names.append(str(ancestor.name))
+    return HoldReach(tuple(by_range), tuple(whole), tuple(names), table.default.oid if table.default else 0)
+
+
+def _is_on_table(hold: Hold, reached: HoldReach) -> bool:
+    on_default = bool(reached.default) and reached.default in (hold.relation, *hold.inside)
+    return hold.relation in reached.by_range + reached.whole or hold.table in reached.names or on_default
+
+
+def holds_of(observed: Observation, now: datetime) -> list[Hold]:
+    reached = reach(observed.table)
+    return [hold for hold in observed.memory.holds or () if hold.in_force(now) and _is_on_table(hold, reached)]
+
+
+def hold_on(observed: Observation, partition: Partition, now: datetime) -> Hold | None:
+    if not observed.memory.holds:
+        return None
+    reached = reach(observed.table)
+    for hold in observed.memory.holds:
+        on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
+        overlaps = hold.lower < partition.upper and partition.lower < hold.upper
+        on_its_rows = hold.relation in reached.whole or (overlaps and _is_on_table(hold, reached))
+        if hold.in_force(now) and (on_partition or on_its_rows):
+            return hold
+    return None

@@ -1,0 +1,1 @@
+"""Which partitions should exist. Pure: no connection and no clock."""

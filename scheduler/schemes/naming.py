@@ -1,0 +1,50 @@
+"""Names for new partitions, the same as Citus gives them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import count
+
+from scheduler.model.bounds import BEGINNING
+from scheduler.model.wall_clock import wall_time
+from scheduler.policy.durations import Duration
+from scheduler.policy.names import LONGEST_NAME, Name
+from scheduler.schemes.periods import Grid
+
+_DAY = "%Y_%m_%d"
+_MINUTE = "%Y_%m_%d_%H%M"
+
+
+def with_suffix(name: str, suffix: str) -> str:
+    """Shortens the name, never the suffix, to fit PostgreSQL's limit."""
+    return name.encode()[: LONGEST_NAME - len(suffix.encode())].decode(errors="ignore") + suffix
+
+
+def variant(name: Name, suffix: str) -> Name:
+    """A name made from a partition's. The period at its end is kept, since that is what sets it apart."""
+    head, mark, period = name.name.rpartition("_p")
+    kept = mark + period if mark and len(period) < 24 else ""
+    return Name(name.schema, with_suffix(head if kept else name.name, kept + suffix))
+
+
+def _label(interval: Duration, wall: datetime) -> str:
+    if interval.months == 3:
+        return f"{wall.year}q{(wall.month + 2) // 3}"
+    if interval.months:
+        return wall.strftime("%Y" if interval.months >= 12 else "%Y_%m")
+    if interval.days == 7:
+        return wall.strftime("%Gw%V")
+    days = interval.typical.days
+    return wall.strftime("%Y" if days >= 360 else "%Y_%m" if days >= 30 else _DAY if days else _MINUTE)
+
+
+def candidates(table: str, grid: Grid, lower: datetime) -> Iterator[str]:
+    """The period's own name, then ever more particular ones for when that is taken."""
+    if lower == BEGINNING:
+        yield from (with_suffix(table, f"_p0000_{number}") for number in count(1))
+    wall = wall_time(lower, grid.zone)
+    exact = wall.strftime(_MINUTE if wall.hour or wall.minute or grid.interval.milliseconds else _DAY)
+    if grid.floor(lower) == lower:
+        yield with_suffix(table, f"_p{_label(grid.interval, wall)}")
+    yield with_suffix(table, f"_p{exact}")
+    for number in count(2):
+        yield with_suffix(table, f"_p{exact}_{number}")

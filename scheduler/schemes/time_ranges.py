@@ -1,0 +1,95 @@
+"""Which periods lack a partition. This follows the clock, never the data."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from scheduler.model.bounds import BEGINNING, END, Bound, Range
+from scheduler.model.observation import Observation
+from scheduler.model.remembered import State
+from scheduler.model.tree import Partition
+from scheduler.policy.checks import MOST_PARTITIONS
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name
+from scheduler.policy.times import in_zone
+from scheduler.schemes.naming import candidates
+from scheduler.schemes.periods import Grid
+
+_LOOK_BACK = timedelta(days=3653)
+
+
+def grid_for(policy: Policy, observed: Observation) -> Grid:
+    grid = Grid(policy.interval, policy.timezone, observed.key.holds_wall_time)
+    newest = next((p for p in reversed(observed.partitions) if p.upper != END), None)
+    return grid.following(newest.lower, newest.upper) if newest else grid
+
+
+def gaps(partitions: Iterable[Partition]) -> Iterator[Range]:
+    """Every stretch of all time that no partition covers."""
+    covered = BEGINNING
+    for partition in partitions:
+        if partition.lower > covered:
+            yield covered, partition.lower
+        covered = max(covered, partition.upper)
+    if covered < END:
+        yield covered, END
+
+
+def runway_end(observed: Observation, now: datetime) -> datetime:
+    """Where unbroken coverage from `now` ends."""
+    usable = (partition for partition in observed.partitions if not partition.pending)
+    return next((max(lower, now) for lower, upper in gaps(usable) if upper > now), END)
+
+
+def uncovered(observed: Observation, grid: Grid, first: datetime, last: datetime) -> Iterator[Range]:
+    """The periods, or what is free of them, that hold an uncovered instant from `first` to `last`."""
+    for lower, upper in gaps(observed.partitions):
+        if upper > first and lower <= last:
+            start = lower if lower >= first else max(lower, grid.floor(first))
+            yield from grid.split(start, upper if upper <= last else min(upper, grid.next(last)))
+
+
+def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]:
+    """The current period first, then those ahead, then past gaps inside retention, newest first."""
+    first = start = min(now, in_zone(policy.start or now, policy.timezone))
+    if observed.partitions:
+        oldest = observed.partitions[0]
+        first = min(first, oldest.upper if oldest.lower == BEGINNING else oldest.lower)
+    # With `retain: forever`, one ancient partition must not call for thousands of new ones.
+    reach = timedelta(seconds=min(policy.interval.seconds * MOST_PARTITIONS, _LOOK_BACK.total_seconds()))
+    first = max(first, policy.cutoff(now) or min(now - reach, start))
+    last = policy.lead.after(now, policy.timezone)
+    periods = list(uncovered(observed, grid_for(policy, observed), first, last))
+    # An empty partition in the place of one that we detached would keep `restore` from bringing that back.
+    ours = {t.oid for t in observed.memory.tracked if t.state is State.DETACHED or policy.expire == "detach"}
+    away = [partition for oid, partition in observed.detached.items() if oid in ours]
+    past = [(a, b) for a, b in periods if b <= now and not any(p.lower < b and a < p.upper for p in away)]
+    return [period for period in periods if period[1] > now] + past[::-1]
+
+
+def new_partitions(policy: Policy, observed: Observation, periods: list[Range], taken: set[Name]) -> list[Partition]:
+    """Names and bounds for `periods`. The names are added to `taken`."""
+    table, key, grid = observed.table.name, observed.key, grid_for(policy, observed)
+    # A neighbour's own value is used, since it may be finer than a microsecond.
+    ends = {p.upper: p.bound.values[1] for p in observed.partitions}
+    starts = {p.lower: p.bound.values[0] for p in observed.partitions}
+    made = {}
+    for lower, upper in sorted(periods):
+        names = (Name(table.schema, name) for name in candidates(table.name, grid, lower))
+        name = next(name for name in names if name not in taken)
+        taken.add(name)
+        low, high = ends.get(lower) or key.encode(lower), starts.get(upper) or key.encode(upper)
+        made[lower] = Partition(0, name, Bound(f"FOR VALUES FROM ('{low}') TO ('{high}')"), lower, upper)
+    return [made[lower] for lower, _ in periods]
+
+
+def covered(observed: Observation) -> list[tuple[str, str]]:
+    """The ranges of keys that have a partition, in the catalog's own values and with neighbours joined."""
+    ranges: list[tuple[str, str]] = []
+    for partition in observed.partitions:
+        if partition.pending:
+            continue
+        lower, upper = partition.bound.values
+        if ranges and ranges[-1][1] == lower:
+            lower = ranges.pop()[0]
+        ranges.append((lower, upper))
+    return ranges

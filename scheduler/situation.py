@@ -1,0 +1,109 @@
+"""All that an action plans from: one table, its policy and the time."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+from math import ceil, log10
+from typing import Any, Unpack
+
+from scheduler.model.bounds import Range
+from scheduler.model.definitions import Blueprint
+from scheduler.model.observation import Observation, Server
+from scheduler.model.phase import Record
+from scheduler.model.remembered import Hold
+from scheduler.model.step import Extension, Lane, Setback, Step, Traits, Way
+from scheduler.model.tree import Partition, Table
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name
+from scheduler.retention import age
+from scheduler.retention.age import Leaving
+from scheduler.retention.holds import hold_on
+from scheduler.schemes import time_ranges
+
+MOST_SKEW = timedelta(minutes=5)
+
+
+@dataclass
+class Situation:
+    policy: Policy
+    observed: Observation
+    server: Server
+    now: datetime
+    taken: set[Name] = field(default_factory=set)
+    """Names that a new table cannot have. The tables of one database share the set."""
+    analyze_for: float = 10
+    """Seconds that one ANALYZE may take. Zero where none is to be planned."""
+    policy_in_doubt: bool = False
+    """Another policy may be the one that applies."""
+
+    @property
+    def table(self) -> Table:
+        return self.observed.table
+
+    @property
+    def blueprint(self) -> Blueprint:
+        assert self.observed.blueprint, "an action that builds a table says so in its needs"
+        return self.observed.blueprint
+
+    @property
+    def clocks_disagree(self) -> bool:
+        return abs(self.server.skew) > MOST_SKEW
+
+    @property
+    def may_expire(self) -> bool:
+        return not (self.clocks_disagree or self.observed.memory.holds is None or self.policy_in_doubt)
+
+    @cached_property
+    def missing(self) -> list[Range]:
+        return time_ranges.missing(self.policy, self.observed, self.now)
+
+    @cached_property
+    def _due(self) -> list[tuple[Leaving, Hold | None]]:
+        due = age.leaving(self.policy, self.observed, self.now) if self.may_expire else ()
+        return [(one, hold_on(self.observed, one.partition, self.now)) for one in due]
+
+    @cached_property
+    def leaving(self) -> list[Leaving]:
+        """What is due to be removed, and under no hold."""
+        return [one for one, hold in self._due if not hold]
+
+    @property
+    def held(self) -> tuple[tuple[Partition, Hold], ...]:
+        return tuple((one.partition, hold) for one, hold in self._due if hold)
+
+    def record(self, action: StrEnum, reason: str, partition: Partition, **more: Any) -> Record:
+        return Record(action, reason, self.observed.label(partition.name), partition.lower, partition.upper, **more)
+
+    def step(
+        self,
+        action: StrEnum,
+        past_tense: str,
+        partition: Partition | None,
+        reason: str,
+        *ways: Way,
+        lane: Lane = Lane.UPKEEP,
+        due: datetime | None = None,
+        extensions: tuple[Extension, ...] = (),
+        **more: Unpack[Traits],
+    ) -> Step:
+        """A step on this table. After any `extensions` of its own, approval can extend it."""
+        label = self.observed.label(partition.name) if partition else None
+        size = self.observed.sizes.get(partition.oid) if partition else None
+        needs = more.get("needs")
+        extensions += (self._on_approval(needs) if needs else self._usual_approval,)
+        subject = (action, self._table_name, self.server.label, partition, label)
+        return Step(*subject, reason, past_tense, due or self.now, lane, ways, extensions, size=size, **more)
+
+    @cached_property
+    def _table_name(self) -> str:
+        return str(self.table.name)
+
+    @cached_property
+    def _usual_approval(self) -> Extension:
+        return self._on_approval(self.policy.pause)
+
+    def _on_approval(self, expected: float) -> Extension:
+        """The server still sets a limit: a power of ten, so that a saved plan does not change with the estimate."""
+        budget = 10.0 ** ceil(log10(max(10 * expected, 100)))
+        return Extension(budget, self.policy.lock_wait, "a longer pause was approved", (Setback.SLOW,), True)
