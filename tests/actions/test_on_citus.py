@@ -13,7 +13,7 @@ from scheduler.schemes.periods import Grid
 from tests.servers import OWNER
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "citus"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "citus"
 
 
 @pytest.fixture

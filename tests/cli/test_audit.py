@@ -10,7 +10,7 @@ import pytest
 
 from tests.world import month, named, names
 
-GRANTS = Path(__file__).parent.parent / "deploy" / "auditor.sql"
+GRANTS = Path(__file__).parents[2] / "deploy" / "auditor.sql"
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from scheduler.policy.schedule import Schedule
 from scheduler.service.clock import ScheduleTrigger
 from tests.world import lifecycle
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 CLEAN = "policies:\n  - table: events\n    interval: 1 month\n    retain: 90 days\n    window: 22:00-05:00\n"
 
 

@@ -18,7 +18,7 @@ from scheduler.policy.fields import Policy
 from scheduler.service.metrics import Metrics
 from tests.world import lifecycle
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 COMMANDS = [
     *("demo", "init", "validate", "schema", "plan", "apply", "run-now", "serve", "status", "history", "audit"),
     *("restore", "rescue", "convert", "hold add", "hold list", "hold release"),
