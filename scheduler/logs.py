@@ -7,8 +7,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import MutableMapping
-from functools import cache
+from datetime import UTC, datetime
 from typing import Any
 
 from scheduler.text import printable, scrub
@@ -27,42 +26,20 @@ def coloured(stream: Any) -> bool:
     return bool(stream.isatty()) and not os.environ.get("NO_COLOR")
 
 
-class _Stderr:
-    """Looks `sys.stderr` up for each line, because a progress bar replaces it while it is shown."""
-
-    def msg(self, line: str) -> None:
-        sys.stderr.write(line + "\n")
-
-    info = warning = error = msg
-
-
-def _clean(_logger: Any, _level: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
-    event["event"] = scrub(event["event"])  # The other fields are names and numbers.
-    return event
-
-
-def _readable(_logger: Any, level: str, event: MutableMapping[str, Any]) -> str:
-    label = "" if level == "info" else f"{level}: "
-    return printable(f"{event['at'][11:19]} {label}{event['event']}")
-
-
-@cache
-def _logger() -> Any:
-    import structlog  # Takes 0.1 s, and an idle run logs nothing.
-
-    render = (
-        _readable if sys.stderr.isatty() else structlog.processors.JSONRenderer(lambda event, **_: json.dumps(event))
-    )
-    stamp = structlog.processors.TimeStamper("iso", key="at")
-    steps = [structlog.processors.add_log_level, stamp, _clean, render]
-    return structlog.wrap_logger(_Stderr(), processors=steps).bind()  # type: ignore[arg-type]
+def _line(level: str, event: str, fields: dict[str, object]) -> str:
+    now = datetime.now(UTC).replace(tzinfo=None)
+    if sys.stderr.isatty():
+        label = "" if level == "info" else f"{level}: "
+        return printable(f"{now:%H:%M:%S} {label}{event}")
+    return json.dumps({**fields, "event": event, "level": level, "at": f"{now.isoformat()}Z"})
 
 
 def _emit(level: int, event: str, fields: dict[str, object]) -> None:
+    event = scrub(event)  # The other fields are names and numbers.
     if _printing:
-        getattr(_logger(), logging.getLevelName(level).lower())(event, **fields)
+        sys.stderr.write(_line(logging.getLevelName(level).lower(), event, fields) + "\n")
     else:
-        _LIBRARY.log(level, "%s", printable(scrub(event)), extra={"lifecycle": fields})
+        _LIBRARY.log(level, "%s", printable(event), extra={"lifecycle": fields})
 
 
 def info(event: str, **fields: object) -> None:

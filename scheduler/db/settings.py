@@ -34,8 +34,9 @@ def in_one_block(statements: Iterable[str]) -> str:
 
     It is also the only way to send Citus several in one message, since it forwards the text that DDL came in.
     """
-    body = "".join(f"EXECUTE {block(statement)};\n" for statement in statements)
-    return f"DO {block(f'BEGIN{chr(10)}{body}END')}"
+    listed = ",\n".join(map(block, statements))
+    loop = f"FOREACH statement IN ARRAY ARRAY[\n{listed}\n]::text[] LOOP EXECUTE statement; END LOOP;"
+    return "DO " + block(f"DECLARE statement text; BEGIN {loop} END")
 
 
 def limit(seconds: float) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import count
 
 from psycopg import sql
 
@@ -24,14 +23,21 @@ def idents(names: list[str]) -> str:
 def literal(value: object) -> str:
     if isinstance(value, datetime):
         value = stamp(value)
-    return sql.Literal(value).as_string().strip()
+    return _text_literal(value) if isinstance(value, str) else sql.Literal(value).as_string().strip()
+
+
+@lru_cache(maxsize=1 << 12)
+def _text_literal(text: str) -> str:
+    """The same bounds and conditions come up for table after table."""
+    return sql.Literal(text).as_string().strip()
 
 
 def block(statement: str) -> str:
     """SQL as a string inside other SQL. Between dollar signs it stays readable, however deeply it is nested."""
-    for tag in (f"$sql{number or ''}$" for number in count()):
-        if (statement + tag).index(tag) == len(statement):
-            break
+    tag, number = "$sql$", 0
+    while (statement + tag).index(tag) < len(statement):
+        number += 1
+        tag = f"$sql{number}$"
     return f"{tag}{statement}{tag}"
 
 

@@ -1,6 +1,7 @@
 """A range of keys as SQL, worded so that PostgreSQL can prove a partition's bounds from it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from scheduler.ddl.quoting import ident, literal
 from scheduler.model.observation import Observation
@@ -14,6 +15,7 @@ def key_column(table: Table) -> str:
     return ident(table.column or "")
 
 
+@lru_cache(maxsize=1 << 12)
 def bound_clause(lower: str, upper: str) -> str:
     low, high = (value if value in _OPEN else literal(value) for value in (lower, upper))
     return f"FOR VALUES FROM ({low}) TO ({high})"
@@ -27,6 +29,7 @@ def between(column: str, lower: str, upper: str) -> str:
     return "(" + " AND ".join([f"{column} IS NOT NULL", *_tests(column, [(">=", lower), ("<", upper)])]) + ")"
 
 
+@lru_cache(maxsize=1 << 12)
 def outside(column: str, lower: str, upper: str) -> str:
     return "(" + " OR ".join([f"{column} IS NULL", *_tests(column, [("<", lower), (">=", upper)])]) + ")"
 

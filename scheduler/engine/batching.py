@@ -2,7 +2,7 @@
 
 from scheduler.model.plan import TablePlan
 
-_HOLD_TARGET = 0.015
+_HOLD_TARGET = 0.025
 """Seconds for which a batch aims to keep writers waiting."""
 _LOCK_SLOTS = 400
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import lru_cache
 from itertools import count
 
 from scheduler.model.bounds import BEGINNING
@@ -37,14 +38,19 @@ def _label(interval: Duration, wall: datetime) -> str:
     return wall.strftime("%Y" if days >= 360 else "%Y_%m" if days >= 30 else _DAY if days else _MINUTE)
 
 
+@lru_cache(maxsize=1 << 12)
+def _suffixes(grid: Grid, lower: datetime) -> tuple[str, ...]:
+    """The period's label if it starts on the grid, then its exact start."""
+    wall = wall_time(lower, grid.zone)
+    exact = "_p" + wall.strftime(_MINUTE if wall.hour or wall.minute or grid.interval.milliseconds else _DAY)
+    return (f"_p{_label(grid.interval, wall)}", exact) if grid.floor(lower) == lower else (exact,)
+
+
 def candidates(table: str, grid: Grid, lower: datetime) -> Iterator[str]:
     """The period's own name, then ever more particular ones for when that is taken."""
     if lower == BEGINNING:
         yield from (with_suffix(table, f"_p0000_{number}") for number in count(1))
-    wall = wall_time(lower, grid.zone)
-    exact = wall.strftime(_MINUTE if wall.hour or wall.minute or grid.interval.milliseconds else _DAY)
-    if grid.floor(lower) == lower:
-        yield with_suffix(table, f"_p{_label(grid.interval, wall)}")
-    yield with_suffix(table, f"_p{exact}")
+    suffixes = _suffixes(grid, lower)
+    yield from (with_suffix(table, suffix) for suffix in suffixes)
     for number in count(2):
-        yield with_suffix(table, f"_p{exact}_{number}")
+        yield with_suffix(table, f"{suffixes[-1]}_{number}")
