@@ -75,7 +75,7 @@ def cluster() -> None:
         assert db.partitions() == 6
         _fresh(db, 1, range(-2, 5))
         fill(db, 1_000_000, "current_date - 2")
-        db.policy(ahead="4 days", retain="9 days", columnar_after="1 day")
+        db.policy(ahead="4 days", retain="9 days", columnar_after="1 day", max_pause="2 seconds")
         timings = []
         stall = worst_insert(db.dsn, lambda: timings.append(db.lifecycle("run-now")))
         sizes = db.sql("SELECT reason FROM lifecycle.history WHERE action = 'measure'")
