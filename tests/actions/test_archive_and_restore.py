@@ -45,7 +45,7 @@ def test_restore_brings_every_value_back_after_the_table_has_changed(world, poli
     world.sql("ALTER TABLE events ADD CONSTRAINT device FOREIGN KEY (device_id) REFERENCES devices")
     world.sql(f"INSERT INTO events VALUES {VALUES.format(month(-3))}")
     before = world.sql(ROWS)
-    world.policy(**policy)
+    world.policy(**policy, max_pause="1 second")  # Three Citus nodes on one busy machine can need over 100 ms.
     world.converge()
     assert world.count() == 0
     world.sql(

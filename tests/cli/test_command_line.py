@@ -81,3 +81,9 @@ def test_no_two_modules_share_a_name():
     names = [path.stem for path in (ROOT / "scheduler").rglob("*.py") if path.stem != "__init__"]
     assert len(names) > 100
     assert not [name for name, count in Counter(names).items() if count > 1]
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`([\w/]+\.(?:py|sql))`", (ROOT / "docs" / "architecture.md").read_text())
+    assert len(named) >= 8
+    assert not [name for name in named if not (ROOT / "scheduler" / name).exists()]
