@@ -75,7 +75,13 @@ def plan(situation: Situation, first: Partition, plain: PlainTable, extend_keys:
     conversion = Conversion(situation, first, default, indexes, plain.grants, plain.carried, fence)
     if refusals := plain.obstacles + _key_refusals(conversion, plain.keys, extend_keys):
         listed = "".join(f"\n  - {refusal}." for refusal in refusals)
-        raise LifecycleError(f"{table.name}: cannot be converted, and nothing was changed:{listed}")
+        built = [table.name._replace(name=index.name) for index in plain.definition.indexes if index not in indexes]
+        if not built:
+            raise LifecycleError(f"{table.name}: cannot be converted, and nothing was changed:{listed}")
+        undo = " ".join(f"DROP INDEX CONCURRENTLY {name};" for name in built)
+        raise LifecycleError(
+            f"{table.name}: cannot be converted:{listed}\nThe new keys stay for the next try. To give up, run: {undo}"
+        )
     phases = (*_building_keys(conversion, plain.definition.indexes), *_swapping(conversion))
     way = Way(phases, (removal.take_fence_down(situation, fence),) if fence else ())
     reason = f"becomes partitioned by {quoted(table.column or '')}"

@@ -65,7 +65,8 @@ class Move:
                 return f"the rule {quoted(node.rules[0])} on {node.name} would rewrite the move. Drop or disable it"
         for node in self._sources:
             for key in node.referrers:
-                return f"the foreign key {quoted(key.name)} refers to {node.name} itself. Point it at the parent"
+                whose = f"the foreign key {quoted(key.name)} of {key.referrer.name}"
+                return f"{whose} refers to {node.name} itself. Point it at the parent"
         return citus.why_rows_cannot_move(self.observed.table, self._published) or subscribers.why_not(
             self.observed.line, [*self._sources, *self._targets]
         )

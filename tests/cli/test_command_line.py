@@ -84,6 +84,6 @@ def test_no_two_modules_share_a_name():
 
 
 def test_the_architecture_page_names_files_that_exist():
-    named = re.findall(r"`([\w/]+\.(?:py|sql))`", (ROOT / "docs" / "architecture.md").read_text())
+    named = re.findall(r"`(\w+\.py|[\w/]+/\w+\.\w+)`", (ROOT / "docs" / "architecture.md").read_text())
     assert len(named) >= 8
     assert not [name for name in named if not (ROOT / "scheduler" / name).exists()]

@@ -1,5 +1,7 @@
 """`convert` changes neither what the application may do nor who may read the rows."""
 
+import re
+
 import pytest
 
 from tests.promises.support import CONVERT, PATIENT, finished, hook, is_partitioned, kill, slowed
@@ -47,8 +49,11 @@ def test_a_before_insert_trigger_that_arrives_before_the_swap_is_refused(one):
     plain_table(one, "PRIMARY KEY")
     stamp_function(one, BODIES["after a comment"])
     with hook(one, BUILDS_AN_INDEX, STAMP) as probe:
-        assert "stamper" in one.run(*EXTEND, code=1).text
+        said = one.run(*EXTEND, code=1).text
         assert probe.ended == 1
+    assert "stamper" in said
+    assert "nothing was changed" not in said
+    one.sql(re.search(r"DROP INDEX CONCURRENTLY [\w.]+;", said)[0])
     one.sql("INSERT INTO events (device_id) VALUES (1)")
     assert (is_partitioned(one), one.count()) == (False, 21)
 
