@@ -65,7 +65,7 @@ def _obstacle(situation: Situation) -> str | None:
     found += [f"a {method.upper()} index" for method in methods if method not in _METHODS]
     if any(trigger.for_each_row for trigger in observed.node.triggers):
         found.append("row triggers")
-    if subscribers.publications(observed.line) or citus.why_rows_cannot_move(table, published=False):
+    if subscribers.publications(observed.line) or citus.why_rows_cannot_move(table):
         found.append("logical replication")
     if found:
         return f"columnar storage cannot take {', '.join(found)}. Remove that, or columnar_after."

@@ -1,5 +1,6 @@
 """How DDL differs where Citus keeps a table's rows in shards. Apart from this, only `db/shards.py` knows."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -7,9 +8,9 @@ from scheduler.ddl.guards import Refusal, expect, expect_none
 from scheduler.ddl.quoting import block, literal, milliseconds, regclass, set_local
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation, Server, Size
-from scheduler.model.tree import Partition, Table
+from scheduler.model.tree import Partition, Publication, Table
 from scheduler.policy.fields import Policy
-from scheduler.policy.names import Name
+from scheduler.policy.names import Name, quoted
 from scheduler.schemes.naming import candidates
 from scheduler.schemes.periods import Grid
 
@@ -101,11 +102,12 @@ def total_size(table: Table, name: Name) -> str:
     return f"{'citus' if table.distribution else 'pg_catalog.pg'}_total_relation_size({regclass(name)})"
 
 
-def why_rows_cannot_move(table: Table, published: bool) -> str | None:
-    if table.distribution and (published or table.distribution.captured):
+def why_rows_cannot_move(table: Table, publications: Sequence[Publication] = ()) -> str | None:
+    if table.distribution and (publications or table.distribution.captured):
+        cause = f"the publication {quoted(publications[0].name)}" if publications else "change data capture"
         return (
-            "with a publication or citus.enable_change_data_capture, Citus would send on the deletes and not the "
-            "inserts. Copy the rows aside and delete them, let a run create the partition, and insert them again"
+            f"with {cause}, Citus would send on the deletes and not the inserts. "
+            "Copy the rows aside and delete them, let a run create the partition, and insert them again"
         )
     return None
 

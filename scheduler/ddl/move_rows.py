@@ -10,7 +10,7 @@ from scheduler.ddl.locks import lock
 from scheduler.ddl.quoting import block, ident, idents, regclass
 from scheduler.model.observation import Observation
 from scheduler.model.phase import Lock, Mode
-from scheduler.model.tree import Kind, Node, Table, Trigger
+from scheduler.model.tree import Kind, Node, Publication, Table, Trigger
 from scheduler.policy.names import Name, quoted
 
 _ENABLE = {"O": "ENABLE", "A": "ENABLE ALWAYS", "R": "ENABLE REPLICA"}
@@ -52,8 +52,8 @@ class Move:
         return self.source == self.observed.table.oid
 
     @property
-    def _published(self) -> bool:
-        return bool(subscribers.publications([*self.observed.line, *self._sources, *self._targets]))
+    def _published(self) -> list[Publication]:
+        return subscribers.publications([*self.observed.line, *self._sources, *self._targets])
 
     @property
     def obstacle(self) -> str | None:

@@ -29,6 +29,7 @@ def called_citus(world):
 
 @pytest.mark.parametrize("how", ["auto", "attach"])
 def test_the_model_schema(citus, how):
+    citus.sql("SET citus.shard_count = 32")
     citus.sql(*(EXAMPLE / "schema.sql").read_text().split(";"), "INSERT INTO event_types VALUES (1, 'reading')")
     citus.sql("INSERT INTO devices SELECT n, 'sensor' FROM generate_series(0, 50) n")
     citus.partition(named(-3), month(-3), month(-2))
@@ -37,8 +38,8 @@ def test_the_model_schema(citus, how):
     citus.run("run-now")
     assert called_citus(citus) == [how == "auto"] * 4
     with citus.traffic(INSERT), citus.traffic("UPDATE event_types SET name = 'x'", pause=0.05):
-        eventually(lambda: citus.run("run-now") and not citus.exists(named(-3)))
-        citus.run("restore", "events", named(-3))
+        eventually(lambda: citus.run("run-now", "--yes") and not citus.exists(named(-3)))
+        citus.run("restore", "events", named(-3), "--yes")
     assert citus.count(named(-3)) == 100
     assert citus.value(f"SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = '{named(1)}'::regclass") == 32
     assert (
