@@ -7,6 +7,7 @@ from typing import NamedTuple
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import Stale
+from scheduler.ledger import hold_records
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.ledger.memory import HASHED
 from scheduler.ledger.schema import ENROLLING
@@ -97,7 +98,8 @@ def adopt_policies(db: Database, plans: Sequence[TablePlan]) -> None:
     statements, changes = [], []
     for plan in _managed(plans):
         known, policy, trust, where = plan.memory, plan.policy, plan.trust, f"WHERE id = {plan.memory.id:d}"
-        if trust and trust.terms and trust != known.trust:
+        # A table that is new to the ledger may have been lent the terms of an earlier one.
+        if trust and trust.terms and (trust != known.trust or known.policy is None):
             values = (json.dumps(trust.terms.settings), trust.key_confirmed, trust.moved)
             columns = f"(approved_terms, key_confirmed, moved) = ({', '.join(map(literal, values))})"
             statements.append(f"UPDATE lifecycle.tables SET {columns} {where}")
@@ -128,6 +130,7 @@ def conclude(db: Database, conclusions: Sequence[Conclusion]) -> dict[int, str |
         HASHED,
         query(__package__, "conclude", results=literal(json.dumps(rows))),
         f"DELETE FROM lifecycle.setbacks WHERE table_id = ANY ({well})",
+        hold_records.following(),
         LINK,
         lock_timeout=10,
     )

@@ -6,7 +6,7 @@ from itertools import starmap
 
 from scheduler.db.connection import Database
 from scheduler.db.settings import DURABLE
-from scheduler.ddl.quoting import literal, stamp
+from scheduler.ddl.quoting import block, literal, query, stamp
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.ledger.sources import LINK, Sources
 from scheduler.model.phase import Record
@@ -17,13 +17,26 @@ from scheduler.model.tree import Table
 _WAIT = 300.0
 
 
+def following() -> str:
+    """Notes each held table's OID and name, so that a hold outlasts a change of one and then of the other."""
+    update = (
+        "UPDATE lifecycle.holds h SET (relation, last_name) = (held.relation, held.last_name) "
+        f"FROM ({query(__package__, 'held', holds='lifecycle.holds')}) held "
+        "WHERE (h.id, h.relation) = (held.id, held.stored) "
+        "AND (h.relation, h.last_name) IS DISTINCT FROM (held.relation, held.last_name)"
+    )
+    # The role that runs may have been denied the right to change holds.
+    return "DO " + block(f"BEGIN IF has_table_privilege('lifecycle.holds', 'UPDATE') THEN {update}; END IF; END")
+
+
 def unreleased(db: Database, sources: Sources) -> list[Hold]:
+    held = query(__package__, "held", holds=sources.holds)
     rows = db.rows(
-        f"""SELECT id, relation, table_name, range_from, range_to, until, reason, placed_at, placed_by, ARRAY(
+        f"""SELECT id, held.relation, table_name, range_from, range_to, until, reason, placed_at, placed_by, ARRAY(
                 WITH RECURSIVE line (oid) AS (
-                    SELECT h.relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
-                SELECT oid FROM line WHERE oid <> h.relation)
-            FROM {sources.holds} h WHERE released_at IS NULL ORDER BY id"""
+                    SELECT held.relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
+                SELECT oid FROM line WHERE oid <> held.relation)
+            FROM {sources.holds} h JOIN ({held}) held USING (id) ORDER BY id"""
     )
     return [replace(hold, inside=tuple(hold.inside)) for hold in starmap(Hold, rows)]
 

@@ -1,7 +1,7 @@
 """Reads what the ledger knows of each table and its partitions."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -29,10 +29,14 @@ class Ledger:
     by_oid: dict[int, Memory] = field(default_factory=dict)
     orphans: dict[str, Memory] = field(default_factory=dict)
     """Of tables that are gone, by name. A new table of that name carries on their history."""
+    terms: dict[str, Terms] = field(default_factory=dict)
+    """What the brake lets pass, by each table's name at its last run. A new table of that name is bound by it."""
 
     def memory(self, name: Name | str, oid: int) -> Memory:
         found = self.by_oid.get(oid) or self.orphans.get(str(name)) or Memory()
         found.holds = self.holds
+        if not found.trust.terms and str(name) in self.terms:
+            found.trust = replace(found.trust, terms=self.terms[str(name)])
         return found
 
 
@@ -58,6 +62,8 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None) -> L
     for row in tables:
         exists = row.pop("exists")
         memory = by_id[row["id"]] = _memory(row)
+        if memory.trust.terms:
+            ledger.terms[row["name"]] = memory.trust.terms
         if exists:
             ledger.by_oid.setdefault(memory.oid, memory)
         else:

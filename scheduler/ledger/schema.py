@@ -11,12 +11,19 @@ from scheduler.db.connection import SLOW, Database
 from scheduler.db.settings import USERS_PATH, in_one_block
 from scheduler.ddl import citus
 from scheduler.ddl.quoting import block, ident, literal, oids, query
-from scheduler.errors import LifecycleError, Rejected
+from scheduler.errors import Busy, LifecycleError, Rejected
 from scheduler.model.observation import Server
 
 ENROLLING = "SELECT pg_advisory_xact_lock(1818846821, 0)"
 """The first half of our advisory locks is "life" in ASCII, or just above. The second half is an OID, or zero."""
-_TABLE_STATEMENT = re.compile(r"^(?:CREATE|CREATE UNLOGGED|ALTER) TABLE .*?;$", re.MULTILINE | re.DOTALL)
+_FOR_SUBSCRIBERS = re.compile(
+    r"(?:^(?:CREATE TABLE|CREATE UNLOGGED TABLE|ALTER TABLE|DROP FUNCTION) |(?<=^-- On a subscriber: )).*?;$",
+    re.MULTILINE | re.DOTALL,
+)
+_FIRST_WITH_HOME = 2
+_NO_PRIVILEGE = "42501"
+_DEPENDED_ON = ("2BP01", "0A000")
+"""What PostgreSQL answers when a view uses a column that is dropped, or that gets another type."""
 _MIGRATIONS = (
     "CREATE TABLE IF NOT EXISTS lifecycle.migrations "
     "(version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());"
@@ -66,8 +73,18 @@ def why_approval_is_needed(server: Server, found: int) -> str | None:
     )
 
 
+def _why_subscribers_would_halt(db: Database, found: int) -> str | None:
+    """For publications that name the ledger's tables, or its schema."""
+    if found in (0, newest()):
+        return None
+    rows = db.rows("SELECT DISTINCT quote_ident(pubname) FROM pg_publication_tables WHERE schemaname = 'lifecycle'")
+    names = ", ".join(sorted(name for (name,) in rows))
+    why = f"the lifecycle schema must be upgraded, and the subscribers of {names} receive it, so they would halt"
+    return why if names else None
+
+
 def _for_subscribers(found: int) -> str:
-    statements = [one for script in _scripts("migrations")[found:] for one in _TABLE_STATEMENT.findall(script)]
+    statements = [one for script in _scripts("migrations")[found:] for one in _FOR_SUBSCRIBERS.findall(script)]
     return "\n".join(["CREATE SCHEMA IF NOT EXISTS lifecycle;", _MIGRATIONS, *statements])
 
 
@@ -76,9 +93,11 @@ def migrate(db: Database, server: Server, approved: bool = False) -> Server:
     found = version(db, server)
     if found == newest() and server.has_routines:
         return server
-    if not approved and (why := why_approval_is_needed(server, found)):
+    if not approved and (why := why_approval_is_needed(server, found) or _why_subscribers_would_halt(db, found)):
         raise LifecycleError(
-            f"{db.label}: nothing was changed, because {why}. Run the SQL below on each subscriber, and then "
+            f"{db.label}: nothing was changed, because {why}. "
+            + ("Stop any earlier release of lifecycle. " if found else "")
+            + "Run the SQL below on each subscriber, and then "
             f"approve with: lifecycle run-now --only create --yes\n{_for_subscribers(found)}"
         )
     try:
@@ -91,12 +110,23 @@ def migrate(db: Database, server: Server, approved: bool = False) -> Server:
             lock_timeout=10,
         )[-1]
     except Rejected as refusal:
-        advice = f"Have an administrator run: CREATE SCHEMA lifecycle AUTHORIZATION {ident(server.role)};"
         raise LifecycleError(
             f"{db.label}: nothing was changed, because the lifecycle schema could not be set up: {refusal}. "
-            + ("Run this once as its owner, or as a member of that role." if found else advice)
+            + _remedy(refusal, server, found)
         ) from None
     return replace(server, ledger_oid=ledger_oid, has_routines=True)
+
+
+def _remedy(refusal: Rejected, server: Server, found: int) -> str:
+    if isinstance(refusal, Busy):
+        return "Try again once the transaction that uses it, such as a backup, has ended."
+    if refusal.sqlstate in _DEPENDED_ON:
+        return "Drop what depends on it, run this again, and then create that anew."
+    if refusal.sqlstate != _NO_PRIVILEGE:
+        return "Remove that cause, and run this again."
+    if found:
+        return "Run this once as its owner, or as a member of that role."
+    return f"Have an administrator run: CREATE SCHEMA lifecycle AUTHORIZATION {ident(server.role)};"
 
 
 def _migrating(db: Database, server: Server, found: int) -> str:
@@ -115,7 +145,8 @@ def _migrating(db: Database, server: Server, found: int) -> str:
             f"IF NOT EXISTS (SELECT FROM lifecycle.migrations WHERE version = {number}) THEN",
             f"EXECUTE {block(script)}; INSERT INTO lifecycle.migrations (version) VALUES ({number}); END IF;",
         ]
-    home = f"{literal(server.identity + '/')} || 'lifecycle.migrations'::regclass::oid"
-    lines.append(f"INSERT INTO lifecycle.home SELECT {home} WHERE NOT EXISTS (SELECT FROM lifecycle.home);")
+    if found < _FIRST_WITH_HOME:  # A later one that has no home is a subscriber's, and has the publisher's OIDs.
+        home = f"{literal(server.identity + '/')} || 'lifecycle.migrations'::regclass::oid"
+        lines.append(f"INSERT INTO lifecycle.home SELECT {home} WHERE NOT EXISTS (SELECT FROM lifecycle.home);")
     lines += [f"EXECUTE {block(routines)};", f"EXECUTE {block(sharing)};"]
     return "\n".join(["BEGIN", *lines, "END"])

@@ -1,8 +1,10 @@
 """A hold keeps its rows, wherever in the tree it was placed."""
 
+from datetime import timedelta
+
 import pytest
 
-from tests.promises.support import finished, nested_table, waiting_run
+from tests.promises.support import dump, finished, load, nested_table, other_database, waiting_run
 from tests.world import COLUMNS, month, named, names
 
 OLD = named(-3)
@@ -98,3 +100,87 @@ def test_a_hold_survives_a_crash_with_asynchronous_commit(own_server):
     server.start()
     world.connection = world.connect()
     assert_kept_until_released(world, OLD)
+
+
+def rebuild(world, name):
+    """Another table takes the name and the partitions of this one, as after a dump and restore of it alone."""
+    bounds = world.bounds(name)
+    world.sql(
+        *(f"ALTER TABLE {name} DETACH PARTITION {partition}" for partition in bounds),
+        f"DROP TABLE {name}",
+        f"CREATE TABLE {name} ({COLUMNS}) PARTITION BY RANGE (event_time)",
+        *(f"ALTER TABLE {name} ATTACH PARTITION {partition} {bound}" for partition, bound in bounds.items()),
+    )
+
+
+@pytest.mark.parametrize("order", [("rename",), ("rename", "rebuild"), ("rebuild", "rename")], ids="-".join)
+def test_a_hold_follows_its_table_through_new_names_and_oids(one, order):
+    one.table(range(-3, 2), rows=2)
+    one.policy(table="*")
+    one.run("hold", "add", "events", *HOLD)
+    name = "events"
+    for change in order:
+        if change == "rename":
+            one.sql(f"ALTER TABLE events RENAME TO {(name := 'renamed')}")
+        else:
+            rebuild(one, name)
+        assert "case 4711" in one.converge("--yes").text
+    assert one.count(OLD) == 2
+    one.run("hold", "release", 1)
+    one.converge()
+    assert not one.exists(OLD)
+
+
+@pytest.mark.parametrize("options", [(), ("--no-unlogged-table-data",)], ids=["from a primary", "as from a standby"])
+def test_a_hold_on_a_renamed_ancestor_holds_in_a_restored_dump(one, options):
+    nested_table(one, range(-3, 2), rows=2)
+    one.policy()
+    one.run("hold", "add", "tenants", *HOLD)
+    one.sql('ALTER TABLE tenants RENAME TO "All.Tenants"')
+    one.converge()
+    with other_database(one) as copy:
+        load(copy, dump(one, *options))
+        assert "case 4711" in copy.run("plan").text
+        assert_kept_until_released(copy, OLD)
+
+
+def test_a_hold_stays_with_both_tables_when_one_takes_the_name_of_another(one):
+    one.table(range(-3, 2), "first", rows=2)
+    one.table(range(-3, 2), "second", rows=2)
+    one.policy(table="*")
+    one.run("hold", "add", "first", *HOLD)
+    one.sql("ALTER TABLE first RENAME TO former", "ALTER TABLE second RENAME TO first")
+    for _ in range(2):
+        one.converge("--yes")
+    assert (one.count("former"), one.count("first")) == (10, 10)
+
+
+@pytest.mark.parametrize("policy", [{}, {"archive": "kept"}, {"grace": "1 day"}, {"expire": "detach"}], ids=str)
+def test_a_hold_of_one_instant_stops_a_waiting_step_whatever_the_isolation_level(one, policy):
+    one.admin(f"ALTER DATABASE {one.connection.info.dbname} SET default_transaction_isolation = 'repeatable read'")
+    one.table(range(-4, 2), rows=2)
+    last_instant = month(-2) - timedelta(microseconds=1)
+    with waiting_run(one, **policy) as (process, _):
+        one.run("hold", "add", "events", *HOLD, "--from", last_instant.isoformat())
+    assert finished(process).code == 0
+    assert one.partitions() == names(range(-3, 2))
+
+
+def test_a_hold_on_an_ancestor_with_another_time_column_keeps_everything(one):
+    one.sql(
+        f"CREATE TABLE loads (loaded date DEFAULT '2001-01-01', {COLUMNS}) PARTITION BY RANGE (loaded)",
+        "CREATE TABLE events PARTITION OF loads DEFAULT PARTITION BY RANGE (event_time)",
+    )
+    one.partition(OLD, month(-3), month(-2))
+    one.insert(month(-3), 2)
+    one.policy()
+    one.run("hold", "add", "loads", *HOLD, "--to", "2002-01-01")
+    assert_kept_until_released(one, OLD)
+
+
+def test_runs_need_no_right_to_change_holds(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy()
+    one.run("hold", "add", "events", *HOLD)
+    one.sql("REVOKE INSERT, UPDATE, DELETE ON lifecycle.holds FROM current_user")
+    assert "case 4711" in one.converge().text

@@ -1,21 +1,22 @@
--- A logical subscriber needs each statement here that starts a line, and creates or alters a table.
+-- A logical subscriber needs each statement here that starts a line, and creates or alters a table or drops a
+-- function. It runs them first, so no row of a table may be written here until that table has its new shape.
 
 -- Relations are stored as OIDs, since a regclass reaches a subscriber as a name that it may not have.
+-- The subscriber has read the old names as OIDs of its own, so each such row is sent again.
+ALTER TABLE lifecycle.tables RENAME applied_retain TO approved_terms;
 ALTER TABLE lifecycle.tables
     ALTER relation TYPE oid,
-    ADD approved_terms text,
     ADD key_confirmed boolean NOT NULL DEFAULT false,
     ADD moved boolean NOT NULL DEFAULT false,
     ADD default_unchecked boolean NOT NULL DEFAULT false;
-UPDATE lifecycle.tables t
-SET approved_terms = (coalesce(policy, '{}')::jsonb || jsonb_build_object('retain', applied_retain))::text
-WHERE applied_retain IS NOT NULL;
+UPDATE lifecycle.tables
+SET approved_terms = CASE WHEN approved_terms IS NOT NULL
+                          THEN (coalesce(policy, '{}')::jsonb || jsonb_build_object('retain', approved_terms))::text END;
 UPDATE lifecycle.tables t SET key_confirmed = seen.removed, default_unchecked = seen.fenced
 FROM (SELECT table_id, bool_or(action IN ('drop', 'detach') AND row_count > 0) IS TRUE AS removed,
              bool_or(strpos(sql, 'lifecycle_fence_') > 0) IS TRUE AS fenced
       FROM lifecycle.history WHERE outcome = 'done' GROUP BY table_id) seen
 WHERE t.id = seen.table_id;
-ALTER TABLE lifecycle.tables DROP applied_retain;
 
 -- A range is of times or of ids. `hash_version` says which columns the hash covers.
 ALTER TABLE lifecycle.history
@@ -23,25 +24,33 @@ ALTER TABLE lifecycle.history
     ADD id_to numeric,
     ADD hash_version smallint NOT NULL DEFAULT 1;
 
+-- `last_name` is the schema and the name that the held table had at the last run.
 ALTER TABLE lifecycle.holds
     ALTER relation TYPE oid,
+    ADD last_name text[],
     ADD id_from numeric,
     ADD id_to numeric,
     ADD released_by text,
     ADD release_reason text;
+UPDATE lifecycle.holds SET relation = relation;
 
--- Whether a detach that was only intended was ours cannot be known. So it counts as someone else's.
-UPDATE lifecycle.partitions SET state = 'attached' WHERE state = 'detaching';
 -- `columns` has the parent's columns at the detach. `contents` says what a table that we built was filled from.
 ALTER TABLE lifecycle.partitions
     ALTER relation TYPE oid,
     DROP CONSTRAINT partitions_state_check,
-    ADD CONSTRAINT partitions_state_check CHECK (state IN ('attached', 'detached', 'kept', 'loading', 'building')),
+    ADD CONSTRAINT partitions_state_check
+        CHECK (state IN ('attached', 'detached', 'kept', 'loading', 'building')) NOT VALID,
     DROP seal,
     DROP archive,
     ADD unchecked boolean NOT NULL DEFAULT false,
     ADD columns text,
     ADD contents text;
+-- On a subscriber: DELETE FROM lifecycle.partitions;
+-- Whether a detach that was only intended was ours cannot be known. So it counts as someone else's.
+WITH old AS (DELETE FROM lifecycle.partitions RETURNING *)
+INSERT INTO lifecycle.partitions (table_id, relation, schema, name, bound, state, since)
+SELECT table_id, relation, schema, name, bound, CASE state WHEN 'detaching' THEN 'attached' ELSE state END, since
+FROM old;
 UPDATE lifecycle.partitions SET unchecked = true
 WHERE state = 'attached' AND (table_id, name) IN (
     SELECT table_id, partition::name FROM lifecycle.history
@@ -129,9 +138,9 @@ CREATE TABLE lifecycle.notified (
     PRIMARY KEY (table_id, finding)
 );
 
--- The functions are in routines.sql from here on.
-DROP FUNCTION lifecycle.expect, lifecycle.claim, lifecycle.await_quiet, lifecycle.holders, lifecycle.expect_unchanged,
-    lifecycle.record, lifecycle.sweep, lifecycle.watch;
+-- The functions are in the folder routines from here on.
+DROP FUNCTION IF EXISTS lifecycle.expect, lifecycle.claim, lifecycle.await_quiet, lifecycle.holders,
+    lifecycle.expect_unchanged, lifecycle.record, lifecycle.sweep, lifecycle.watch;
 DO $$ BEGIN
     DROP FUNCTION lifecycle.fence_is_open();
 EXCEPTION WHEN dependent_objects_still_exist THEN  -- A fence still stands. Until a run tidies it, it proves nothing.

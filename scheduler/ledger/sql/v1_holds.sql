@@ -1,2 +1,3 @@
-SELECT id, relation::oid, table_name, range_from, range_to, until, reason, placed_at, placed_by, released_at
+SELECT id, relation::oid, table_name, range_from, range_to, until, reason, placed_at, placed_by, released_at,
+       NULL::text[] AS last_name
 FROM lifecycle.holds
