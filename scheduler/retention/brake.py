@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Terms, Trust
@@ -22,6 +23,14 @@ class Verdict:
     """Why the removals need approval."""
     unsure: bool = False
     """A locked partition could not be looked into, and might change the verdict."""
+
+
+class _WithRows(NamedTuple):
+    """How many partitions have rows."""
+
+    going: int
+    unexpired: int
+    total: int
 
 
 @lru_cache(maxsize=256)
@@ -52,39 +61,41 @@ def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now
         reasons += _weakenings(observed, known.terms, terms)
     if known.moved:
         reasons.append("the lifecycle schema was written in another database, so this may be a restored copy")
-    going, total = _with_rows(observed, leaving, worst_case=False)
-    reasons += _too_many(observed, going, total)
+    cutoff = policy.cutoff(now)
+    counted = _with_rows(observed, leaving, cutoff, worst_case=False)
+    reasons += _too_many(observed, counted)
     if reasons:
         return Verdict(trust, " and ".join(reasons))
-    if any(_too_many(observed, *_with_rows(observed, leaving, worst_case=True))):
+    if any(_too_many(observed, _with_rows(observed, leaving, cutoff, worst_case=True))):
         return Verdict(trust, unsure=True)
-    return Verdict(replace(trust, key_confirmed=True) if going and observed.key.encoding else trust)
+    return Verdict(replace(trust, key_confirmed=True) if counted.going and observed.key.encoding else trust)
 
 
 def _key_is_unconfirmed(observed: Observation) -> bool:
     return bool(observed.key.encoding) and not observed.memory.trust.key_confirmed
 
 
-def _too_many(observed: Observation, going: int, total: int) -> Iterator[str]:
+def _too_many(observed: Observation, counted: _WithRows) -> Iterator[str]:
+    going, total = counted.going, counted.total
     if going >= 2 and 2 * going > total:
         yield f"that is {going} of the {total} partitions that hold rows"
-    elif going and going == total and _key_is_unconfirmed(observed):
-        yield f"no partition with rows would be left, so the key may not hold time as {observed.key.encoding}"
+    elif going and not counted.unexpired and _key_is_unconfirmed(observed):
+        yield f"every partition with rows has expired, so the key may not hold time as {observed.key.encoding}"
 
 
-def _with_rows(observed: Observation, leaving: Sequence[Leaving], worst_case: bool) -> tuple[int, int]:
-    """How many partitions with rows would leave, and how many there are.
-
-    A locked partition cannot be looked into. In the `worst_case` it has rows if it leaves, and none if it stays.
-    """
-    oids, going, total = {one.partition.oid for one in leaving}, 0, 0
+def _with_rows(
+    observed: Observation, leaving: Sequence[Leaving], cutoff: datetime | None, worst_case: bool
+) -> _WithRows:
+    """Counts them. A locked partition cannot be looked into: in the `worst_case` it has rows only if it leaves."""
+    oids, going, unexpired, total = {one.partition.oid for one in leaving}, 0, 0, 0
     for partition in observed.partitions:
         leaves, size = partition.oid in oids, observed.sizes.get(partition.oid)
         has_rows = not size.empty if size and size.empty is not None else leaves == worst_case
         if has_rows and partition.kind is not Kind.FOREIGN:
             total += 1
             going += 1 if leaves else 0
-    return going, total
+            unexpired += 0 if has_expired(observed, partition, cutoff) else 1
+    return _WithRows(going, unexpired, total)
 
 
 def _length(duration: Duration | None, unset: timedelta) -> timedelta:

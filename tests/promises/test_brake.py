@@ -1,5 +1,6 @@
 """A removal that the last approved policy would not have made, or not so finally, waits for a person."""
 
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import pytest
@@ -121,3 +122,69 @@ def test_a_copy_of_the_database_is_not_purged_unasked(one):
         assert not copy.exists(OLD)
     one.converge()
     assert not one.exists(OLD)
+
+
+def test_a_copy_without_its_unlogged_links_is_not_purged_unasked(one):
+    applied(one)
+    add_expired(one)
+    with other_database(one) as copy:
+        load(copy, dump(one, "--no-unlogged-table-data"))
+        assert_waits_for_approval(copy)
+
+
+@pytest.mark.parametrize("earlier", ["renamed", "dropped", "dropped, and missed by a run"])
+def test_a_weakening_still_waits_when_another_table_takes_the_name(one, earlier):
+    applied(one, retain="7 years")
+    one.policy()
+    one.converge()
+    one.sql("DROP TABLE " + ", ".join(one.partitions()))
+    one.sql("ALTER TABLE events RENAME TO former" if earlier == "renamed" else "DROP TABLE events")
+    if "missed" in earlier:
+        one.run("run-now", code=1)
+    one.table(range(-2, 2), rows=2)
+    one.converge()
+    one.sql("DROP TABLE IF EXISTS former")
+    add_expired(one)
+    assert_waits_for_approval(one)
+
+
+def test_a_weakening_waits_when_it_comes_with_a_new_name(one):
+    applied(one, retain="7 years")
+    add_expired(one)
+    one.sql("ALTER TABLE events RENAME TO renamed")
+    one.policy(table="ren*")
+    assert ("from 7 years" in one.run("run-now", code=1).out, one.count(OLD)) == (True, 2)
+
+
+def test_a_weakening_in_small_steps_is_weighed_as_a_whole(one):
+    applied(one, retain="1 year", grace="30 days")
+    for policy in ({"retain": "3 months", "grace": "30 days"}, {"retain": "1 month"}, {"grace": "30 days"}):
+        one.policy(**policy)
+        one.run("run-now", "--only", "create", "--yes")
+    add_expired(one)
+    assert "from 1 year to 2 months" in attention(one)["approval"]
+    assert_waits_for_approval(one)
+
+
+def test_a_zone_that_makes_local_times_older_waits(one):
+    one.table(columns="at timestamp", key="at")
+    hour = datetime.now(UTC).replace(minute=0, second=0, microsecond=0, tzinfo=None)
+    one.partition("recent", hour - timedelta(hours=2), hour)
+    one.sql(f"INSERT INTO events VALUES ('{hour - timedelta(hours=1)}')")
+    hourly = {"interval": "1 hour", "ahead": "1 hour", "retain": "6 hours"}
+    one.policy(**hourly)
+    one.converge()
+    one.policy(**hourly, timezone="Asia/Tokyo")
+    assert "timezone was changed" in attention(one)["approval"]
+    assert_waits_for_approval(one, "recent")
+
+
+def test_a_hold_does_not_vouch_for_an_encoded_key(one):
+    """Every row reads as expired, and the hold alone would leave some."""
+    one.table(columns="id bigint", key="id")
+    one.partition("older", 1577109356544000000, 1588343380377600000)
+    one.partition("newer", 1588343380377600000, 1599577404211200000)
+    one.sql("INSERT INTO events VALUES (1577200000000000000), (1588400000000000000)")
+    one.policy(key="epoch_nanoseconds")
+    one.run("hold", "add", "events", "--to", "2020-01-01", "--reason", "case 4711")
+    assert_waits_for_approval(one, "newer")
