@@ -4,27 +4,30 @@ A saved plan is untrusted input. Nothing in it is ever run: it is only compared 
 """
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from scheduler import __version__
 from scheduler.ddl.quoting import stamp
 from scheduler.errors import UsageError
 from scheduler.model.results import Plan, PlannedTable
-from scheduler.model.step import Step
+from scheduler.model.step import Step, Wait
 from scheduler.policy.names import Name
 
 LARGEST = 256 << 20
+_LONGEST_NAME = 300
+"""Two identifiers, with every character a quote that is doubled."""
 _DRIFTING = frozenset({"reason", "database", "due", "size", "counts", "moves", "needs", "waits", "written_by"})
 """These follow the clock, the rows or the address. None is part of what a step does."""
 
 
 class SavedTable(BaseModel):
-    table: str
+    table: str = Field(max_length=_LONGEST_NAME)
     database_identity: str
     policy: dict[str, str]
     fingerprints: list[Any]
@@ -87,11 +90,21 @@ def read(source: Plan | Path) -> SavedPlan:
             content = file.read(LARGEST + 1)
         if len(content) > LARGEST:
             raise UsageError(f"{source}: is over {LARGEST >> 20} MB. Save a plan of fewer tables.")
-        return SavedPlan.model_validate(json.loads(content))
+        saved = SavedPlan.model_validate(json.loads(content, object_pairs_hook=_each_key_once))
     except OSError as problem:
         raise UsageError(f"{source}: {problem.strerror}.") from None
     except (ValidationError, ValueError, RecursionError):
         raise UsageError(f"{source}: is not a plan of format 1. Make one with: lifecycle plan --out FILE") from None
+    # A reviewer would read one of them, and the other would run.
+    if any(count > 1 for count in Counter((table.database_identity, table.table) for table in saved.tables).values()):
+        raise UsageError(f"{source}: has a table twice. Make a new plan with: lifecycle plan --out FILE")
+    return saved
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return found
 
 
 def _same(saved: Any, today: Any) -> bool:
@@ -106,7 +119,7 @@ def _same(saved: Any, today: Any) -> bool:
 
 
 def difference(saved: SavedTable, today: PlannedTable) -> str | None:
-    """How today's plan differs. Optional steps come and go with statistics, and do not count."""
+    """How today's plan differs. Optional steps come and go with statistics, so one may be in only one of the two."""
     if saved.policy != today.policy:
         return "its policy has changed"
     theirs = [step for step in saved.steps if step.get("optional") is not True]
@@ -116,10 +129,19 @@ def difference(saved: SavedTable, today: PlannedTable) -> str | None:
             return "it has a step that is no longer due"
         if place >= len(theirs) or not _same(theirs[place], _step(ours[place])):
             return f"today's plan differs from it at the step {ours[place].action} {ours[place].label}"
+        if (waits := ours[place].waits) not in (None, Wait.LOCK) and theirs[place].get("waits") in (None, Wait.LOCK):
+            return f"the step {ours[place].action} {ours[place].label} now waits for {waits}"
+    for step in (step for step in today.steps if step.optional):
+        if any(other.get("sql") != step.sql for other in _namesakes(saved, step)):
+            return f"today's plan differs from it at the step {step.action}"
     if ours and not _same(saved.fingerprints, _plain(today.fingerprints)):
         return "the table has been altered"
     return None
 
 
+def _namesakes(saved: SavedTable, step: Step) -> list[dict[str, Any]]:
+    return [other for other in saved.steps if (other.get("action"), other.get("label")) == (step.action, step.label)]
+
+
 def names(saved: SavedTable, step: Step) -> bool:
-    return any((other.get("action"), other.get("label")) == (step.action, step.label) for other in saved.steps)
+    return bool(_namesakes(saved, step))
