@@ -1,5 +1,6 @@
 """`Lifecycle`: the one door for the command line, the service and users' own code."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import replace
@@ -104,13 +105,14 @@ class Lifecycle:
         saved = [
             table for table in saved_plan.read(plan if isinstance(plan, Plan) else Path(plan)).tables if table.steps
         ]
-        control, approval = control or Control(), _approval(approve)
+        control, approval = control or Control(), _approvals(approve)
         found, errors = targets.in_each(
-            self._targets, lambda db, target: Run(db, target, control, approval).saved(saved), control.stop
+            self._targets, lambda db, target: Run(db, target, control, approval(db)).saved(saved), control.stop
         )
         served = {(table.database_identity, table.table) for _, some in found for table in some}
         if left := [table.table for table in saved if (table.database_identity, table.table) not in served]:
             why = "it was made for another database, or they have no policy now"
+            why = f"its database failed, or {why}" if errors else why
             errors += (LifecycleError(f"the saved plan was not run on {text.some(left)}: {why}."),)
         return _joined([result for result, _ in found], errors)
 
@@ -122,12 +124,12 @@ class Lifecycle:
         control: Control | None = None,
     ) -> Result:
         """Plans and applies until nothing is left. `approve` is everything, or steps that wait for approval."""
-        (chosen, wanted), control, approval = self._choose(tables), control or Control(), _approval(approve)
+        (chosen, wanted), control, approval = self._choose(tables), control or Control(), _approvals(approve)
         if only is not None and only not in list(Only):
             raise UsageError(f'only: "{only}" is not one of: {", ".join(Only)}.')
         part = Only(only) if only else None
         found, errors = targets.in_each(
-            wanted, lambda db, target: Run(db, target, control, approval, part).routine(chosen), control.stop
+            wanted, lambda db, target: Run(db, target, control, approval(db), part).routine(chosen), control.stop
         )
         result = _joined(found, errors)
         _require_match(chosen, result.tables, result.errors)
@@ -203,6 +205,7 @@ class Lifecycle:
     ) -> ListedHold:
         """Keeps every partition with rows from `start` to just before `end`. It is durable once this returns."""
         (target, name), zone = self._one(table, need_policies=False), self.zone_of(table)
+        reason = _storable("--reason", reason)
         lower, upper = in_zone(start, zone) if start else BEGINNING, in_zone(end, zone) if end else END
         with Database(target.dsn) as db:
             return ListedHold(
@@ -240,7 +243,7 @@ class Lifecycle:
 
         (target, name), control = self._one(table), control or Control()
         with Database(target.dsn, control.stop) as db:
-            return Result((rescue_command.run(db, target, name, approve, control),))
+            return Result((rescue_command.run(db, target, name, _yes_or_no(approve), control),))
 
     def plan_restore(self, table: str, partition: str, source: str | None = None, approve: bool = False) -> Plan:
         command = self._restore(table, partition, source, None, approve)
@@ -294,7 +297,8 @@ class Lifecycle:
     def _restore(self, table: str, partition: str, source: str | None, reason: str | None, approve: bool) -> "Restore":
         from scheduler.on_demand.restore_command import Restore
 
-        return Restore(*self._one(table), partition, source, reason or f"restored {partition}", approve)
+        reason = _storable("--reason", reason or f"restored {_storable('PARTITION', partition)}")
+        return Restore(*self._one(table), partition, source, reason, _yes_or_no(approve))
 
     def _convert(self, table: str, by: str, extend_keys: bool) -> "Convert":
         from scheduler.on_demand.convert_command import Convert
@@ -324,11 +328,33 @@ class Lifecycle:
 
 
 def _utc(moment: datetime | None) -> datetime | None:
+    if moment and not 1900 <= moment.year <= 3000:
+        raise UsageError(f"{moment:%Y-%m-%d} is not between the years 1900 and 3000.")
     return moment and in_zone(moment, UTC)
 
 
-def _approval(approve: bool | Iterable[Step]) -> Approval:
-    return approve if isinstance(approve, bool) else frozenset(step.id for step in approve)
+def _approvals(approve: bool | Iterable[Step]) -> Callable[[Database], Approval]:
+    """A step is approved only in its own database, since a copy of that has the same names and OIDs."""
+    if isinstance(approve, bool):
+        return lambda db: approve
+    steps = list(approve) if isinstance(approve, Iterable) else [approve]
+    if not all(isinstance(step, Step) for step in steps):
+        raise UsageError("approve: must be True, False, or a list of steps from a plan.")
+    return lambda db: frozenset(step.id for step in steps if step.database == db.label)
+
+
+def _yes_or_no(approve: bool) -> bool:
+    """A setting that was read as text, such as "false", must not count as approval."""
+    if not isinstance(approve, bool):
+        raise UsageError("approve: must be True or False.")
+    return approve
+
+
+def _storable(label: str, written: str) -> str:
+    """PostgreSQL's text has no NUL, and no stand-in for a byte that was not UTF-8."""
+    if re.search("[\0\ud800-\udfff]", written):
+        raise UsageError(f"{label}: has a character that cannot be stored. Write it as UTF-8, without NUL.")
+    return written
 
 
 def _own_actions() -> list[StrEnum]:

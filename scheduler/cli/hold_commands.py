@@ -78,7 +78,7 @@ def list_holds(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = 
         output.records(form, _FIELDS, map(_record, found))
     elif found:
         output.table(("ID", "TABLE", "RANGE", "UNTIL", "BY", "REASON"), map(_row, found))
-    else:
+    elif not errors:
         output.show("No holds.")
     finish(errors)
 
