@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from scheduler.db import catalog
@@ -18,7 +17,6 @@ from scheduler.policy.names import Pattern
 FIELDS = (*history.FIELDS, "database")
 
 
-@lru_cache(maxsize=256)
 def _document(stored: str | None) -> Any:
     with suppress(ValueError):
         return stored and json.loads(stored)
@@ -35,8 +33,10 @@ class Source:
     @classmethod
     def find(cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]) -> "Source":
         server = catalog.server(db)
+        if not schema.version(db, server):  # It raises if the ledger may not be read.
+            return cls(db, [], since, actions)
         if not chosen:
-            return cls(db, None if schema.version(db, server) else [], since, actions)
+            return cls(db, None, since, actions)
         ledger = memory.read(db, server)
         # A table is found by the name it has now, and by the one it had at its last run.
         tables = catalog.tables(db, server, []).values()
