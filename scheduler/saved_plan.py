@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from scheduler import __version__
 from scheduler.ddl.quoting import stamp
@@ -20,14 +20,12 @@ from scheduler.model.step import Step, Wait
 from scheduler.policy.names import Name
 
 LARGEST = 256 << 20
-_LONGEST_NAME = 300
-"""Two identifiers, with every character a quote that is doubled."""
 _DRIFTING = frozenset({"reason", "database", "due", "size", "counts", "moves", "needs", "waits", "written_by"})
 """These follow the clock, the rows or the address. None is part of what a step does."""
 
 
 class SavedTable(BaseModel):
-    table: str = Field(max_length=_LONGEST_NAME)
+    table: str
     database_identity: str
     policy: dict[str, str]
     fingerprints: list[Any]

@@ -143,7 +143,9 @@ def test_a_weakening_still_waits_when_another_table_takes_the_name(one, earlier)
         one.run("run-now", code=1)
     one.table(range(-2, 2), rows=2)
     one.converge()
-    one.sql("DROP TABLE IF EXISTS former")
+    if earlier == "renamed":
+        one.policy(table="*")
+        one.converge()
     add_expired(one)
     assert_waits_for_approval(one)
 
