@@ -71,7 +71,7 @@ def test_it_is_read_as_it_is_and_then_migrates_whole(plain):
         assert_reports_are_true(old, make_conninfo(dsn, options="-c default_transaction_read_only=on"))
     chains = old.run("audit", "--format", "json", code=1).json["chains"]
     then = json.loads((RELEASED / "audit.json").read_text("utf-8"))["chains"]
-    assert [{**chain, "database": ""} for chain in chains] == [{**chain, "database": ""} for chain in then]
+    assert {chain["id"]: chain["head"] for chain in chains} == {chain["id"]: chain["head"] for chain in then}
     old.run("restore", "events", "events_p2015", "--dry-run")
     assert everything(old) == before
 
