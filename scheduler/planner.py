@@ -98,7 +98,7 @@ def _apply_brake(
         return steps, verdict.trust
     removals = [step for step in steps if step.removes]
     if all(is_approved(step, approval) for step in removals):
-        return steps, brake.approved_trust(situation.policy) if verdict.why else verdict.trust
+        return steps, verdict.if_approved or verdict.trust
     if verdict.why:
         total = sum(step.size.bytes for step in removals if step.size)
         names = text.some([step.label or "" for step in removals], 12)

@@ -20,6 +20,7 @@ from scheduler.model.step import Step, Wait
 from scheduler.policy.names import Name
 
 LARGEST = 256 << 20
+MOST_VALUES = 10_000_000
 _DRIFTING = frozenset({"reason", "database", "due", "size", "counts", "moves", "needs", "waits", "written_by"})
 """These follow the clock, the rows or the address. None is part of what a step does."""
 
@@ -86,8 +87,9 @@ def read(source: Plan | Path) -> SavedPlan:
     try:
         with source.open("rb") as file:
             content = file.read(LARGEST + 1)
-        if len(content) > LARGEST:
-            raise UsageError(f"{source}: is over {LARGEST >> 20} MB. Save a plan of fewer tables.")
+        if len(content) > LARGEST or sum(map(content.count, b",[{")) > MOST_VALUES:
+            limits = f"{LARGEST >> 20} MB or {MOST_VALUES:,} values"
+            raise UsageError(f"{source}: has over {limits}. Save a plan of fewer tables.")
         saved = SavedPlan.model_validate(json.loads(content, object_pairs_hook=_each_key_once))
     except OSError as problem:
         raise UsageError(f"{source}: {problem.strerror}.") from None

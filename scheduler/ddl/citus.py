@@ -125,16 +125,17 @@ def expect_no_snapshots_on_workers(table: Table) -> list[str]:
     return [expect_none(rows, "a transaction on a worker has an older snapshot", Refusal.OLD_SNAPSHOT)]
 
 
-def encoding_of_old_archive(table: Table, server: Server, written_with: str | None) -> str | None:
-    """The real encoding of an archive whose manifest names none. None when it cannot be known.
+def encoding_of_old_archive(server: Server, written_with: str | None, dropped_with: str | None) -> str | None:
+    """The real encoding of an archive whose manifest names none, from the history's SQL. None if it cannot be known.
 
-    It is UTF-8, except that `COPY table` passes a shard's bytes on as the worker stores them.
+    It is UTF-8, except that `COPY table` passes a shard's bytes on as the worker stores them. The drop shows
+    whether the table had shards then.
     """
-    if not table.distribution or server.encoding == "UTF8":
+    if server.encoding == "UTF8" or (written_with or "").startswith("COPY ("):
         return "UTF8"
-    if written_with is None:
-        return None
-    return "UTF8" if written_with.startswith("COPY (") else server.encoding
+    if written_with and dropped_with:
+        return server.encoding if dropped_with.startswith(_SEQUENTIAL) else "UTF8"
+    return None if "citus" in server.extensions else "UTF8"
 
 
 def can_create(server: Server, observed: Observation, grid: Grid, new: Partition) -> bool:

@@ -52,6 +52,8 @@ class Trail(NamedTuple):
     """The archive of each drop that no restore has undone."""
     written_with: dict[str, str]
     """The COPY statement of every archive of the table."""
+    dropped_with: dict[str, str]
+    """The SQL of the drop that followed each of the partition's archives."""
     emptied: bool
     """Release 0.1.0 truncated the table, and has not dropped it."""
     names: set[str]
@@ -60,7 +62,7 @@ class Trail(NamedTuple):
 
 def trail(db: Database, table_id: int, partition: str) -> Trail:
     rows: dict[str, int] = {}
-    written_with, names, emptied = {}, set(), False
+    written_with, dropped_with, names, emptied = {}, {}, set(), False
     actions = [Action.ARCHIVE, Action.TRUNCATE, Action.DROP, Action.RESTORE]
     for values in history.read(db, [table_id], None, actions, Outcome.DONE):
         record = dict(zip(history.FIELDS, values, strict=True))
@@ -74,5 +76,7 @@ def trail(db: Database, table_id: int, partition: str) -> Trail:
                 rows.pop(location, None)
             elif location:
                 rows.setdefault(location, record["rows"])
+                dropped_with[location] = record["sql"]
     # An archive with no rows is worth restoring only where there is no other.
-    return Trail([location for location, count in rows.items() if count] or list(rows), written_with, emptied, names)
+    outstanding = [location for location, count in rows.items() if count] or list(rows)
+    return Trail(outstanding, written_with, dropped_with, emptied, names)

@@ -48,7 +48,7 @@ class Restore:
         observed = situation.observed
         if any(self._is_wanted(partition.name) for partition in observed.partitions):
             raise LifecycleError(f"{self.table}: {self.wanted} is attached already, so there is nothing to restore.")
-        trail = Trail([], {}, False, set())
+        trail = Trail([], {}, {}, False, set())
         if observed.memory.id:
             trail = archive_records.trail(db, observed.memory.id, self.wanted)
         detached = self._detached(situation)
@@ -128,8 +128,8 @@ class Restore:
         self._check_origin(situation, trail, location, found)
         here = found.get("database_identity") == situation.server.identity and found.get("table_oid") == table.oid
         self._check_columns(situation, manifest.columns_of(found), same_table=here)
-        written_with = next((sql for known, sql in trail.written_with.items() if _same_file(known, location)), None)
-        encoding = found.get("encoding") or citus.encoding_of_old_archive(table, situation.server, written_with)
+        written_with, dropped_with = (_sql_for(location, by) for by in (trail.written_with, trail.dropped_with))
+        encoding = found.get("encoding") or citus.encoding_of_old_archive(situation.server, written_with, dropped_with)
         if not encoding:
             self._refuse(f'{location} does not say how its text is encoded. Add "encoding" to it')
         name, bound = parse_name(found["partition"]), Bound(found["bound"])
@@ -178,6 +178,10 @@ class Restore:
                 f"See: lifecycle history {self.table}"
             )
         return found[0]
+
+
+def _sql_for(location: str, by_archive: dict[str, str]) -> str | None:
+    return next((sql for known, sql in by_archive.items() if _same_file(known, location)), None)
 
 
 def _same_file(one: str, other: str) -> bool:

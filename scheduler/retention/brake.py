@@ -21,6 +21,7 @@ class Verdict:
     """What to remember unless it is approved."""
     why: str | None = None
     """Why the removals need approval."""
+    if_approved: Trust | None = None
     unsure: bool = False
     """A locked partition could not be looked into, and might change the verdict."""
 
@@ -42,8 +43,11 @@ def terms_of(policy: Policy) -> Terms:
     return _terms(tuple(policy.settings.items()))
 
 
-def approved_trust(policy: Policy) -> Trust:
-    return Trust(terms_of(policy), key_confirmed=True, moved=False)
+def _if_approved(observed: Observation, terms: Terms, going: int) -> Trust:
+    """Approving the removal of empty partitions says nothing of whether a key holds time."""
+    known = observed.memory.trust
+    same_key = not (known.terms and _key_changed(observed, known.terms, terms))
+    return Trust(terms, key_confirmed=bool(going) or (known.key_confirmed and same_key), moved=False)
 
 
 def weighs_the_rest(observed: Observation, leaving: Sequence[Leaving]) -> bool:
@@ -65,7 +69,7 @@ def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now
     counted = _with_rows(observed, leaving, cutoff, worst_case=False)
     reasons += _too_many(observed, counted)
     if reasons:
-        return Verdict(trust, " and ".join(reasons))
+        return Verdict(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
     if any(_too_many(observed, _with_rows(observed, leaving, cutoff, worst_case=True))):
         return Verdict(trust, unsure=True)
     return Verdict(replace(trust, key_confirmed=True) if counted.going and observed.key.encoding else trust)

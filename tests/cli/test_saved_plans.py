@@ -237,3 +237,9 @@ def test_junk_is_refused(one, monkeypatch):
     for path in (one.folder, one.folder / "absent.json"):
         one.run("apply", path, code=2)
     assert one.partitions() == BEFORE
+
+
+def test_a_file_of_too_many_values_is_refused_unparsed(one):
+    one.policy()
+    (file := one.folder / "plan.json").write_bytes(b"[" + b"[]," * (saved_plan.MOST_VALUES // 2 + 1))
+    assert "values" in one.run("apply", file, code=2).err

@@ -190,3 +190,16 @@ def test_a_hold_does_not_vouch_for_an_encoded_key(one):
     one.policy(key="epoch_nanoseconds")
     one.run("hold", "add", "events", "--to", "2020-01-01", "--reason", "case 4711")
     assert_waits_for_approval(one, "newer")
+
+
+def test_approving_empty_partitions_does_not_vouch_for_an_encoded_key(one):
+    one.table(columns="id bigint", key="id")
+    one.partition("older", 1577109356544000000, 1588343380377600000)
+    one.policy(key="epoch_nanoseconds", retain="30 years", interval="1 year")
+    one.converge()
+    one.policy(key="epoch_nanoseconds", interval="1 year")
+    assert "retain was shortened" in attention(one)["approval"]
+    one.converge("--yes")
+    one.partition("newer", 1588343380377600000, 1599577404211200000)
+    one.sql("INSERT INTO events VALUES (1588400000000000000)")
+    assert_waits_for_approval(one, "newer")
