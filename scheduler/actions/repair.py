@@ -8,7 +8,6 @@ from scheduler.ddl.locks import transaction
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
 from scheduler.ddl.ranges import belongs_in
 from scheduler.model.finding import Finding, FindingKind
-from scheduler.model.phase import Snapshots
 from scheduler.model.step import Action, Lane, Step, Way
 from scheduler.model.tree import Partition
 from scheduler.situation import Situation
@@ -36,7 +35,7 @@ def plan(situation: Situation, found: Sequence[Misplaced]) -> Iterator[Step | Fi
             move.under_lock(belongs_in(observed, target)),
             move.locks,
             expects=(*observed.fingerprints(source.oid), *observed.fingerprints(target.oid)),
-            outlasts=Snapshots.READERS,
+            outlasts=move.outlasts,
         )
         size = observed.sizes.get(source.oid)
         scanned = observed.default_rows.bytes if source.is_default else size.bytes if size else 0

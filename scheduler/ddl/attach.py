@@ -11,7 +11,7 @@ from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_tar
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
 from scheduler.ddl.quoting import ident
 from scheduler.ddl.ranges import between, bound_clause, key_column
-from scheduler.model.phase import Checked, Lock, Mode, Note, Record, Snapshots, Track, Transaction
+from scheduler.model.phase import Checked, Lock, Mode, Note, Record, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Setback, Way
 from scheduler.model.tree import Fingerprint, Kind, Partition, Table
@@ -200,7 +200,7 @@ class Attachment:
             early_locks=tuple(lock(relation, Mode.SHARE_UPDATE) for relation in steady),
             time_limit=WHOLE_TABLE if slow else None,
             expects=self.expects,
-            outlasts=Snapshots.READERS if move else None,
+            outlasts=move.outlasts if move else None,
             notes=tuple(notes),
             shares=not (slow or move or self.loaded) and citus.abilities(table).quick_ddl,
         )

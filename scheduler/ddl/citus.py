@@ -46,6 +46,8 @@ class Abilities(NamedTuple):
     """ATTACH recognises a CHECK or a foreign key that was added to the table after it was created."""
     seeing_statistics: bool = True
     being_converted: bool = True
+    sharing_a_snapshot: bool = True
+    """A transaction's snapshot covers the rows. Each worker takes its own, when it is first asked."""
 
 
 _LOCAL = Abilities()

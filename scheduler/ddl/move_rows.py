@@ -9,7 +9,7 @@ from scheduler.ddl.guards import Refusal, expect_none
 from scheduler.ddl.locks import lock
 from scheduler.ddl.quoting import block, ident, idents, regclass
 from scheduler.model.observation import Observation
-from scheduler.model.phase import Lock, Mode
+from scheduler.model.phase import Lock, Mode, Snapshots
 from scheduler.model.tree import Kind, Node, Publication, Table, Trigger
 from scheduler.policy.names import Name, quoted
 
@@ -88,6 +88,11 @@ class Move:
         """Readers wait at the parent too, or they would look for the rows in their old place."""
         relations = [self.observed.table.relation, *(node.relation for node in (*self._sources, *self._targets))]
         return [lock(relation, Mode.EXCLUSIVE) for relation in dict.fromkeys(relations)]
+
+    @property
+    def outlasts(self) -> Snapshots:
+        """A dump finds the rows in their old place only if its snapshot covers them."""
+        return Snapshots.READERS if citus.abilities(self.observed.table).sharing_a_snapshot else Snapshots.ALL
 
     def sweep(self, condition: str) -> list[str]:
         """Others see the rows in their old place until the commit."""

@@ -183,3 +183,15 @@ def test_create_time_partitions_gets_half_a_second_and_then_attach_takes_over(lo
         local.converge()
         assert probe.was_cut_short != by_citus
     assert ("create_time_partitions" in record_of(local, "create", named(1))["sql"]) == by_citus
+
+
+def test_a_move_between_shards_waits_for_a_dump(cluster):
+    cluster.sql("CREATE TABLE earlier ()")
+    rows = default_with_rows(cluster)
+    cluster.policy(retry_for="1 second", **PATIENT)
+    with running_dump(cluster, "--data-only", "--schema=public") as file:
+        outcome = cluster.run("run-now", code=None)
+    assert file.read_text().count('{"n": ') == len(rows)
+    assert (outcome.code, "pg_dump" in outcome.text) == (1, True)
+    cluster.converge()
+    assert_moved(cluster, rows)
