@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from scheduler.ddl import citus, subscribers
-from scheduler.ddl.guards import Refusal, expect_none
+from scheduler.ddl.guards import Refusal
 from scheduler.ddl.locks import lock
-from scheduler.ddl.quoting import block, ident, idents, regclass
+from scheduler.ddl.quoting import block, ident, idents, literal, regclass
 from scheduler.model.observation import Observation
 from scheduler.model.phase import Lock, Mode, Snapshots
-from scheduler.model.tree import Kind, Node, Publication, Table, Trigger
+from scheduler.model.tree import ForeignKey, Kind, Node, Publication, Table, Trigger
 from scheduler.policy.names import Name, quoted
 
 _ENABLE = {"O": "ENABLE", "A": "ENABLE ALWAYS", "R": "ENABLE REPLICA"}
@@ -110,8 +110,9 @@ class Move:
                 f"rows of {key.referrer.name} refer, through {key.name}, to rows that must leave {source}. "
                 "Move or remove the referring rows first"
             )
-            referring = f"{ident(key.referrer.name)} WHERE ({idents(key.columns)}) IN ({moved})"
-            statements.append(expect_none(referring, why, Refusal.ROWS_REFERRED_TO))
+            referring = f"SELECT 1 FROM {ident(key.referrer.name)} referring WHERE EXISTS (SELECT FROM ({moved}) moved"
+            query = f"{block(f'{referring} WHERE ')} || ({_matching(key)}) || ')'"
+            statements.append(f"SELECT lifecycle.expect_none({query}, {literal(why)}, '{Refusal.ROWS_REFERRED_TO}')")
         return statements
 
     def under_lock(self, condition: str, attach: Sequence[str] = ()) -> list[str]:
@@ -164,6 +165,29 @@ class Move:
             f"WITH moved AS (DELETE FROM {source} WHERE {condition} RETURNING {columns}) "
             f"{_insert_into(target, columns)} SELECT {columns} FROM moved"
         )
+
+
+def _matching(key: ForeignKey) -> str:
+    """A query for the condition that joins `moved` and `referring`, with the operators that the key itself uses.
+
+    A plain `=` may be another one: that of text, for char(n) or for a citext that is outside the search path.
+    """
+
+    def operand(alias: str, relation: str, number: str, wanted: str) -> str:
+        return (
+            f"(SELECT '{alias}.' || quote_ident(attname) || CASE WHEN atttypid = t.oid OR typtype = 'p' THEN '' "
+            "ELSE '::' || format_type(t.oid, -1) END FROM pg_attribute, pg_type t "
+            f"WHERE attrelid = {relation} AND attnum = {number} AND t.oid = {wanted})"
+        )
+
+    left = operand("moved", "confrelid", "pair.target", "oprleft")
+    right = operand("referring", "conrelid", "pair.own", "oprright")
+    return (
+        f"SELECT string_agg({left} || ' OPERATOR(' || oprnamespace::regnamespace::text || '.' || oprname::text || ') ' "
+        f"|| {right}, ' AND ') FROM pg_constraint, unnest(confkey, conkey, conpfeqop) pair (target, own, equals) "
+        "JOIN pg_operator o ON o.oid = pair.equals "
+        f"WHERE conrelid = {regclass(key.referrer.name)} AND conname = {literal(key.name)}"
+    )
 
 
 def _insert_into(target: Name, columns: str) -> str:

@@ -13,7 +13,7 @@ from tests.promises.support import (
     rows_to_move,
     run_after,
 )
-from tests.world import month, named, names
+from tests.world import COLUMNS, month, named, names
 
 PINS = "CREATE TABLE pins (tenant int, device_id bigint, event_time timestamptz)"
 PIN_ALL = "INSERT INTO pins SELECT tenant, device_id, event_time FROM events"
@@ -96,3 +96,34 @@ def test_a_key_straight_to_an_expired_partition_keeps_it(one, when):
     outcome = run_after(one, when, key_to(named(-3)))
     assert (outcome.code, "pins" in outcome.text) == (1, True)
     assert (one.count("pins"), one.count(named(-3)), one.partitions()) == (2, 2, names(range(-3, 2)))
+
+
+def assert_a_loosely_spelled_reference_holds(world, key_type, referring_type, spelling):
+    world.table(default=True, columns=f"{COLUMNS}, code {key_type} DEFAULT 'abc', UNIQUE (code, event_time)")
+    world.insert(month())
+    world.sql(
+        f"""CREATE TABLE pins ("the code%s" {referring_type}, at timestamptz,
+            FOREIGN KEY ("the code%s", at) REFERENCES events (code, event_time) ON DELETE CASCADE)""",
+        f"INSERT INTO pins VALUES ('{spelling}', '{month()}')",
+    )
+    rows = contents(world)
+    world.policy()
+    outcome = world.run("run-now", code=None)
+    assert (world.count("pins"), outcome.code, "pins" in outcome.text) == (1, 1, True)
+    world.sql("DELETE FROM pins")
+    world.converge()
+    assert_moved(world, rows)
+
+
+@pytest.mark.parametrize(
+    "key", [("char(5)", "text", "abc  "), ("varchar(9)", "text", "abc"), ("letters", "letters", "abc")], ids=str
+)
+def test_a_reference_counts_whatever_the_types_of_its_columns(plain, key):
+    plain.sql("CREATE TYPE letters AS ENUM ('abc')")
+    assert_a_loosely_spelled_reference_holds(plain, *key)
+
+
+def test_a_reference_counts_when_its_operator_is_outside_the_search_path(with_extension):
+    world = with_extension("citext")
+    world.admin("CREATE SCHEMA extra", "GRANT USAGE ON SCHEMA extra TO PUBLIC", "CREATE EXTENSION citext SCHEMA extra")
+    assert_a_loosely_spelled_reference_holds(world, "extra.citext", "extra.citext", "ABC")
