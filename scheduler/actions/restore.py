@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from scheduler.archives import manifest as manifests
-from scheduler.ddl import alignment, citus, new_partition, removal, subscribers
+from scheduler.ddl import alignment, arrival, citus, new_partition, removal, subscribers
 from scheduler.ddl.attach import Attachment
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
 from scheduler.ddl.locks import lock, on_targets, slow_transaction, transaction
@@ -65,6 +65,7 @@ def from_archive(
                 f"LOCK TABLE {ident(name)} IN EXCLUSIVE MODE",
                 expect_state(table, name, State.LOADING),
                 expect_none(ident(name), "another restore has loaded it", Refusal.STALE),
+                arrival.expect_quiet(name),
                 set_local("lifecycle.contents", location),
             ),
             f"COPY {ident(name)} ({columns}) FROM STDIN (ENCODING {literal(manifest['encoding'])})",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scheduler.ddl import citus, subscribers
+from scheduler.ddl import arrival, citus, subscribers
 from scheduler.ddl.guards import Refusal
 from scheduler.ddl.locks import lock
 from scheduler.ddl.quoting import block, ident, idents, literal, regclass
@@ -99,7 +99,8 @@ class Move:
         source = self._sources[0].name
         move = self._in_one_statement(f"ctid >= $1 AND ctid < $2 AND {condition}", self.target[0])
         pages = max(int(0.00075 / seconds_to_move(self.observed.table, 1)), 4)
-        return [CHECK_NOW, f"SELECT lifecycle.sweep({regclass(source)}, {block(move)}, {pages})"]
+        sweeping = f"SELECT lifecycle.sweep({regclass(source)}, {block(move)}, {pages})"
+        return [CHECK_NOW, arrival.quietly(self.target[0], sweeping)]
 
     def expect_unreferenced(self, condition: str) -> list[str]:
         """Deleting a row that is referred to would fail, or cascade."""
@@ -123,9 +124,7 @@ class Move:
         if subscribers.compares_whole_rows(self.observed.line):
             # A subscriber halts on a type with no equality, such as json. PostgreSQL refuses this for the same.
             statements.append(f"SELECT DISTINCT {columns} FROM {ident(source)} LIMIT 0")
-        if self.attached_target:
-            return statements + _without(self._insert_triggers, self._take_out(condition, target))
-        if not (self._published or self._converting):
+        if self.attached_target or not (self._published or self._converting):
             return [*statements, *self._take_out(condition, target), *attach]
         staging = Name("lifecycle", f"moving_{self.source}")
         arrive = f"{_insert_into(target, columns)} SELECT {columns} FROM {ident(staging)}"
@@ -134,18 +133,9 @@ class Move:
             f"CREATE UNLOGGED TABLE {ident(staging)} AS SELECT {columns} FROM {ident(source)} WITH NO DATA",
             *self._take_out(condition, staging),
             *attach,
-            *_without(self._insert_triggers, [arrive]),
+            arrival.quietly(target, arrive),
             f"DROP TABLE {ident(staging)}",
         ]
-
-    @property
-    def _insert_triggers(self) -> list[tuple[Name, Trigger]]:
-        if self.attached_target:
-            return [(node.name, trigger) for node in self._targets for trigger in node.triggers if trigger.on_insert]
-        if self._converting:  # Its triggers are created again only after the move.
-            return []
-        cloned = [trigger for trigger in self.observed.node.triggers if trigger.on_insert and trigger.for_each_row]
-        return [(name, trigger) for name in self.target for trigger in cloned]
 
     def _take_out(self, condition: str, target: Name) -> list[str]:
         source, columns = ident(self._sources[0].name), idents(self.observed.node.stored_columns)
@@ -157,7 +147,8 @@ class Move:
                 f"DELETE FROM {source} WHERE {condition}",
             ]
         triggers = [(node.name, trigger) for node in self._sources for trigger in node.triggers if trigger.on_delete]
-        return _without(triggers, [f"SELECT lifecycle.move({', '.join(map(block, parts))})"])
+        moving = f"SELECT lifecycle.move({', '.join(map(block, parts))})"
+        return _without(triggers, [arrival.quietly(target, moving)])
 
     def _in_one_statement(self, condition: str, target: Name) -> str:
         source, columns = ident(self._sources[0].name), idents(self.observed.node.stored_columns)

@@ -6,7 +6,7 @@ because an older one would find the table empty, and then checks under its locks
 
 from collections.abc import Sequence
 
-from scheduler.ddl import citus, contents, removal
+from scheduler.ddl import arrival, citus, contents, removal
 from scheduler.ddl.attach import attach_statement
 from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, slow_transaction, transaction
 from scheduler.ddl.quoting import block, ident, idents, regclass
@@ -34,7 +34,7 @@ def swap(
     copying = slow_transaction(
         situation,
         situation.record(Action.PREPARE, f"copies it to {copy.name}", old),
-        [*build, f"SELECT lifecycle.copy_rows({contents.arguments(old)}, {block(fill)})"],
+        [*build, arrival.quietly(copy, f"SELECT lifecycle.copy_rows({contents.arguments(old)}, {block(fill)})")],
         expects=expects,
         notes=(Track(copy, old.bound, State.BUILDING),),
     )

@@ -5,13 +5,19 @@ import pytest
 from tests.promises.support import (
     LEAF,
     LEVELS,
+    PATIENT,
     assert_moved,
     assert_not_moved,
     attention,
     before_or_meanwhile,
+    contents,
     rows_to_move,
     run_after,
 )
+from tests.world import month, named
+
+OLD = named(-3)
+SKIP = "CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'"
 
 LOG = (
     "CREATE TABLE fired (name text)",
@@ -97,3 +103,64 @@ def test_a_delete_rule_on_a_leaf_of_the_default_never_applies(one):
     else:
         assert_moved(one, rows)
     assert one.count("fired") == 0
+
+
+@pytest.mark.parametrize(
+    "freeze",
+    [
+        f"CREATE TRIGGER frozen BEFORE INSERT ON {OLD} FOR EACH ROW EXECUTE FUNCTION skip()",
+        f"CREATE RULE frozen AS ON INSERT TO {OLD} DO INSTEAD NOTHING",
+    ],
+    ids=["trigger", "rule"],
+)
+def test_late_rows_get_past_what_a_detached_table_has_of_its_own(plain, freeze):
+    plain.table(range(-3, 2), rows=3, default=True)
+    plain.policy(expire="detach", **PATIENT)
+    plain.converge()
+    plain.sql(SKIP, freeze)
+    plain.insert(month(-3), 2)
+    plain.run("restore", "events", OLD)
+    assert plain.count(OLD) == 5
+    plain.insert(month(-3), table=OLD)
+    assert plain.count(OLD) == 5
+
+
+def equip_new_tables(world):
+    """From now on, each new table gets a trigger that changes every row that is inserted."""
+    world.sql("CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.detail = 7; RETURN NEW; END'")
+    world.admin(
+        """CREATE FUNCTION equip() RETURNS event_trigger LANGUAGE plpgsql AS $$ DECLARE made text; BEGIN
+               FOR made IN SELECT object_identity FROM pg_event_trigger_ddl_commands()
+                           WHERE command_tag = 'CREATE TABLE' AND schema_name = 'public' LOOP
+                   EXECUTE format('CREATE TRIGGER stamp BEFORE INSERT ON %s FOR EACH ROW '
+                                  'EXECUTE FUNCTION public.stamp()', made);
+               END LOOP;
+           END $$""",
+        "CREATE EVENT TRIGGER equip ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION equip()",
+    )
+
+
+@pytest.mark.parametrize("count", [4, 20_000])
+def test_a_trigger_that_an_event_trigger_adds_does_not_fire_on_a_move(plain, count):
+    plain.table(default=True)
+    plain.insert(month(), count)
+    rows = contents(plain)
+    equip_new_tables(plain)
+    plain.policy(**PATIENT)
+    plain.converge()
+    assert_moved(plain, rows)
+    plain.insert(month(), 2)
+    assert plain.count("events WHERE detail = '7'") == 2
+
+
+def test_a_trigger_that_an_event_trigger_adds_changes_no_restored_row(one):
+    one.table(range(-3, 2), rows=3)
+    rows = contents(one)
+    one.policy(archive="kept", **PATIENT)
+    one.converge()
+    equip_new_tables(one)
+    assert "event trigger" in one.run("restore", "events", OLD, code=1).text
+    assert not one.exists(OLD)
+    one.admin("ALTER EVENT TRIGGER equip DISABLE")
+    one.run("restore", "events", OLD)
+    assert contents(one) == rows

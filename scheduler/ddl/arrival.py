@@ -1,0 +1,38 @@
+"""Rows that we insert set off none of the user's triggers and rules.
+
+Those of the receiving table are read from the catalog at that moment. No plan can know them, since an event
+trigger may add some to a table as it is created.
+"""
+
+from scheduler.ddl.guards import Refusal, expect_none
+from scheduler.ddl.quoting import block, regclass
+from scheduler.policy.names import Name
+
+
+def _reactions(target: Name) -> str:
+    """A FROM clause for what an insert into `target` sets off, there or below it."""
+    family = f"(SELECT {regclass(target)} UNION SELECT relid FROM pg_partition_tree({regclass(target)}))"
+    return (
+        f"{family} family (relation), LATERAL ("
+        "SELECT 'TRIGGER', tgname, tgenabled FROM pg_trigger WHERE tgrelid = relation AND tgtype & 4 > 0 "
+        "AND NOT starts_with(tgname, 'lifecycle_fence_') "
+        "AND (tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't') "
+        "UNION ALL SELECT 'RULE', rulename, ev_enabled FROM pg_rewrite WHERE ev_class = relation AND ev_type = '3'"
+        ") reaction (kind, name, mode) WHERE mode <> 'D'"
+    )
+
+
+def quietly(target: Name, statement: str) -> str:
+    """Runs a statement that inserts into `target`, and leaves each trigger and rule enabled as it was."""
+    switch = "array_agg(format('ALTER TABLE ONLY %s %s %s %I', relation, {}, kind, name))"
+    enable = "CASE mode WHEN 'A' THEN 'ENABLE ALWAYS' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE' END"
+    off, on = switch.format("'DISABLE'"), switch.format(enable)
+    statements = f"SELECT {off} || ARRAY[{block(statement)}] || {on} FROM {_reactions(target)}"
+    loop = f"FOREACH statement IN ARRAY ({statements}) LOOP EXECUTE statement; END LOOP"
+    return f"DO {block(f'DECLARE statement text; BEGIN {loop}; END')}"
+
+
+def expect_quiet(target: Name) -> str:
+    """For COPY, which cannot run inside another statement."""
+    why = f"an event trigger gave {target} a trigger or a rule that could change its rows. Disable it for the restore"
+    return expect_none(_reactions(target), why, Refusal.REFUSED)
