@@ -34,6 +34,7 @@ def plan(situation: Situation, found: Sequence[Misplaced]) -> Iterator[Step | Fi
             situation.record(Action.REPAIR, reason, target),
             move.under_lock(belongs_in(observed, target)),
             move.locks,
+            prepare=tuple(move.checks_on_workers),
             expects=(*observed.fingerprints(source.oid), *observed.fingerprints(target.oid)),
             outlasts=move.outlasts,
         )

@@ -181,7 +181,8 @@ class Attachment:
             attach = [*fence.closed_for(*attach), take_down(fence.relation.name)]
             notes.append(Checked(fence.relation.oid, is_default=True, checked=False))
         if move:
-            prepare += citus.expect_no_snapshots_on_workers(table)
+            prepare += citus.expect_nothing_on_shards_alone(table, new.name) if self.loaded else []
+            prepare += move.checks_on_workers
             attach = move.under_lock(fence.strays if fence else self._inside, attach)
         elif fence:
             strays = f"{ident(fence.relation.name)} WHERE {fence.strays}"

@@ -114,6 +114,32 @@ def why_rows_cannot_move(table: Table, publications: Sequence[Publication] = ())
     return None
 
 
+def _reactions(relation: str) -> str:
+    """How many triggers, rules, keys and publications a row that enters or leaves `relation` would meet."""
+    return (
+        f"(SELECT count(*) FROM pg_trigger WHERE tgrelid = {relation} AND tgenabled <> 'D' AND tgtype & 12 > 0 "
+        f"AND tgconstrrelid = 0) + (SELECT count(*) FROM pg_rewrite WHERE ev_class = {relation} AND ev_enabled <> 'D') "
+        f"+ (SELECT count(*) FROM pg_constraint WHERE confrelid = {relation}) "
+        "+ (SELECT count(*) FROM pg_publication p WHERE (pubinsert OR pubdelete) AND (puballtables OR EXISTS ("
+        "SELECT FROM pg_publication_rel WHERE prpubid = p.oid "
+        f"AND prrelid IN (SELECT relid FROM pg_partition_ancestors({relation})))))"
+    )
+
+
+def expect_nothing_on_shards_alone(table: Table, name: Name) -> list[str]:
+    """What was made on a worker does not show on the coordinator, and cannot be switched off from there."""
+    if not table.distribution:
+        return []
+    each = block(f"SELECT {_reactions('%1$L::regclass')}")
+    more = f"CASE WHEN success THEN result::int > {_reactions(regclass(name))} ELSE true END"
+    why = (
+        f"a shard of {name} did not answer, or has a trigger, rule, foreign key or publication that was made on its "
+        "worker and would react to the move. Remove that until the rows have moved"
+    )
+    shards = f"run_command_on_placements({regclass(name)}, {each}, parallel => false) WHERE {more}"
+    return [expect_none(shards, why, Refusal.REFUSED)]
+
+
 def expect_no_snapshots_on_workers(table: Table) -> list[str]:
     """For transactions that came in through a worker. The others show on the coordinator."""
     if not table.distribution:

@@ -94,6 +94,12 @@ class Move:
         """A dump finds the rows in their old place only if its snapshot covers them."""
         return Snapshots.READERS if citus.abilities(self.observed.table).sharing_a_snapshot else Snapshots.ALL
 
+    @property
+    def checks_on_workers(self) -> list[str]:
+        """These are too slow to run under the locks."""
+        table, source = self.observed.table, self._sources[0].name
+        return [*citus.expect_nothing_on_shards_alone(table, source), *citus.expect_no_snapshots_on_workers(table)]
+
     def sweep(self, condition: str) -> list[str]:
         """Others see the rows in their old place until the commit."""
         source = self._sources[0].name

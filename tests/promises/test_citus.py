@@ -22,6 +22,7 @@ from tests.promises.support import (
     running_dump,
     slowed,
 )
+from tests.servers import execute
 from tests.world import COLUMNS, eventually, month, named
 
 OLD = named(-3)
@@ -195,3 +196,53 @@ def test_a_move_between_shards_waits_for_a_dump(cluster):
     assert (outcome.code, "pg_dump" in outcome.text) == (1, True)
     cluster.converge()
     assert_moved(cluster, rows)
+
+
+ON_SHARDS = {
+    "trigger": "CREATE TRIGGER forget AFTER DELETE ON %s FOR EACH ROW EXECUTE FUNCTION public.forget(%L)",
+    "key": "ALTER TABLE %2$s ADD FOREIGN KEY (device_id, event_time) REFERENCES %1$s ON DELETE CASCADE",
+}
+
+
+@pytest.mark.parametrize("what", ON_SHARDS)
+def test_what_was_made_on_the_shards_alone_refuses_the_move(cluster, what):
+    rows = default_with_rows(cluster)
+    cluster.sql(f"CREATE TABLE notes ({COLUMNS})")
+    cluster.distribute("notes")
+    cluster.insert(month(), 6, "notes")
+    cluster.sql(
+        """CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           EXECUTE format('DELETE FROM %s WHERE device_id = $1', TG_ARGV[0]) USING OLD.device_id; RETURN NULL; END $$"""
+    )
+    made = f"run_command_on_colocated_placements('events', 'notes', '{ON_SHARDS[what]}')"
+    assert cluster.value(f"SELECT bool_and(success) FROM {made}")
+    outcome = cluster.run("run-now", code=None)
+    assert (cluster.count("notes"), outcome.code, "shard" in outcome.text) == (6, 1, True)
+    assert_not_moved(cluster, rows)
+
+
+def test_a_publication_made_on_the_workers_alone_refuses_the_move(cluster):
+    rows = default_with_rows(cluster)
+    alone = "SET citus.enable_ddl_propagation = off"
+    for worker in cluster.host.workers:
+        execute(worker.dsn(), alone, "CREATE PUBLICATION feed FOR ALL TABLES")
+    try:
+        assert "publication" in cluster.run("run-now", code=1).text
+        assert_not_moved(cluster, rows)
+    finally:
+        for worker in cluster.host.workers:
+            execute(worker.dsn(), alone, "DROP PUBLICATION feed")
+
+
+def test_triggers_and_keys_that_citus_put_on_the_shards_allow_the_move(local):
+    rows = default_with_rows(local)
+    local.sql(
+        "SELECT citus_add_local_table_to_metadata('events')",
+        f"CREATE TABLE pins ({COLUMNS})",
+        "SELECT citus_add_local_table_to_metadata('pins')",
+        "ALTER TABLE pins ADD CONSTRAINT pinned FOREIGN KEY (device_id, event_time) REFERENCES events",
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'fired'; END $$",
+        "CREATE TRIGGER refuse BEFORE DELETE ON events_default FOR EACH ROW EXECUTE FUNCTION refuse()",
+    )
+    local.converge()
+    assert_moved(local, rows)
