@@ -119,7 +119,7 @@ class Attachment:
 
     def _preparing(self) -> Transaction:
         table, new = self._table, self.partition
-        prepare = self._move.expect_unreferenced(self._inside) if self._move else []
+        prepare = self._move.expect_free_to_leave(self._inside) if self._move else []
         locks: list[Lock] = []
         change, done = [], []
         notes: tuple[Note, ...] = ()

@@ -108,9 +108,9 @@ class Move:
         sweeping = f"SELECT lifecycle.sweep({regclass(source)}, {block(move)}, {pages})"
         return [CHECK_NOW, arrival.quietly(self.target[0], sweeping)]
 
-    def expect_unreferenced(self, condition: str) -> list[str]:
+    def expect_free_to_leave(self, condition: str) -> list[str]:
         """Deleting a row that is referred to would fail, or cascade."""
-        source, statements = self._sources[0].name, []
+        source, statements = self._sources[0].name, [subscribers.expect_unsubscribed(self._sources)]
         for key in self.observed.table.incoming:
             moved = f"SELECT {idents(key.target_columns)} FROM {ident(source)} WHERE {condition}"
             why = (
@@ -124,7 +124,7 @@ class Move:
 
     def under_lock(self, condition: str, attach: Sequence[str] = ()) -> list[str]:
         """The move, with the statements that attach the target in their place."""
-        statements = [CHECK_NOW, *self.expect_unreferenced(condition)]
+        statements = [CHECK_NOW, *self.expect_free_to_leave(condition)]
         source, target = self._sources[0].name, self.target[0]
         columns = idents(self.observed.node.stored_columns)
         if subscribers.compares_whole_rows(self.observed.line):

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from scheduler.ddl.guards import Refusal, expect_none
+from scheduler.ddl.quoting import oids
 from scheduler.model.tree import Identity, Node, Publication
 from scheduler.policy.names import quoted
 
@@ -54,3 +56,13 @@ def _can_be_found(root: Node, leaf: Node) -> bool:
 def compares_whole_rows(line: Sequence[Node]) -> bool:
     roots = (root_of(publication, line) for publication in publications(line))
     return any(root and root.identity is Identity.FULL for root in roots)
+
+
+def expect_unsubscribed(nodes: Sequence[Node]) -> str:
+    """Where this database is the subscriber. `nodes` is a table that rows are to leave, and those below it."""
+    why = (
+        f"a subscription writes to {nodes[0].name} by name, and its changes would no longer find the rows. "
+        "Have the publisher set publish_via_partition_root, and refresh the subscription"
+    )
+    written = f"pg_catalog.pg_subscription_rel WHERE srrelid = ANY ({oids(node.relation.oid for node in nodes)})"
+    return expect_none(written, why, Refusal.REFUSED)

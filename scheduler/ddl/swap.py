@@ -6,7 +6,7 @@ because an older one would find the table empty, and then checks under its locks
 
 from collections.abc import Sequence
 
-from scheduler.ddl import arrival, citus, contents, removal
+from scheduler.ddl import arrival, citus, contents, removal, subscribers
 from scheduler.ddl.attach import attach_statement
 from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, slow_transaction, transaction
 from scheduler.ddl.quoting import block, ident, idents, regclass
@@ -31,14 +31,20 @@ def swap(
     attached, expects = old.oid not in observed.detached, observed.fingerprints(old.oid)
     columns = idents(observed.nodes[old.oid].stored_columns)
     fill = f"INSERT INTO {ident(copy)} ({columns}) SELECT {columns} FROM {ident(old.name)}"
+    unsubscribed = subscribers.expect_unsubscribed(observed.family(old.oid))
     copying = slow_transaction(
         situation,
         situation.record(Action.PREPARE, f"copies it to {copy.name}", old),
-        [*build, arrival.quietly(copy, f"SELECT lifecycle.copy_rows({contents.arguments(old)}, {block(fill)})")],
+        [
+            unsubscribed,
+            *build,
+            arrival.quietly(copy, f"SELECT lifecycle.copy_rows({contents.arguments(old)}, {block(fill)})"),
+        ],
         expects=expects,
         notes=(Track(copy, old.bound, State.BUILDING),),
     )
     change = [
+        unsubscribed,
         f"SELECT lifecycle.expect_copied({contents.arguments(old)}, {regclass(copy)})",
         f"DROP TABLE {ident(old.name)}",
         f"ALTER TABLE {ident(copy)} RENAME TO {ident(old.name.name)}",

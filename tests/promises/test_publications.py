@@ -181,3 +181,15 @@ def test_a_subscriber_made_from_a_dump_of_the_schema_takes_the_ledger(plain):
     plain.admin(f"CREATE PUBLICATION feed FOR ALL TABLES {VIA_ROOT}")
     with subscriber(plain, dump(plain, "--schema-only", "--no-publications")) as replica:
         assert_ledger_replicates(plain, replica)
+
+
+@pytest.mark.parametrize("via_root", [False, True])
+def test_on_a_subscriber_rows_move_only_if_changes_would_still_find_them(one, via_root):
+    default_with_rows(one)
+    one.sql(f"CREATE PUBLICATION feed FOR TABLE events {VIA_ROOT if via_root else ''}")
+    schema = f"{EVENTS} PARTITION BY RANGE (event_time); CREATE TABLE events_default PARTITION OF events DEFAULT"
+    with subscriber(one, schema) as replica:
+        outcome = replica.run("run-now", code=None)
+        one.sql("UPDATE events SET detail = NULL")
+        assert_replicated(one, replica)
+        assert (outcome.code, "subscription" in outcome.text) == ((0, False) if via_root else (1, True))
