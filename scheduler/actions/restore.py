@@ -8,7 +8,7 @@ from scheduler.archives import manifest as manifests
 from scheduler.ddl import alignment, arrival, citus, new_partition, removal, subscribers
 from scheduler.ddl.attach import Attachment
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
-from scheduler.ddl.locks import lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.locks import lock, on_targets, outlast_snapshots, slow_transaction, transaction
 from scheduler.ddl.quoting import ident, idents, literal, set_local
 from scheduler.ddl.swap import swap
 from scheduler.errors import LifecycleError
@@ -49,8 +49,8 @@ def from_archive(
         transaction(
             situation,
             _preparing(situation, new, "builds the empty table"),
-            prepare=tuple(build),
-            outlasts=Snapshots.DUMPS,  # One that began before the drop would copy this table in the old one's place.
+            # A dump that began before the drop would copy this table in the old one's place.
+            prepare=(outlast_snapshots(situation), *build),
             notes=(loading,),
         )
     )
@@ -106,7 +106,7 @@ def from_table(
     alone = [lock(old.relation, Mode.EXCLUSIVE)]
     proof = [ours, new_partition.drop_proof(name), new_partition.add_proof(table, name, old, validated=False)]
     phases += [
-        *_reworking(situation, old, ours, rework),
+        *_reworking(situation, old, ours, rework, Snapshots.ALL if alignment.may_rewrite(wanted, own) else None),
         transaction(situation, _preparing(situation, old, "adds a CHECK on its bounds"), proof, alone),
         slow_transaction(
             situation, _preparing(situation, old, "checks its bounds"), alignment.validate(name, [new_partition.PROOF])
@@ -130,12 +130,14 @@ def _empty_table(situation: Situation, name: Name) -> list[str]:
     return [*build, *new_partition.close_to_direct_readers(blueprint, [name])]
 
 
-def _reworking(situation: Situation, partition: Partition, ours: str, statements: list[str]) -> list[Transaction]:
+def _reworking(
+    situation: Situation, partition: Partition, ours: str, statements: list[str], outlasts: Snapshots | None = None
+) -> list[Transaction]:
     if not statements:
         return []
     record = _preparing(situation, partition, "gives it the table's columns, indexes and checks")
     alone = (lock(partition.relation, Mode.EXCLUSIVE),)
-    return [slow_transaction(situation, record, [ours, *statements], early_locks=alone)]
+    return [slow_transaction(situation, record, [ours, *statements], early_locks=alone, outlasts=outlasts)]
 
 
 def _adding_keys(

@@ -78,6 +78,12 @@ def missing_checks(wanted: Definition, own: Definition) -> list[Constraint]:
     return [check for check in wanted.checks if check.name not in present]
 
 
+def may_rewrite(wanted: Definition, own: Definition) -> bool:
+    """A table that was rewritten looks empty to every older snapshot."""
+    types = {column.name: column.type for column in own.columns}
+    return any(types.get(column.name) != column.type for column in wanted.columns)
+
+
 def rework(name: Name, wanted: Definition, own: Definition) -> list[str]:
     """Columns, indexes and checks. Any of these may read or rewrite the whole table."""
     alter, statements = f"ALTER TABLE {ident(name)}", []

@@ -7,7 +7,7 @@ from functools import cached_property
 from scheduler.ddl import citus, new_partition, removal
 from scheduler.ddl.fence import Fence, take_down
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
-from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_targets, transaction
+from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_targets, outlast_snapshots, transaction
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
 from scheduler.ddl.quoting import ident
 from scheduler.ddl.ranges import between, bound_clause, key_column
@@ -115,6 +115,10 @@ class Attachment:
         statements = new_partition.build(table, blueprint, name, self.situation.policy.subpartition)
         if self.moves and citus.abilities(table).adding_constraints_later:
             statements.append(new_partition.add_proof(table, name, self.partition))
+        cutoff = self.situation.policy.cutoff(self.situation.now)
+        if cutoff and self.partition.upper <= cutoff:
+            # A dump that began before this period was dropped would copy the new table in the old one's place.
+            statements.insert(0, outlast_snapshots(self.situation))
         return statements
 
     def _preparing(self) -> Transaction:

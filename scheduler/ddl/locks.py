@@ -6,7 +6,7 @@ from typing import Any
 
 from scheduler.ddl import citus
 from scheduler.ddl.quoting import ident
-from scheduler.model.phase import Lock, Mode, Record, Transaction
+from scheduler.model.phase import Lock, Mode, Record, Snapshots, Transaction
 from scheduler.model.tree import Relation, Table
 from scheduler.situation import Situation
 
@@ -42,6 +42,11 @@ def on_referrers(table: Table, mode: Mode) -> tuple[Lock, ...]:
 
 def hold_others_up(locks: Sequence[Lock]) -> bool:
     return any(one.mode is not Mode.SHARE_UPDATE for one in locks)
+
+
+def outlast_snapshots(situation: Situation) -> str:
+    """Waits for those that exist now. Unlike `outlasts`, it is not bothered by any that are taken later."""
+    return f"SELECT lifecycle.await_snapshots('{Snapshots.ALL}', '{min(situation.policy.retry_for.seconds, 5):.3f} s')"
 
 
 def transaction(

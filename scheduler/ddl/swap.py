@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from scheduler.ddl import arrival, citus, contents, removal, subscribers
 from scheduler.ddl.attach import attach_statement
-from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, outlast_snapshots, slow_transaction, transaction
 from scheduler.ddl.quoting import block, ident, idents, regclass
-from scheduler.model.phase import Forget, Mode, Record, Snapshots, Succession, Track
+from scheduler.model.phase import Forget, Mode, Record, Succession, Track
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Way
 from scheduler.model.tree import Partition
@@ -54,15 +54,13 @@ def swap(
         change.append(attach_statement(table, old))
     else:
         locks = [lock(old.relation, Mode.EXCLUSIVE), *on_targets(table, Mode.EXCLUSIVE)]
-    patience = min(situation.policy.retry_for.seconds, 5)
-    outlast = f"SELECT lifecycle.await_snapshots('{Snapshots.ALL}', '{patience:.3f} s')"
     state = State.ATTACHED if attached else State.KEPT
     swapping = transaction(
         situation,
         record,
         [*change, *finish],
         locks,
-        prepare=(outlast, *citus.expect_no_snapshots_on_workers(table)),
+        prepare=(outlast_snapshots(situation), *citus.expect_no_snapshots_on_workers(table)),
         time_limit=WHOLE_TABLE,
         expects=expects,
         notes=(Forget(old.relation), Track(old.name, old.bound, state), Succession(old.oid, old.name)),

@@ -110,3 +110,33 @@ def test_convert_waits_for_an_older_snapshot(one):
         assert rows_seen_by(reader) == 22
         assert (outcome.code, f"pid {reader.info.backend_pid}" in outcome.text) == (1, True)
     assert not is_partitioned(one)
+
+
+def test_a_restore_that_rewrites_a_detached_table_waits_for_a_dump(one):
+    one.sql("CREATE TABLE earlier ()")
+    one.table(range(-3, 2), rows=3, columns=f"{COLUMNS}, n int")
+    one.policy(expire="detach", retry_for="1 second")
+    one.converge()
+    one.sql("ALTER TABLE events ALTER n TYPE bigint")
+    with running_dump(one, "--data-only", "--schema=public") as file:
+        outcome = one.run("restore", "events", named(-3), code=None)
+    assert file.read_text().count('{"n": ') == 15
+    assert (outcome.code, "pg_dump" in outcome.text) == (1, True)
+    one.run("restore", "events", named(-3))
+    assert one.count() == 15
+
+
+@pytest.mark.parametrize(
+    ("command", "application"), [(("restore", "events", named(-3)), "backup"), (("rescue", "events"), "pg_dump")]
+)
+def test_the_name_of_a_dropped_partition_is_not_used_again_during_an_older_dump(one, command, application):
+    one.table(range(-3, 2), rows=3, default=True)
+    one.policy(archive="kept", retry_for="1 second")
+    with one.holding("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1", name=application):
+        one.converge()
+        if command[0] == "rescue":
+            one.insert(month(-3))
+        outcome = one.run(*command, code=None)
+        assert (one.exists(named(-3)), outcome.code, application in outcome.text) == (False, 1, True)
+    one.run(*command)
+    assert one.exists(named(-3))
