@@ -73,7 +73,8 @@ def plan(situation: Situation, first: Partition, plain: PlainTable, extend_keys:
     small = is_quick_to_scan(situation, 2 * plain.bytes)
     fence = None if small else Fence(table, table.relation, first.bound.values, keeps_range=True)
     conversion = Conversion(situation, first, default, indexes, plain.grants, plain.carried, fence)
-    if refusals := plain.obstacles + _key_refusals(conversion, plain.keys, extend_keys):
+    emptied = [f"{what} reads it with ONLY, and would find no rows. Remove ONLY" for what in conversion.reading_only]
+    if refusals := plain.obstacles + emptied + _key_refusals(conversion, plain.keys, extend_keys):
         listed = "".join(f"\n  - {refusal}." for refusal in refusals)
         built = [table.name._replace(name=index.name) for index in plain.definition.indexes if index not in indexes]
         if not built:

@@ -21,6 +21,7 @@ from scheduler.situation import Situation
 
 NEW_KEY = "lifecycle_key_"
 _TOKENS = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|[()]""")
+_READER = re.compile(r'CREATE (?:OR REPLACE )?(VIEW|POLICY) ((?:"[^"]*"|[^ "])+)')
 
 
 class Stage(IntEnum):
@@ -88,6 +89,13 @@ class Conversion:
 
     def stage(self, stage: Stage) -> list[str]:
         return [carried.statement for carried in self.carried if carried.stage == stage]
+
+    @property
+    def reading_only(self) -> list[str]:
+        """The views and policies that say `FROM ONLY` the table, as PostgreSQL prints them."""
+        name = r"\.".join(f"(?:{re.escape(part)}|{re.escape(ident(part))})" for part in self.table.name)
+        found = (_READER.match(text) for text in self.stage(Stage.LAST) if re.search(rf'ONLY {name}(?![\w"])', text))
+        return [f"the {reader[1].lower()} {reader[2]}" for reader in found if reader]
 
     def swap(self) -> list[str]:
         table, first, blueprint = self.table, self.first.name, self.situation.blueprint

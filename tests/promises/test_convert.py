@@ -127,3 +127,21 @@ def test_a_timeout_of_the_role_ends_no_index_build(one, setting):
         one.run(*EXTEND)
         assert (probe.began, probe.ended) == (1, 1)
     assert is_partitioned(one)
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "VIEW recent AS SELECT * FROM {} events",
+        "POLICY recent ON events FOR INSERT WITH CHECK (NOT EXISTS (SELECT FROM {} events e WHERE e.id < 0))",
+    ],
+    ids=["view", "policy"],
+)
+def test_what_reads_the_table_with_only_is_refused(one, reader):
+    plain_table(one)
+    one.sql("CREATE TABLE events_old ()", "CREATE VIEW other AS SELECT id FROM events, ONLY events_old")
+    one.sql(f"CREATE {reader.format('ONLY')}")
+    refusal = one.run(*CONVERT, code=1).err
+    assert ("ONLY" in refusal, "recent" in refusal, is_partitioned(one)) == (True, True, False)
+    one.sql("DROP VIEW IF EXISTS recent", "DROP POLICY IF EXISTS recent ON events", f"CREATE {reader.format('')}")
+    one.run(*CONVERT)
