@@ -85,9 +85,10 @@ def _steps(situation: Situation, old: Partition) -> Iterator[Step]:
         f"INCLUDING COMMENTS) USING columnar{new_partition.in_tablespace(blueprint)}",
         new_partition.add_proof(table, copy, old),
         *new_partition.hand_over(table, blueprint, [copy]),
-        *(grant % ident(copy) for grant in situation.observed.belongings[old.oid].grants),
         *new_partition.close_to_direct_readers(blueprint, [copy]),
-        *citus.distribute(table, copy),
+        new_partition.close_like(old.name, copy),
+        *new_partition.distribute(table, blueprint, copy),
+        *(grant % ident(copy) for grant in situation.observed.belongings[old.oid].grants),
     ]
     finish = [new_partition.drop_proof(old.name), *new_partition.secure(blueprint, [old.name])]
     way = swap(situation, old, copy, situation.record(Action.COLUMNAR, reason, old, size=estimate), build, finish)

@@ -44,12 +44,32 @@ def build(
         ]
     else:
         statements = [like + method + in_tablespace(blueprint)]
-    return [*statements, *furnish(table, blueprint, names), *citus.distribute(table, name)]
+    return [*statements, *furnish(table, blueprint, names), *distribute(table, blueprint, name)]
+
+
+def distribute(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
+    """Each worker applies its own default privileges, which are most likely the coordinator's."""
+    statements = citus.distribute(table, name)
+    return statements and [*statements, *_revokes(table, blueprint, name)]
+
+
+def _revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
+    """The blueprint knows the default privileges of the table's own schema. In another, none of them is kept."""
+    if name.schema == table.name.schema:
+        return [revoke % ident(name) for revoke in blueprint.revokes]
+    grantees = (
+        "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
+        "FROM pg_class c, pg_default_acl, aclexplode(defaclacl) "
+        f"WHERE c.oid = {regclass(name)} AND defaclnamespace IN (0, relnamespace) AND defaclobjtype = 'r' "
+        "AND defaclrole = quote_ident(current_user)::regrole AND grantee <> relowner"
+    )
+    loop = f"FOR who IN {grantees} LOOP EXECUTE {literal(f'REVOKE ALL ON {ident(name)} FROM ')} || who; END LOOP"
+    return [f"DO {block(f'DECLARE who text; BEGIN {loop}; END')}"]
 
 
 def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
     """The table's owner, and no privilege that the table does not grant."""
-    statements = [revoke % ident(name) for name in names for revoke in blueprint.revokes]
+    statements = [revoke for name in names for revoke in _revokes(table, blueprint, name)]
     if blueprint.other_owner:
         statements += [f"ALTER TABLE {ident(name)} OWNER TO {ident(table.owner)}" for name in names]
     return statements
@@ -73,6 +93,13 @@ def add_index(index: Index, name: Name) -> str:
 def close_to_direct_readers(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
     """With row security on and no policy of its own, a partition shows nothing to those who query it directly."""
     return [f"ALTER TABLE {ident(name)} ENABLE ROW LEVEL SECURITY" for name in names if blueprint.row_security]
+
+
+def close_like(original: Name, copy: Name) -> str:
+    """A copy that has the original's grants needs its row security too."""
+    secured = f"(SELECT relrowsecurity FROM pg_class WHERE oid = {regclass(original)})"
+    enable = block(f"ALTER TABLE {ident(copy)} ENABLE ROW LEVEL SECURITY")
+    return f"DO {block(f'BEGIN IF {secured} THEN EXECUTE {enable}; END IF; END')}"
 
 
 def secure(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:

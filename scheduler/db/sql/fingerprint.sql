@@ -30,6 +30,8 @@ encode(sha256(convert_to(ROW(
             AND (d.classid <> 'pg_class'::regclass OR d.refobjsubid > 0) AND more.facts IS NOT NULL
           ORDER BY d.classid, d.objid, d.refobjsubid, d.deptype),
     ARRAY(SELECT xmin::text FROM pg_description WHERE objoid = c.oid AND classoid = 'pg_class'::regclass ORDER BY objsubid),
+    ARRAY(SELECT ROW(defaclrole, defaclnamespace, defaclacl) FROM pg_default_acl
+          WHERE defaclobjtype = 'r' AND defaclnamespace IN (0, c.relnamespace) ORDER BY oid),
     ARRAY(SELECT p::text FROM pg_publication p ORDER BY p.oid),
     ARRAY(SELECT objid FROM pg_depend WHERE classid = to_regclass('pg_catalog.pg_publication_namespace') ORDER BY objid)
 )::text, 'UTF8')), 'hex')
