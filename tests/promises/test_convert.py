@@ -145,3 +145,21 @@ def test_what_reads_the_table_with_only_is_refused(one, reader):
     assert ("ONLY" in refusal, "recent" in refusal, is_partitioned(one)) == (True, True, False)
     one.sql("DROP VIEW IF EXISTS recent", "DROP POLICY IF EXISTS recent ON events", f"CREATE {reader.format('')}")
     one.run(*CONVERT)
+
+
+def test_a_trigger_whose_condition_is_replaced_during_the_conversion_keeps_the_new_one(one):
+    plain_table(one)
+    stamp_function(one, "RETURN NULL;")
+    guard = "CREATE OR REPLACE TRIGGER guard BEFORE DELETE ON events FOR EACH ROW WHEN ({}) EXECUTE FUNCTION stamp()"
+    one.sql(guard.format("OLD.device_id < 1"))
+    with one.connect() as blocker:
+        blocker.execute("BEGIN; LOCK events IN ACCESS SHARE MODE")
+        process = one.spawn(*CONVERT)
+        eventually(
+            lambda: one.count("pg_stat_activity WHERE application_name = 'lifecycle' AND wait_event = 'PgSleep'")
+        )
+        blocker.execute(guard.format("OLD.device_id < 10"))
+        blocker.execute("COMMIT")
+    assert finished(process).code == 0
+    one.sql("DELETE FROM events")
+    assert one.count() == 10

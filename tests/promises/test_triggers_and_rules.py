@@ -164,3 +164,12 @@ def test_a_trigger_that_an_event_trigger_adds_changes_no_restored_row(one):
     one.admin("ALTER EVENT TRIGGER equip DISABLE")
     one.run("restore", "events", OLD)
     assert contents(one) == rows
+
+
+def test_a_table_with_a_trigger_is_archived_whatever_bytea_output_says(one):
+    one.table(range(-3, 2), rows=3)
+    one.sql(SKIP, "CREATE TRIGGER frozen BEFORE UPDATE ON events FOR EACH ROW EXECUTE FUNCTION skip()")
+    one.sql(f"ALTER DATABASE {one.connection.info.dbname} SET bytea_output = escape")
+    one.policy(archive="kept", **PATIENT)
+    one.converge()
+    assert not one.exists(OLD)

@@ -6,7 +6,7 @@ encode(sha256(convert_to(ROW(
     (SELECT partdefid FROM pg_partitioned_table WHERE partrelid = c.oid),
     ARRAY(SELECT ROW(attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attidentity, attgenerated, attacl)
           FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
-    ARRAY(SELECT ROW(oid, tgname, tgenabled, tgtype, tgfoid, tgargs) FROM pg_trigger
+    ARRAY(SELECT ROW(oid, tgname, tgenabled, tgtype, tgfoid, encode(tgargs, 'hex'), tgattr, tgqual) FROM pg_trigger
           WHERE tgrelid = c.oid AND NOT starts_with(tgname, 'lifecycle_fence_')
             AND (tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't') ORDER BY tgname),
     ARRAY(SELECT ROW(indexrelid, indisvalid, indisreplident, named.relname)
