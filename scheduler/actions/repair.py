@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from scheduler import text
+from scheduler.ddl import citus
 from scheduler.ddl.locks import transaction
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
 from scheduler.ddl.ranges import belongs_in
@@ -32,7 +33,7 @@ def plan(situation: Situation, found: Sequence[Misplaced]) -> Iterator[Step | Fi
         moving = transaction(
             situation,
             situation.record(Action.REPAIR, reason, target),
-            move.under_lock(belongs_in(observed, target)),
+            [*move.under_lock(belongs_in(observed, target)), *citus.ask_workers_again(situation.table)],
             move.locks,
             prepare=tuple(move.checks_on_workers),
             expects=(*observed.fingerprints(source.oid), *observed.fingerprints(target.oid)),

@@ -193,13 +193,16 @@ class Attachment:
             attach.insert(0, expect_none(strays, "the default partition has rows for it now", Refusal.STALE))
         if move or self.loaded:
             attach.append(new_partition.drop_proof(new.name))
+        attach += new_partition.secure(self.situation.blueprint, self._names)
+        if move:
+            attach += citus.ask_workers_again(table)
         slow = bool(fence or self.sweeps)
         # Until the commit, these keep out any DDL that could add a key or a trigger, or switch the fence off.
         steady = (table.relation, table.default.relation) if slow and table.default else ()
         return transaction(
             self.situation,
             self.record,
-            [*self.checks, *attach, *new_partition.secure(self.situation.blueprint, self._names)],
+            [*self.checks, *attach],
             self._locks(),
             prepare=tuple(prepare),
             early_locks=tuple(lock(relation, Mode.SHARE_UPDATE) for relation in steady),

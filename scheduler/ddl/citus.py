@@ -140,17 +140,32 @@ def expect_nothing_on_shards_alone(table: Table, name: Name) -> list[str]:
     return [expect_none(shards, why, Refusal.REFUSED)]
 
 
-def expect_no_snapshots_on_workers(table: Table) -> list[str]:
-    """For transactions that came in through a worker. The others show on the coordinator."""
-    if not table.distribution:
-        return []
+def _expect_no_snapshots(condition: str = "true") -> str:
     older = (
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_xmin IS NOT NULL "
         "AND usesysid IS NOT NULL AND application_name !~* '^citus' "
-        "AND (xact_start > clock_timestamp() - interval '50 ms') IS NOT TRUE"
+        f"AND (xact_start > clock_timestamp() - interval '50 ms') IS NOT TRUE AND {condition}"
     )
     rows = f"run_command_on_workers({block(older)}) WHERE NOT success OR result <> '0'"
-    return [expect_none(rows, "a transaction on a worker has an older snapshot", Refusal.OLD_SNAPSHOT)]
+    return expect_none(rows, "a transaction on a worker has an older snapshot", Refusal.OLD_SNAPSHOT)
+
+
+def expect_no_snapshots_on_workers(table: Table) -> list[str]:
+    """For transactions that came in through a worker. The others show on the coordinator."""
+    asked = "SELECT set_config('lifecycle.workers_asked_at', clock_timestamp()::text, true)"
+    return [_expect_no_snapshots(), asked] if table.distribution else []
+
+
+def ask_workers_again(table: Table) -> list[str]:
+    """For the end of that transaction. Asking takes a good part of `max_pause`, so a quick one is spared it.
+
+    Any statement that is queued behind our locks has a snapshot. Of those, only pg_dump's counts.
+    """
+    if not table.distribution:
+        return []
+    asking = _expect_no_snapshots("(application_name = 'pg_dump' OR pg_blocking_pids(pid) = '{}')")
+    long_ago = "current_setting('lifecycle.workers_asked_at')::timestamptz < clock_timestamp() - interval '200 ms'"
+    return [f"DO {block(f'BEGIN IF {long_ago} THEN EXECUTE {block(asking)}; END IF; END')}"]
 
 
 def encoding_of_old_archive(server: Server, written_with: str | None, dropped_with: str | None) -> str | None:

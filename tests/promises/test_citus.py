@@ -13,6 +13,8 @@ from tests.promises.support import (
     attention,
     blocks_writers_of,
     contents,
+    finished,
+    has_attached,
     insert_wide,
     kill,
     leftovers,
@@ -246,3 +248,18 @@ def test_triggers_and_keys_that_citus_put_on_the_shards_allow_the_move(local):
     )
     local.converge()
     assert_moved(local, rows)
+
+
+def test_a_snapshot_taken_on_a_worker_during_a_long_move_counts(cluster):
+    cluster.table(default=True)
+    cluster.insert(month(), 40)
+    cluster.policy(retry_for="1 second", **PATIENT)
+    with cluster.connect(cluster.host.workers[0].dsn()) as reader, slowed(cluster, has_attached(named(0)), 1) as probe:
+        process = cluster.spawn("run-now")
+        eventually(lambda: probe.began)
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        outcome = finished(process)
+        this_month = f"SELECT count(*) FROM events WHERE event_time >= '{month()}' AND event_time < '{month(1)}'"
+        seen = reader.execute(this_month).fetchone()
+        reader.execute("ROLLBACK")
+    assert (seen, outcome.code, "older snapshot" in outcome.text) == ((40,), 1, True)
