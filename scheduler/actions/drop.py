@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from scheduler.archives import manifest
 from scheduler.ddl import citus, contents, removal
 from scheduler.ddl.attach import is_quick_to_scan
 from scheduler.ddl.guards import expect_state
@@ -68,7 +69,9 @@ def _expect_archived(situation: Situation, partition: Partition) -> list[str]:
     """What is dropped is what was archived. The function also puts the archive and its count on the record."""
     if not situation.policy.archive:
         return []
-    return [f"SELECT lifecycle.expect_archived({contents.arguments(partition)})"]
+    # Columnar rows are summed as text, which must read as it did for the archive.
+    settings = manifest.PORTABLE if partition.kind is Kind.COLUMNAR else ()
+    return [*settings, f"SELECT lifecycle.expect_archived({contents.arguments(partition)})"]
 
 
 def _at_once(situation: Situation, partition: Partition, reason: str) -> Transaction:

@@ -263,3 +263,12 @@ def test_a_snapshot_taken_on_a_worker_during_a_long_move_counts(cluster):
         seen = reader.execute(this_month).fetchone()
         reader.execute("ROLLBACK")
     assert (seen, outcome.code, "older snapshot" in outcome.text) == ((40,), 1, True)
+
+
+def test_a_columnar_partition_is_archived_and_dropped_whatever_bytea_output_says(local):
+    local.table(range(-3, 2), rows=3, columns=f"{COLUMNS}, raw bytea DEFAULT 'abc'")
+    local.policy(retain="1 year", columnar_after="2 months", **PATIENT)
+    local.converge()
+    local.policy(archive="kept", **PATIENT)
+    local.run("run-now", "--yes", dsn=make_conninfo(local.dsn, options="-c bytea_output=escape"))
+    assert not local.exists(OLD)
