@@ -113,7 +113,9 @@ class Attachment:
     def _build(self) -> list[str]:
         table, name, blueprint = self._table, self.partition.name, self.situation.blueprint
         statements = new_partition.build(table, blueprint, name, self.situation.policy.subpartition)
-        if self.moves and citus.abilities(table).adding_constraints_later:
+        if self._is_built_ahead:
+            statements.append(new_partition.keep_empty(name))
+        elif self.moves and citus.abilities(table).adding_constraints_later:
             statements.append(new_partition.add_proof(table, name, self.partition))
         cutoff = self.situation.policy.cutoff(self.situation.now)
         if cutoff and self.partition.upper <= cutoff:
@@ -173,6 +175,7 @@ class Attachment:
         prepare = fence.validate() if fence else []
         if self._is_built_ahead:
             prepare.append(expect_state(table, new.name, State.BUILDING))
+            prepare += [new_partition.drop_proof(new.name), new_partition.add_proof(table, new.name, new)]
         elif not self.loaded:
             prepare += self._build()
         attach = [attach_statement(table, new)]

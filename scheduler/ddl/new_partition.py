@@ -122,6 +122,11 @@ def add_proof(table: Table, name: Name, partition: Partition, validated: bool = 
     return f"SELECT lifecycle.add_proof({regclass(name)}, {regclass(table.name)}, {inside}, {literal(validated)})"
 
 
+def keep_empty(name: Name) -> str:
+    """In the proof's place, while the table may yet be tidied away. Some applications write to partitions by name."""
+    return f"ALTER TABLE {ident(name)} ADD CONSTRAINT {PROOF} CHECK (false)"
+
+
 def drop_proof(name: Name) -> str:
     return f"ALTER TABLE {ident(name)} DROP CONSTRAINT IF EXISTS {PROOF}"
 

@@ -1,19 +1,25 @@
 """Foreign keys to the table, from whichever level they reach its rows."""
 
+import psycopg
 import pytest
 
 from tests.promises.support import (
     LEAF,
+    PATIENT,
     assert_moved,
     assert_not_moved,
     attention,
     before_or_meanwhile,
     contents,
+    has_attached,
+    kill,
+    lookup_table,
     nested_table,
     rows_to_move,
     run_after,
+    slowed,
 )
-from tests.world import COLUMNS, month, named, names
+from tests.world import COLUMNS, eventually, month, named, names
 
 PINS = "CREATE TABLE pins (tenant int, device_id bigint, event_time timestamptz)"
 PIN_ALL = "INSERT INTO pins SELECT tenant, device_id, event_time FROM events"
@@ -127,3 +133,19 @@ def test_a_reference_counts_when_its_operator_is_outside_the_search_path(with_ex
     world = with_extension("citext")
     world.admin("CREATE SCHEMA extra", "GRANT USAGE ON SCHEMA extra TO PUBLIC", "CREATE EXTENSION citext SCHEMA extra")
     assert_a_loosely_spelled_reference_holds(world, "extra.citext", "extra.citext", "ABC")
+
+
+def test_a_table_that_was_built_ahead_and_will_be_tidied_away_accepts_no_row(one):
+    one.table(default=True)
+    lookup_table(one)
+    one.insert(month(), 10_000)
+    rows = contents(one)
+    one.policy(**PATIENT)
+    with slowed(one, has_attached(named(0)), 30) as probe:
+        process = one.spawn("run-now")
+        eventually(lambda: probe.began)
+        kill(one, process)
+    with pytest.raises(psycopg.errors.CheckViolation):
+        one.insert(month(), table=named(0))
+    one.converge()
+    assert_moved(one, rows)
