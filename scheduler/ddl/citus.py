@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from itertools import count
 from typing import NamedTuple
 
 from scheduler.ddl.guards import Refusal, expect, expect_none
@@ -90,11 +91,14 @@ def drop_keys_of_shards(table: Table, name: Name, lock_wait: float) -> list[str]
     """
     if not table.distribution:
         return []
+    # Citus puts each shard's name inside the block, so the tag must not be part of that.
+    tags = (f"$each{number or ''}$" for number in count())
+    tag = next(tag for tag in tags if tag not in str(name))
     each = (
-        f"DO $each$ DECLARE key name; BEGIN PERFORM set_config('lock_timeout', '{milliseconds(lock_wait)}', true); "
+        f"DO {tag} DECLARE key name; BEGIN PERFORM set_config('lock_timeout', '{milliseconds(lock_wait)}', true); "
         "FOR key IN SELECT conname FROM pg_constraint WHERE conrelid = %1$L::regclass AND contype = 'f' "
         "AND conparentid = 0 LOOP EXECUTE 'ALTER TABLE ' || %1$L || ' DROP CONSTRAINT ' || quote_ident(key); "
-        "END LOOP; END $each$"
+        f"END LOOP; END {tag}"
     )
     failed = f"run_command_on_shards({regclass(name)}, {block(each)}, parallel => false) WHERE NOT success"
     return [expect_none(failed, "a worker could not drop the foreign keys of a shard", Refusal.BUSY)]

@@ -272,3 +272,15 @@ def test_a_columnar_partition_is_archived_and_dropped_whatever_bytea_output_says
     local.policy(archive="kept", **PATIENT)
     local.run("run-now", "--yes", dsn=make_conninfo(local.dsn, options="-c bytea_output=escape"))
     assert not local.exists(OLD)
+
+
+def test_a_dollar_tag_in_a_name_stays_a_name_on_the_workers(cluster):
+    cluster.sql("CREATE TABLE kinds (kind int PRIMARY KEY)", "SELECT create_reference_table('kinds')")
+    cluster.table(range(-3, 2), rows=3, columns=f"{COLUMNS}, kind int")
+    cluster.sql(f'ALTER TABLE {OLD} RENAME TO "old$each$"')
+    cluster.sql("ALTER TABLE events ADD CONSTRAINT kind FOREIGN KEY (kind) REFERENCES kinds")
+    cluster.policy(expire="detach", retry_for="1 second", **PATIENT)
+    cluster.converge()
+    cluster.sql("ALTER TABLE events ADD note text")
+    cluster.run("restore", "events", "old$each$")
+    assert cluster.count() == 15
