@@ -117,8 +117,8 @@ class Move:
                 f"rows of {key.referrer.name} refer, through {key.name}, to rows that must leave {source}. "
                 "Move or remove the referring rows first"
             )
-            referring = f"SELECT 1 FROM {ident(key.referrer.name)} referring WHERE EXISTS (SELECT FROM ({moved}) moved"
-            query = f"{block(f'{referring} WHERE ')} || ({_matching(key)}) || ')'"
+            joining = f"SELECT 1 FROM {ident(key.referrer.name)} referring JOIN ({moved}) moved ON "
+            query = f"{block(joining)} || ({_matching(key)})"
             statements.append(f"SELECT lifecycle.expect_none({query}, {literal(why)}, '{Refusal.ROWS_REFERRED_TO}')")
         return statements
 

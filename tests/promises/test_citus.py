@@ -200,6 +200,22 @@ def test_a_move_between_shards_waits_for_a_dump(cluster):
     assert_moved(cluster, rows)
 
 
+@pytest.mark.parametrize("key_type", ["bigint", "varchar(9)"])
+def test_rows_on_shards_move_once_nothing_refers_to_them(cluster, key_type):
+    columns = f"device_id {key_type}, event_time timestamptz, detail jsonb, PRIMARY KEY (device_id, event_time)"
+    cluster.table(default=True, columns=columns)
+    cluster.sql(f"CREATE TABLE pins ({columns})")
+    cluster.distribute("pins")
+    cluster.sql("ALTER TABLE pins ADD CONSTRAINT k FOREIGN KEY (device_id, event_time) REFERENCES events")
+    cluster.sql(*(f"INSERT INTO {table} VALUES ('1', '{month()}')" for table in ("events", "pins")))
+    rows = contents(cluster)
+    cluster.policy(**PATIENT)
+    assert "rows of public.pins refer" in cluster.run("run-now", code=1).text
+    cluster.sql("DELETE FROM pins")
+    cluster.converge()
+    assert_moved(cluster, rows)
+
+
 ON_SHARDS = {
     "trigger": "CREATE TRIGGER forget AFTER DELETE ON %s FOR EACH ROW EXECUTE FUNCTION public.forget(%L)",
     "key": "ALTER TABLE %2$s ADD FOREIGN KEY (device_id, event_time) REFERENCES %1$s ON DELETE CASCADE",
