@@ -110,7 +110,8 @@ def total_size(table: Table, name: Name) -> str:
 
 def why_rows_cannot_move(table: Table, publications: Sequence[Publication] = ()) -> str | None:
     if table.distribution and (publications or table.distribution.captured):
-        cause = f"the publication {quoted(publications[0].name)}" if publications else "change data capture"
+        setting = "citus.enable_change_data_capture"
+        cause = f"the publication {quoted(publications[0].name)}" if publications else setting
         return (
             f"with {cause}, Citus would send on the deletes and not the inserts. "
             "Copy the rows aside and delete them, let a run create the partition, and insert them again"
