@@ -1,11 +1,12 @@
-"""Rows that we insert set off none of the user's triggers and rules.
+"""Rows that we insert keep their values, and set off none of the user's triggers and rules.
 
 Those of the receiving table are read from the catalog at that moment. No plan can know them, since an event
 trigger may add some to a table as it is created.
 """
 
 from scheduler.ddl.guards import Refusal, expect_none
-from scheduler.ddl.quoting import block, regclass
+from scheduler.ddl.quoting import block, ident, literal, regclass
+from scheduler.model.tree import Node
 from scheduler.policy.names import Name
 
 
@@ -36,3 +37,21 @@ def expect_quiet(target: Name) -> str:
     """For COPY, which cannot run inside another statement."""
     why = f"an event trigger gave {target} a trigger or a rule that could change its rows. Disable it for the restore"
     return expect_none(_reactions(target), why, Refusal.REFUSED)
+
+
+def expect_same_generated(source: Node, condition: str, like: Name) -> list[str]:
+    """An insert computes generated columns anew, here with the expressions of `like`."""
+    if not any(column.generated for column in source.columns):
+        return []
+    differs = (
+        "SELECT coalesce(string_agg(format('%I::text IS DISTINCT FROM (%s)::%s::text', attname, "
+        "pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)), ' OR '), 'false') "
+        "FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) "
+        f"WHERE attrelid = {regclass(like)} AND attgenerated = 's'"
+    )
+    rows = f"{block(f'SELECT 1 FROM {ident(source.name)} WHERE {condition} AND (')} || ({differs}) || ')'"
+    why = (
+        f"a generated column of {source.name} would change, since {like} now computes other values. "
+        "Update the rows, or put the old expression back"
+    )
+    return [f"SELECT lifecycle.expect_none({rows}, {literal(why)}, '{Refusal.REFUSED}')"]

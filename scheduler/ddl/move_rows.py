@@ -106,7 +106,11 @@ class Move:
         move = self._in_one_statement(f"ctid >= $1 AND ctid < $2 AND {condition}", self.target[0])
         pages = max(int(0.00075 / seconds_to_move(self.observed.table, 1)), 4)
         sweeping = f"SELECT lifecycle.sweep({regclass(source)}, {block(move)}, {pages})"
-        return [CHECK_NOW, arrival.quietly(self.target[0], sweeping)]
+        return [CHECK_NOW, *self._expect_same_generated(condition), arrival.quietly(self.target[0], sweeping)]
+
+    def _expect_same_generated(self, condition: str) -> list[str]:
+        like = self.target[0] if self.attached_target else self.observed.table.name
+        return arrival.expect_same_generated(self._sources[0], condition, like)
 
     def expect_free_to_leave(self, condition: str) -> list[str]:
         """Deleting a row that is referred to would fail, or cascade."""
@@ -124,7 +128,7 @@ class Move:
 
     def under_lock(self, condition: str, attach: Sequence[str] = ()) -> list[str]:
         """The move, with the statements that attach the target in their place."""
-        statements = [CHECK_NOW, *self.expect_free_to_leave(condition)]
+        statements = [CHECK_NOW, *self.expect_free_to_leave(condition), *self._expect_same_generated(condition)]
         source, target = self._sources[0].name, self.target[0]
         columns = idents(self.observed.node.stored_columns)
         if subscribers.compares_whole_rows(self.observed.line):

@@ -38,6 +38,7 @@ def swap(
         [
             unsubscribed,
             *build,
+            *arrival.expect_same_generated(observed.nodes[old.oid], "true", copy),
             arrival.quietly(copy, f"SELECT lifecycle.copy_rows({contents.arguments(old)}, {block(fill)})"),
         ],
         expects=expects,

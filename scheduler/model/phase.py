@@ -94,7 +94,6 @@ class Snapshots(StrEnum):
 
     READERS = "readers"
     """All but pg_dump's. It reads each partition by name, and so finds moved rows in their old place."""
-    DUMPS = "dumps"
     ALL = "all"
 
 

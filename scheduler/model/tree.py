@@ -76,7 +76,6 @@ class Trigger(NamedTuple):
     mode: str
     """As in `pg_trigger.tgenabled`."""
     for_each_row: bool
-    on_insert: bool
     on_delete: bool
 
 

@@ -203,10 +203,10 @@ def new_column(edit):
     story = edit.story
     if story.subscriber:
         raise Unsuitable("the subscriber would need the column first")
-    edit.sql(
-        f"ALTER TABLE {story.top} ADD COLUMN {edit.name} int DEFAULT 7",
-        f"ALTER TABLE {story.top} ALTER COLUMN {edit.name} DROP DEFAULT",
-    )
+    statements = [f"ALTER TABLE {story.top} ADD COLUMN {edit.name} int DEFAULT 7"]
+    if not story.world.citus:  # Columnar storage fills a newer column with whatever its default is today.
+        statements.append(f"ALTER TABLE {story.top} ALTER COLUMN {edit.name} DROP DEFAULT")
+    edit.sql(*statements)
     edit.facts[
         f"the values of {edit.name}"
     ] = f"""SELECT count(*) = 0 FROM {story.top} WHERE {edit.name} IS DISTINCT FROM 7

@@ -300,3 +300,13 @@ def test_a_dollar_tag_in_a_name_stays_a_name_on_the_workers(cluster):
     cluster.sql("ALTER TABLE events ADD note text")
     cluster.run("restore", "events", "old$each$")
     assert cluster.count() == 15
+
+
+def test_a_columnar_copy_changes_no_generated_value(local):
+    define = "CREATE OR REPLACE FUNCTION price(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT $1 * {}'"
+    local.sql(define.format(2))
+    local.table(range(-3, 2), rows=20, columns=f"{COLUMNS}, cost bigint GENERATED ALWAYS AS (price(device_id)) STORED")
+    local.sql(define.format(3))
+    local.policy(retain="1 year", columnar_after="2 months")
+    assert "generated column" in local.run("run-now", code=1).text
+    assert local.count("events WHERE cost = device_id * 2") == 100

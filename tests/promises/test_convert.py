@@ -163,3 +163,11 @@ def test_a_trigger_whose_condition_is_replaced_during_the_conversion_keeps_the_n
     assert finished(process).code == 0
     one.sql("DELETE FROM events")
     assert one.count() == 10
+
+
+def test_a_security_label_is_not_left_behind(one):
+    """No label provider comes with PostgreSQL, so the label is written as a provider would."""
+    plain_table(one, "PRIMARY KEY")
+    one.admin("INSERT INTO pg_seclabel VALUES ('events'::regclass, 'pg_class'::regclass, 1, 'anon', 'MASKED')")
+    assert "security labels for anon" in one.run(*EXTEND, code=1).text
+    assert not is_partitioned(one)

@@ -14,7 +14,7 @@ from tests.promises.support import (
     rows_to_move,
     run_after,
 )
-from tests.world import month, named
+from tests.world import COLUMNS, month, named
 
 OLD = named(-3)
 SKIP = "CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'"
@@ -173,3 +173,18 @@ def test_a_table_with_a_trigger_is_archived_whatever_bytea_output_says(one):
     one.policy(archive="kept", **PATIENT)
     one.converge()
     assert not one.exists(OLD)
+
+
+@pytest.mark.parametrize("rows", [5, 12_000], ids=["under the lock", "before the lock"])
+def test_a_move_changes_no_generated_value(world, rows):
+    define = "CREATE OR REPLACE FUNCTION price(bigint) RETURNS bigint IMMUTABLE LANGUAGE sql AS 'SELECT $1 * {}'"
+    world.sql(define.format(2))
+    world.table(default=True, columns=f"{COLUMNS}, cost bigint GENERATED ALWAYS AS (price(device_id)) STORED")
+    world.insert(month(), rows)
+    world.sql(define.format(3))
+    world.policy()
+    assert "generated column" in world.run("rescue", "events", "--yes", code=1).text
+    assert world.count("events_default WHERE cost = device_id * 2") == rows
+    world.sql(define.format(2))
+    world.run("rescue", "events", "--yes")
+    assert world.count(f"{named(0)} WHERE cost = device_id * 2") == rows

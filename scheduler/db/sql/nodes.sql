@@ -21,7 +21,7 @@ SELECT c.oid, whole, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespac
        (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod), attnum, attgenerated <> '') ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns,
        -- On PostgreSQL 14 a trigger that comes from the parent is marked internal, as those of foreign keys are.
-       (SELECT json_agg(json_build_array(tgname, tgenabled, tgtype & 1 > 0, tgtype & 4 > 0, tgtype & 8 > 0) ORDER BY tgname)
+       (SELECT json_agg(json_build_array(tgname, tgenabled, tgtype & 1 > 0, tgtype & 8 > 0) ORDER BY tgname)
         FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled <> 'D' AND NOT starts_with(tgname, 'lifecycle_fence_')
           AND (tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't')) AS triggers,
        ARRAY(SELECT rulename FROM pg_rewrite

@@ -67,6 +67,10 @@ WHERE CASE WHEN d.deptype = 'i' THEN false
            WHEN d.classid = 'pg_policy'::regclass THEN (SELECT polrelid FROM pg_policy WHERE oid = d.objid) <> t.oid
            ELSE d.classid = 'pg_proc'::regclass END
 UNION ALL
+SELECT DISTINCT format('its security labels for %I would stay with the first partition. '
+                       'Remove them, and put them on again afterwards', provider)
+FROM pg_seclabel WHERE classoid = 'pg_class'::regclass AND objoid = {table}
+UNION ALL
 SELECT DISTINCT format('it belongs to the extension %I. Leave it to that', extname)
 FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
 WHERE classid = 'pg_class'::regclass AND objid = {table} AND deptype = 'e'
