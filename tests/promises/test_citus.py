@@ -310,3 +310,17 @@ def test_a_columnar_copy_changes_no_generated_value(local):
     local.policy(retain="1 year", columnar_after="2 months")
     assert "generated column" in local.run("run-now", code=1).text
     assert local.count("events WHERE cost = device_id * 2") == 100
+
+
+def test_a_partition_that_a_subscription_writes_to_is_not_swapped(local):
+    """A subscription learns its tables when it is made, so this database can stand in for its publisher."""
+    due_for_columnar(local)
+    local.sql("CREATE PUBLICATION feed FOR TABLE events")
+    idle = "create_slot = false, enabled = false, slot_name = NONE, copy_data = false"
+    local.admin(f"CREATE SUBSCRIPTION feed CONNECTION $${local.admin_dsn}$$ PUBLICATION feed WITH ({idle})")
+    local.sql("DROP PUBLICATION feed")
+    try:
+        assert "a subscription writes to" in local.run("run-now", code=1).text
+        assert not is_columnar(local, OLD)
+    finally:
+        local.admin("DROP SUBSCRIPTION feed")
