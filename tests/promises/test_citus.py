@@ -315,7 +315,7 @@ def test_a_columnar_copy_changes_no_generated_value(local):
 def test_a_partition_that_a_subscription_writes_to_is_not_swapped(local):
     """A subscription learns its tables when it is made, so this database can stand in for its publisher."""
     due_for_columnar(local)
-    local.sql("CREATE PUBLICATION feed FOR TABLE events")
+    local.sql(f"CREATE PUBLICATION feed FOR TABLE {OLD}")
     idle = "create_slot = false, enabled = false, slot_name = NONE, copy_data = false"
     local.admin(f"CREATE SUBSCRIPTION feed CONNECTION $${local.admin_dsn}$$ PUBLICATION feed WITH ({idle})")
     local.sql("DROP PUBLICATION feed")
