@@ -1,10 +1,8 @@
 """Real locks from other connections. `traffic` fails the test if the application is ever held up."""
 
-import time
-from contextlib import ExitStack
-
 import pytest
 
+from tests.promises.support import overlapping_readers
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
 QUEUED = """SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database
@@ -47,12 +45,6 @@ def test_one_partition_in_use_does_not_keep_the_others(plain):
     assert plain.partitions() == names([-5, -2, -1, 0, 1])
 
 
-def overlapping_readers(world, stack):
-    for _ in range(3):
-        stack.enter_context(world.traffic("SELECT pg_sleep(0.45), (SELECT count(*) FROM events)", pause=0))
-        time.sleep(0.15)
-
-
 @pytest.mark.parametrize("foreign_key", [False, True])
 def test_overlapping_readers_lead_to_a_concurrent_detach(plain, foreign_key):
     plain.sql(
@@ -60,14 +52,23 @@ def test_overlapping_readers_lead_to_a_concurrent_detach(plain, foreign_key):
     )
     plain.table(range(-4, 2), rows=3, columns=COLUMNS + ", FOREIGN KEY (device_id) REFERENCES devices" * foreign_key)
     plain.policy()
-    with ExitStack() as stack:
-        overlapping_readers(plain, stack)
+    with overlapping_readers(plain):
         plain.run("run-now")
     assert plain.partitions() == names(range(-2, 2))
     assert not plain.exists(named(-4))
     assert all("CONCURRENTLY" in record["sql"] for record in plain.history("detach"))
     assert (len(plain.history("detach")), len(plain.history("drop"))) == (2, 2)
     assert plain.findings() == {}
+
+
+def test_a_detach_that_could_not_be_watched_is_not_begun(one):
+    one.table(range(-3, 2), rows=3)
+    one.policy(retry_for="2 seconds")
+    one.admin(f"ALTER DATABASE {one.connection.info.dbname} SET track_activities = off")
+    assert "CONCURRENTLY" not in one.run("plan", "--sql").out
+    with overlapping_readers(one):
+        one.run("run-now", code=1)
+    assert (one.count(named(-3)), one.history("detach")) == (3, [])
 
 
 def interrupt_detach(world, name):
@@ -92,8 +93,7 @@ def test_an_interrupted_concurrent_detach_is_finalized(plain, offset, survives):
 def test_a_concurrent_detach_is_recorded_even_if_the_run_is_killed_meanwhile(plain):
     plain.table(range(-3, 2), rows=3)
     plain.policy()
-    with ExitStack() as stack:
-        overlapping_readers(plain, stack)
+    with overlapping_readers(plain):
         process = plain.spawn("run-now")
         eventually(lambda: plain.value("SELECT count(*) FROM pg_inherits WHERE inhdetachpending"))
         process.kill()
