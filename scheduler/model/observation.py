@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range
@@ -139,8 +140,12 @@ class Observation:
             return Fingerprint(partition.oid, partition.name, 0, None)
         return Fingerprint(partition.oid, partition.name, self.table.oid, partition.bound)
 
+    @cached_property
+    def _tracked(self) -> dict[int, Tracked]:
+        return {tracked.oid: tracked for tracked in reversed(self.memory.tracked)}
+
     def tracked(self, oid: int) -> Tracked | None:
-        return next((tracked for tracked in self.memory.tracked if tracked.oid == oid), None)
+        return self._tracked.get(oid)
 
     def label(self, name: Name) -> str:
         """A partition's name, with its schema only where that is not the table's."""
