@@ -6,7 +6,14 @@ from scheduler.archives import manifest
 from scheduler.ddl import citus, contents, removal
 from scheduler.ddl.attach import is_quick_to_scan
 from scheduler.ddl.guards import expect_state
-from scheduler.ddl.locks import WHOLE_TABLE, lock, on_referrers, on_targets, slow_transaction, transaction
+from scheduler.ddl.locks import (
+    WHOLE_TABLE,
+    lock_with_subpartitions,
+    on_referrers,
+    on_targets,
+    slow_transaction,
+    transaction,
+)
 from scheduler.ddl.quoting import ident
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Forget, Mode, Transaction
@@ -110,7 +117,7 @@ def _once_detached(situation: Situation, partition: Partition, reason: str) -> t
     if not archived or partition.oid in situation.observed.detached:  # Else the archive shows that none has come.
         checks.append(removal.expect_inside_bounds(situation, partition))
     record = removal.record(situation, Action.DROP, reason, partition, recount=not archived)
-    drop, alone = f"DROP TABLE {ident(partition.name)}", lock(partition.relation, Mode.EXCLUSIVE)
+    drop, alone = f"DROP TABLE {ident(partition.name)}", lock_with_subpartitions(partition)
     more = {"expects": (Fingerprint(partition.oid, partition.name, 0, None),), "notes": (Forget(partition.relation),)}
     if table.outgoing and _is_small(situation, partition):
         return (transaction(situation, record, [*checks, drop], [alone, *on_targets(table, Mode.EXCLUSIVE)], **more),)

@@ -7,7 +7,7 @@ from typing import Any
 from scheduler.ddl import citus
 from scheduler.ddl.quoting import ident
 from scheduler.model.phase import Lock, Mode, Record, Snapshots, Transaction
-from scheduler.model.tree import Relation, Table
+from scheduler.model.tree import Kind, Partition, Relation, Table
 from scheduler.situation import Situation
 
 WHOLE_TABLE = 24 * 3600.0
@@ -25,6 +25,13 @@ CONFLICTS = {
 @lru_cache(maxsize=1 << 10)
 def lock(relation: Relation, mode: Mode) -> Lock:
     return Lock(relation, mode, f"LOCK TABLE ONLY {ident(relation.name)} IN {mode} MODE")
+
+
+def lock_with_subpartitions(partition: Partition) -> Lock:
+    """Keeps everyone from its rows. A writer who names a subpartition need not lock anything above it."""
+    if partition.kind is not Kind.PARTITIONED:
+        return lock(partition.relation, Mode.EXCLUSIVE)
+    return Lock(partition.relation, Mode.EXCLUSIVE, f"LOCK TABLE {ident(partition.name)} IN {Mode.EXCLUSIVE} MODE")
 
 
 def implied(relation: Relation, mode: Mode) -> Lock:

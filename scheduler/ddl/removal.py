@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from scheduler.ddl import citus
 from scheduler.ddl.fence import Fence, take_down
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
-from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_targets, transaction
+from scheduler.ddl.locks import (
+    WHOLE_TABLE,
+    implied,
+    lock,
+    lock_with_subpartitions,
+    on_referrers,
+    on_targets,
+    transaction,
+)
 from scheduler.ddl.quoting import ident, idents, literal, regclass
 from scheduler.ddl.ranges import key_column, outside
 from scheduler.model.phase import Alone, Forget, Lock, Mode, Record, Track, Transaction
@@ -25,7 +33,7 @@ def parent_and(table: Table, partition: Partition) -> list[Lock]:
     locks = [lock(table.relation, Mode.EXCLUSIVE)]
     if table.default:
         locks.append(implied(table.default.relation, Mode.EXCLUSIVE))
-    return [*locks, lock(partition.relation, Mode.EXCLUSIVE)]
+    return [*locks, lock_with_subpartitions(partition)]
 
 
 def record(situation: Situation, action: Action, reason: str, partition: Partition, recount: bool = True) -> Record:

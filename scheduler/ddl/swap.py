@@ -8,7 +8,14 @@ from collections.abc import Sequence
 
 from scheduler.ddl import arrival, citus, contents, removal, subscribers
 from scheduler.ddl.attach import attach_statement
-from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, outlast_snapshots, slow_transaction, transaction
+from scheduler.ddl.locks import (
+    WHOLE_TABLE,
+    lock_with_subpartitions,
+    on_targets,
+    outlast_snapshots,
+    slow_transaction,
+    transaction,
+)
 from scheduler.ddl.quoting import block, ident, idents, regclass
 from scheduler.model.phase import Forget, Mode, Record, Succession, Track
 from scheduler.model.remembered import State
@@ -54,7 +61,7 @@ def swap(
         locks = removal.parent_and(table, old)
         change.append(attach_statement(table, old))
     else:
-        locks = [lock(old.relation, Mode.EXCLUSIVE), *on_targets(table, Mode.EXCLUSIVE)]
+        locks = [lock_with_subpartitions(old), *on_targets(table, Mode.EXCLUSIVE)]
     state = State.ATTACHED if attached else State.KEPT
     swapping = transaction(
         situation,

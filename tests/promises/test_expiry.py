@@ -1,0 +1,45 @@
+"""Expiry while others write to, read or change the partition that is leaving."""
+
+import time
+
+import pytest
+
+from tests.promises.support import (
+    PATIENT,
+    finished,
+    record_of,
+)
+from tests.world import eventually, month, named
+
+OLD, LEAF = named(-3), "old_leaf"
+
+
+def is_waiting(world):
+    return world.value(
+        """SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
+           WHERE NOT granted AND application_name = 'lifecycle' AND datname = current_database()"""
+    )
+
+
+@pytest.mark.parametrize("grace", [None, "1 second"])
+def test_a_write_straight_to_a_subpartition_is_archived_before_the_drop(plain, grace):
+    plain.table(range(-2, 2), rows=4)
+    plain.sql(
+        f"""CREATE TABLE {OLD} PARTITION OF events FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')
+            PARTITION BY LIST (device_id)""",
+        f"CREATE TABLE {LEAF} PARTITION OF {OLD} FOR VALUES IN (9)",
+    )
+    plain.policy(archive="kept", grace=grace, **PATIENT)
+    if grace:
+        plain.run("run-now")
+        time.sleep(1.1)
+    write = f"INSERT INTO {LEAF} VALUES (9, '{month(-3)}')"
+    with plain.connect() as application:
+        application.execute(write)  # From now on this connection locks nothing above the subpartition.
+        application.execute(f"BEGIN; {write}")
+        process = plain.spawn("run-now")
+        eventually(lambda: is_waiting(plain))
+        application.execute("COMMIT")
+    assert (finished(process).code, plain.exists(OLD)) == (0, False)
+    plain.run("restore", "events", OLD)
+    assert (plain.count(OLD), record_of(plain, "drop", OLD)["rows"]) == (2, 2)
