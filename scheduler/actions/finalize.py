@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from scheduler.ddl import removal
-from scheduler.ddl.locks import implied, lock, on_referrers, on_targets, transaction
+from scheduler.ddl.locks import implied, lock, on_referrers, on_targets, outlast_snapshots, transaction
+from scheduler.ddl.quoting import ident, milliseconds, set_local
 from scheduler.model.observation import Needs
-from scheduler.model.phase import Mode
+from scheduler.model.phase import Mode, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Step, Way
 from scheduler.model.tree import Kind, Partition
@@ -44,8 +45,7 @@ def plan(situation: Situation) -> Iterator[Step]:
             notes=(removal.detached_as(situation, partition, state),),
         )
         if not neighbours:
-            # FINALIZE waits for older snapshots. Queries skip the partition already, so no one waits meanwhile.
-            finishing = finishing._replace(budget=None, lock_wait=_PATIENCE)
+            finishing = _patiently(situation, partition, finishing)
         yield situation.step(
             Action.DETACH,
             "detached",
@@ -56,3 +56,19 @@ def plan(situation: Situation) -> Iterator[Step]:
             needs_window=True,
             leads_on=True,
         )
+
+
+def _patiently(situation: Situation, partition: Partition, finishing: Transaction) -> Transaction:
+    """FINALIZE locks the partition and then waits for every older snapshot, which no budget would allow.
+
+    Queries on the table skip the partition, unless their snapshot is from before the detach began. So those end
+    first: they would wait for the lock while we waited for them.
+    """
+    locking = (
+        set_local("lock_timeout", milliseconds(situation.policy.lock_wait)),
+        f"LOCK TABLE {ident(partition.name)} IN {Mode.EXCLUSIVE} MODE",
+        set_local("lock_timeout", milliseconds(_PATIENCE)),
+    )
+    return finishing._replace(
+        prepare=(outlast_snapshots(situation),), change=(*locking, *finishing.change), budget=None, lock_wait=_PATIENCE
+    )

@@ -174,6 +174,13 @@ def overlapping_readers(world):
         yield
 
 
+def interrupt_detach(world, name):
+    with world.holding("SELECT FROM events"), world.connect() as other:
+        other.execute("SET statement_timeout = 200")
+        with pytest.raises(Exception, match="timeout"):
+            other.execute(f"ALTER TABLE events DETACH PARTITION {name} CONCURRENTLY")
+
+
 class Probe:
     """How often a hook has run. Sequences count even in a transaction that is rolled back."""
 

@@ -7,6 +7,8 @@ import pytest
 from tests.promises.support import (
     PATIENT,
     finished,
+    interrupt_detach,
+    old_snapshot,
     record_of,
 )
 from tests.world import eventually, month, named
@@ -43,3 +45,26 @@ def test_a_write_straight_to_a_subpartition_is_archived_before_the_drop(plain, g
     assert (finished(process).code, plain.exists(OLD)) == (0, False)
     plain.run("restore", "events", OLD)
     assert (plain.count(OLD), record_of(plain, "drop", OLD)["rows"]) == (2, 2)
+
+
+def test_finishing_a_detach_holds_up_no_report_that_still_sees_the_partition(plain):
+    plain.table(range(-3, 2), rows=4)
+    plain.policy(retry_for="3 seconds")
+    with old_snapshot(plain) as report:
+        interrupt_detach(plain, OLD)
+        process = plain.spawn("run-now")
+        sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+        eventually(lambda: is_waiting(plain) or plain.value(sleeping))
+        report.execute("SET LOCAL lock_timeout = '750ms'")
+        assert report.execute("SELECT count(*) FROM events").fetchone() == (20,)
+    assert (finished(process).code, plain.exists(OLD)) == (0, False)
+
+
+def test_finishing_a_detach_does_not_queue_for_long_on_the_partition(plain):
+    plain.table(range(-3, 2), rows=4)
+    plain.policy(retry_for="2 seconds", retain="12 months")
+    interrupt_detach(plain, OLD)
+    with plain.traffic(f"SELECT count(*) FROM {OLD}"), plain.holding(f"SELECT FROM {OLD}"):
+        plain.run("run-now", code=1)
+    plain.run("run-now")
+    assert (OLD in plain.partitions(), plain.count(OLD)) == (False, 4)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.promises.support import overlapping_readers
+from tests.promises.support import interrupt_detach, overlapping_readers
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
 QUEUED = """SELECT count(*) FROM pg_locks JOIN pg_database d ON d.oid = database
@@ -69,13 +69,6 @@ def test_a_detach_that_could_not_be_watched_is_not_begun(one):
     with overlapping_readers(one):
         one.run("run-now", code=1)
     assert (one.count(named(-3)), one.history("detach")) == (3, [])
-
-
-def interrupt_detach(world, name):
-    with world.holding("SELECT FROM events"), world.connect() as other:
-        other.execute("SET statement_timeout = 200")
-        with pytest.raises(Exception, match="timeout"):
-            other.execute(f"ALTER TABLE events DETACH PARTITION {name} CONCURRENTLY")
 
 
 @pytest.mark.parametrize(("offset", "survives"), [(-3, False), (-1, True)])
