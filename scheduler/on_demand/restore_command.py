@@ -114,8 +114,7 @@ class Restore:
     def _from_table(self, db: Database, situation: Situation, old: Partition) -> Step:
         observed, tracked = situation.observed, situation.observed.tracked(old.oid)
         own_columns = manifest.with_numbers(observed.nodes[old.oid].columns, tracked.columns if tracked else ())
-        # A dump and restore numbers the columns anew.
-        self._check_columns(situation, own_columns, same_table=not observed.memory.trust.moved)
+        self._check_columns(situation, own_columns, same_table=True)
         wanted, own = blueprints.definition(db, observed.table.oid), blueprints.definition(db, old.oid)
         if why := alignment.other_generation(wanted, own):
             self._refuse(f"{why}. Drop that column from the detached table first")

@@ -6,12 +6,15 @@ import pytest
 
 from tests.promises.support import (
     PATIENT,
+    dump,
     finished,
     interrupt_detach,
+    load,
     old_snapshot,
+    other_database,
     record_of,
 )
-from tests.world import eventually, month, named
+from tests.world import COLUMNS, eventually, month, named
 
 OLD, LEAF = named(-3), "old_leaf"
 
@@ -68,3 +71,30 @@ def test_finishing_a_detach_does_not_queue_for_long_on_the_partition(plain):
         plain.run("run-now", code=1)
     plain.run("run-now")
     assert (OLD in plain.partitions(), plain.count(OLD)) == (False, 4)
+
+
+def test_a_graced_table_is_checked_by_its_key_after_a_dump_has_renumbered_the_columns(one):
+    columns = "gone int, device_id bigint, seen timestamptz, event_time timestamptz, detail jsonb"
+    one.table(range(-3, 2), rows=4, columns=columns)
+    one.sql("ALTER TABLE events DROP gone")
+    one.policy(grace="1 second")
+    one.run("run-now")
+    one.sql(f"UPDATE {OLD} SET seen = event_time", f"INSERT INTO {OLD} VALUES (9, '{month(-3)}', now())")
+    time.sleep(1.1)
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        assert "other periods" in copy.run("run-now", "--yes", code=1).text
+        assert copy.count(OLD) == 5
+
+
+def test_a_table_in_its_grace_is_restored_after_a_dump_has_renumbered_the_columns(one):
+    one.table(range(-4, 2), rows=4, columns=f"gone int, {COLUMNS}")
+    one.sql("ALTER TABLE events DROP gone")
+    one.policy(grace="1 day", retain="3 months")
+    one.run("run-now")
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        copy.policy(grace="1 day")
+        copy.run("run-now", "--yes")
+        copy.run("restore", "events", named(-4))
+        assert copy.count(f"events WHERE event_time < '{month(-3)}'") == 4

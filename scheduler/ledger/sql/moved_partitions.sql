@@ -1,8 +1,9 @@
 -- An attached partition is found by its name, or else learned again. A table that is not attached, and that only
--- its name identifies, may be another one. So it is kept for good.
+-- its name identifies, may be another one. So it is kept for good. A dump numbers the columns anew, so the
+-- numbers that were noted say nothing here.
 SELECT p.table_id, coalesce(link.relation::oid, named.oid) AS relation, p.schema, p.name, p.bound,
        CASE WHEN link.relation IS NULL AND p.state <> 'attached' THEN 'kept' ELSE p.state END AS state,
-       p.since, p.unchecked, p.columns, NULL::text AS contents
+       p.since, p.unchecked, NULL::text AS columns, NULL::text AS contents
 FROM lifecycle.partitions p
 LEFT JOIN {links} link ON link.stored = p.relation AND p.state <> 'attached'
 LEFT JOIN LATERAL (
