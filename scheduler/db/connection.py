@@ -119,11 +119,11 @@ class Database:
                 results.append(cursor.fetchall() if cursor.rownumber is not None else [])
             return results
 
-    def alone(self, statement: str, seconds: float) -> None:
-        """Runs a statement that cannot be inside a transaction, and so can have no local settings.
+    @contextmanager
+    def alone(self, seconds: float) -> Iterator["Database"]:
+        """An open connection for a statement that cannot be inside a transaction, and so can have no local settings.
 
-        It gets a connection of its own, whose settings end with it. Behind a pooler they would pass to the next
-        client, so there the role's own apply.
+        Its settings end with it. Behind a pooler they would pass to the next client, so there the role's own apply.
         """
         with self.another() as own:
             pid = own.rows("SELECT pg_backend_pid()")[0][0]
@@ -133,7 +133,7 @@ class Database:
                     limits["transaction_timeout"] = "0"
                 calls = (f"pg_catalog.set_config('{name}', '{value}', false)" for name, value in limits.items())
                 own.send(["SELECT " + ", ".join(calls)])
-            own.send([statement], seconds)
+            yield own
 
     def copy_out(self, statement: str) -> Iterator[bytearray]:
         """Rows of COPY data, joined into blocks. Use inside `transaction`."""

@@ -47,20 +47,24 @@ def _run_alone(db: Database, plan: TablePlan, phase: Alone, removed: Sequence[Pa
         watch = phase.watch.replace("$1", literal(phase.statement), 1)
         _run_watched(db, phase, checks, [watch, history.statement(entry), *noting])
     else:
-        db.write(in_one_block(checks))
-        db.alone(phase.statement, phase.time_limit)
+        with db.alone(phase.time_limit) as own:
+            db.write(in_one_block(checks))
+            own.send([phase.statement], phase.time_limit)
         entry = entry._replace(seconds=time.monotonic() - began)
         db.write(in_one_block([history.statement(entry), *noting]), lock_timeout=10)
     history.log(entry)
 
 
 def _run_watched(db: Database, phase: Alone, checks: list[str], watching: list[str]) -> None:
-    """Until the watcher's transaction ends, no other run can claim the table and no hold can be placed."""
-    with db.transaction(), ThreadPoolExecutor(1) as pool:
+    """Until the watcher's transaction ends, no other run can claim the table and no hold can be placed.
+
+    The watcher waits only briefly for the statement to begin, so its connection is opened first.
+    """
+    with db.alone(phase.time_limit) as own, db.transaction(), ThreadPoolExecutor(1) as pool:
         db.send([in_one_block(checks)])
         watcher = pool.submit(db.send, [in_one_block(watching), "COMMIT"], phase.time_limit + 5)
         try:
-            db.alone(phase.statement, phase.time_limit)
+            own.send([phase.statement], phase.time_limit)
         except TooSlow:
             pass  # The watcher has cancelled it, and says why.
         except LifecycleError:

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from scheduler.db.connection import Database
 from tests.promises.support import (
     PATIENT,
     dump,
@@ -12,6 +13,7 @@ from tests.promises.support import (
     load,
     old_snapshot,
     other_database,
+    overlapping_readers,
     record_of,
 )
 from tests.world import COLUMNS, eventually, month, named
@@ -98,3 +100,13 @@ def test_a_table_in_its_grace_is_restored_after_a_dump_has_renumbered_the_column
         copy.run("run-now", "--yes")
         copy.run("restore", "events", named(-4))
         assert copy.count(f"events WHERE event_time < '{month(-3)}'") == 4
+
+
+def test_a_concurrent_detach_whose_connection_is_slow_to_open_is_watched_and_recorded(one, monkeypatch):
+    one.table(range(-3, 2), rows=4)
+    one.policy()
+    another = Database.another
+    monkeypatch.setattr(Database, "another", lambda self: time.sleep(3.5) or another(self))
+    with overlapping_readers(one):
+        one.run("run-now", code=None)
+    assert (one.exists(OLD), [record["action"] for record in one.history()]) == (False, ["detach", "drop"])
