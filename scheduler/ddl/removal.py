@@ -84,7 +84,7 @@ def can_detach_concurrently(situation: Situation, partition: Partition) -> bool:
 
 
 def concurrently(situation: Situation, partition: Partition, reason: str, state: State, *then: Transaction) -> Way:
-    """The fallback for a parent that is never free.
+    """The fallback for a parent that is never free. `then` drops the table.
 
     The statement waits for readers without holding anyone up, so its lock_timeout cannot be short. A function
     on a second connection cancels it if it queues for a table, and records it once it has succeeded. That goes on
@@ -99,6 +99,7 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
         expects=(situation.observed.place(partition),),
         notes=(detached_as(situation, partition, state),),
         watch=f"SELECT lifecycle.await_detach({partition.oid:d}, $1, '{patience:.3f} s', '{most:.3f} s')",
+        checks=(expect_droppable(partition),) if then else (),
     )
     return Way((alone, *then), after=(Setback.CROWDED,), lasting=True)
 

@@ -137,10 +137,12 @@ class Alone(NamedTuple):
     notes: tuple[Note, ...] = ()
     watch: str | None = None
     """Runs beside it on a second connection, with the statement's text for `$1`, and commits with its record."""
+    checks: tuple[str, ...] = ()
+    """These run first, with the comparison of fingerprints."""
 
     @property
     def statements(self) -> list[str]:
-        return [self.statement]
+        return [*self.checks, self.statement]
 
 
 class Export(NamedTuple):

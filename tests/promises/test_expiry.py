@@ -110,3 +110,12 @@ def test_a_concurrent_detach_whose_connection_is_slow_to_open_is_watched_and_rec
     with overlapping_readers(one):
         one.run("run-now", code=None)
     assert (one.exists(OLD), [record["action"] for record in one.history()]) == (False, ["detach", "drop"])
+
+
+def test_a_partition_that_cannot_be_dropped_is_not_detached_concurrently_for_its_drop(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy()
+    one.sql(f"CREATE VIEW dependent AS TABLE {OLD}")
+    with overlapping_readers(one):
+        assert "dependent" in one.run("run-now", code=1).out
+    assert OLD in one.partitions()
