@@ -1,8 +1,9 @@
 """Runs the phases that stream rows to and from an archive."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from scheduler.archives import copy_format, manifest, storage
 from scheduler.db.connection import SLOW, Database
@@ -29,8 +30,8 @@ def export(db: Database, plan: TablePlan, phase: Export, removed: Sequence[Parti
         count, *rest = db.send([f"SELECT lifecycle.contents({phase.contents})"], SLOW)[0][0][0]
         earlier = archive_records.current(db, table_id, partition.oid)
         for location, contents in earlier:
-            if contents == _as_stored(count, rest) and location.startswith(f"{phase.folder}/"):
-                _read_back(db, location)
+            same_rows = contents == _as_stored(count, rest) and location.startswith(f"{phase.folder}/")
+            if same_rows and _is_of(phase, _read_back(db, location)):
                 return
         name = f"{manifest.segment(partition.name.name)}.{plan.now:%Y%m%d_%H%M%S}_{secrets.token_hex(4)}"
         location = f"{phase.folder}/{name}{manifest.SUFFIX}"
@@ -58,9 +59,14 @@ def _as_stored(count: object, rest: list[str]) -> str:
     return "{" + ",".join([str(count), *rest]) + "}"
 
 
-def _read_back(db: Database, location: str) -> None:
+def _is_of(phase: Export, found: Mapping[str, Any]) -> bool:
+    """`restore` goes by the manifest's name and bound, and the partition may have been given others since."""
+    return all(found[key] == phase.manifest[key] for key in ("partition", "bound"))
+
+
+def _read_back(db: Database, location: str) -> dict[str, Any]:
     try:
-        copy_format.verify(location)
+        return copy_format.verify(location)
     except LifecycleError:
         db.send([archive_records.retire(location, "damaged"), "COMMIT"])
         raise

@@ -119,3 +119,15 @@ def test_a_partition_that_cannot_be_dropped_is_not_detached_concurrently_for_its
     with overlapping_readers(one):
         assert "dependent" in one.run("run-now", code=1).out
     assert OLD in one.partitions()
+
+
+def test_a_partition_renamed_after_its_archive_is_restored_by_the_name_that_was_dropped(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy(archive="kept")
+    with one.holding("LOCK ONLY events IN ACCESS SHARE MODE") as application:
+        process = one.spawn("run-now")
+        eventually(lambda: '"archive"' in process.log.read_text())
+        application.execute(f"ALTER TABLE {OLD} RENAME TO renamed; COMMIT")
+    assert (finished(process).code, one.exists("renamed")) == (0, False)
+    one.run("restore", "events", "renamed")
+    assert one.count("renamed") == 4
