@@ -99,9 +99,18 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
         expects=(situation.observed.place(partition),),
         notes=(detached_as(situation, partition, state),),
         watch=f"SELECT lifecycle.await_detach({partition.oid:d}, $1, '{patience:.3f} s', '{most:.3f} s')",
-        checks=(expect_droppable(partition),) if then else (),
+        checks=(_expect_no_other_ddl(situation.table), *([expect_droppable(partition)] if then else [])),
     )
     return Way((alone, *then), after=(Setback.CROWDED,), lasting=True)
+
+
+def _expect_no_other_ddl(table: Table) -> str:
+    """The watcher would take someone else's detach for ours, if that committed while ours queued behind it."""
+    locks = (
+        f"pg_catalog.pg_locks WHERE relation = {table.oid:d} AND mode = 'AccessExclusiveLock' AND database = "
+        "(SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())"
+    )
+    return expect_none(locks, "someone else is changing the table", Refusal.BUSY)
 
 
 def reference_check(table: Table, partition: Partition) -> str | None:

@@ -38,9 +38,9 @@ def _run_alone(db: Database, plan: TablePlan, phase: Alone, removed: Sequence[Pa
     history, began = Recorder.of(plan), time.monotonic()
     checks = [
         transaction.claim(plan),
+        *phase.checks,
         transaction.expect_unchanged([*plan.expects, *phase.expects]),
         *transaction.expect_unheld(plan, removed),
-        *phase.checks,
     ]
     noting = notes.statements_for(plan.memory.id or 0, phase.notes)
     entry = Entry(phase.record, phase.statements)

@@ -138,7 +138,7 @@ class Alone(NamedTuple):
     watch: str | None = None
     """Runs beside it on a second connection, with the statement's text for `$1`, and commits with its record."""
     checks: tuple[str, ...] = ()
-    """These run first, with the comparison of fingerprints."""
+    """These run first, before the fingerprints are compared."""
 
     @property
     def statements(self) -> list[str]:

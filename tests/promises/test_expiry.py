@@ -1,6 +1,8 @@
 """Expiry while others write to, read or change the partition that is leaving."""
 
 import time
+from contextlib import ExitStack
+from threading import Thread
 
 import pytest
 
@@ -131,3 +133,30 @@ def test_a_partition_renamed_after_its_archive_is_restored_by_the_name_that_was_
     assert (finished(process).code, one.exists("renamed")) == (0, False)
     one.run("restore", "events", "renamed")
     assert one.count("renamed") == 4
+
+
+def test_a_partition_that_someone_detaches_just_ahead_of_a_concurrent_detach_is_kept(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy(lock_timeout="100 ms")
+    alone, readers = Database.alone, ExitStack()
+
+    def commit_when_waited_for():
+        deadline = time.monotonic() + 1
+        while time.monotonic() < deadline and not is_waiting(one):
+            pass
+        owner.execute("COMMIT")
+
+    def overtaken(self, seconds):
+        monkeypatch.undo()
+        readers.close()
+        owner.execute(f"BEGIN; ALTER TABLE events DETACH PARTITION {OLD}")
+        committing.start()
+        return alone(self, seconds)
+
+    committing = Thread(target=commit_when_waited_for)
+    with one.connect() as owner, readers, one.unwatched(), pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(Database, "alone", overtaken)
+        readers.enter_context(overlapping_readers(one))
+        one.run("run-now", code=None)
+        committing.join()
+    assert (one.exists(OLD), one.history("detach")) == (True, [])
