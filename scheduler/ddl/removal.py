@@ -99,6 +99,7 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
         expects=(situation.observed.place(partition),),
         notes=(detached_as(situation, partition, state),),
         watch=f"SELECT lifecycle.await_detach({partition.oid:d}, $1, '{patience:.3f} s', '{most:.3f} s')",
+        disowning=(Track(partition.name, partition.bound, State.ATTACHED),),
         checks=(_expect_no_other_ddl(situation.table), *([expect_droppable(partition)] if then else [])),
     )
     return Way((alone, *then), after=(Setback.CROWDED,), lasting=True)

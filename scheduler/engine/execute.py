@@ -9,7 +9,7 @@ from scheduler.db.settings import in_one_block
 from scheduler.ddl.quoting import literal
 from scheduler.engine import transaction
 from scheduler.engine.transaction import Committed
-from scheduler.errors import LifecycleError, TooSlow
+from scheduler.errors import LifecycleError, Rejected, Stale, TooSlow
 from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.phase import Alone, Export, Import, Phase, Transaction
@@ -46,7 +46,9 @@ def _run_alone(db: Database, plan: TablePlan, phase: Alone, removed: Sequence[Pa
     entry = Entry(phase.record, phase.statements)
     if phase.watch:
         watch = phase.watch.replace("$1", literal(phase.statement), 1)
-        _run_watched(db, phase, checks, [watch, history.statement(entry), *noting])
+        if not _run_watched(db, phase, checks, [watch, history.statement(entry), *noting]):
+            db.write(in_one_block(notes.statements_for(plan.memory.id or 0, phase.disowning)), lock_timeout=10)
+            raise Stale(f"someone else changed {phase.record.partition} at the same moment")
     else:
         with db.alone(phase.time_limit) as own:
             db.write(in_one_block(checks))
@@ -56,10 +58,11 @@ def _run_alone(db: Database, plan: TablePlan, phase: Alone, removed: Sequence[Pa
     history.log(entry)
 
 
-def _run_watched(db: Database, phase: Alone, checks: list[str], watching: list[str]) -> None:
+def _run_watched(db: Database, phase: Alone, checks: list[str], watching: list[str]) -> bool:
     """Until the watcher's transaction ends, no other run can claim the table and no hold can be placed.
 
     The watcher waits only briefly for the statement to begin, so its connection is opened first.
+    Returns whether the change that it saw can have been ours.
     """
     with db.alone(phase.time_limit) as own, db.transaction(), ThreadPoolExecutor(1) as pool:
         db.send([in_one_block(checks)])
@@ -67,8 +70,11 @@ def _run_watched(db: Database, phase: Alone, checks: list[str], watching: list[s
         try:
             own.send([phase.statement], phase.time_limit)
         except TooSlow:
-            pass  # The watcher has cancelled it, and says why.
-        except LifecycleError:
+            watcher.result()  # It has cancelled the statement, and says why.
+            return False
+        except LifecycleError as problem:
             if watcher.exception():
                 raise
+            return not isinstance(problem, Rejected)
         watcher.result()
+    return True

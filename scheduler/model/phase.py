@@ -139,6 +139,8 @@ class Alone(NamedTuple):
     """Runs beside it on a second connection, with the statement's text for `$1`, and commits with its record."""
     checks: tuple[str, ...] = ()
     """These run first, before the fingerprints are compared."""
+    disowning: tuple[Note, ...] = ()
+    """Undoes `notes`, where the watcher saw the change happen and yet the server refused our statement."""
 
     @property
     def statements(self) -> list[str]:

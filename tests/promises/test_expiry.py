@@ -11,6 +11,7 @@ from tests.promises.support import (
     PATIENT,
     dump,
     finished,
+    hook,
     interrupt_detach,
     load,
     old_snapshot,
@@ -160,3 +161,20 @@ def test_a_partition_that_someone_detaches_just_ahead_of_a_concurrent_detach_is_
         one.run("run-now", code=None)
         committing.join()
     assert (one.exists(OLD), one.history("detach")) == (True, [])
+
+
+def test_a_partition_that_someone_detaches_as_our_concurrent_detach_begins_is_kept(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy()
+    ours = "current_query() LIKE '/* lifecycle */%'"
+    until_detached = "WHILE NOT pg_try_advisory_xact_lock(1) LOOP PERFORM pg_sleep(0.01); END LOOP"
+    with one.connect() as owner, hook(one, ours, until_detached, event="ddl_command_start"):
+        owner.execute("SELECT pg_advisory_lock(1)")
+        with overlapping_readers(one):
+            process = one.spawn("run-now")
+            eventually(lambda: one.admin("SELECT is_called FROM probe.began")[0][0])
+        owner.execute(f"ALTER TABLE events DETACH PARTITION {OLD}")
+        owner.execute("SELECT pg_advisory_unlock(1)")
+        finished(process)
+    one.run("run-now", code=None)
+    assert one.count(OLD) == 4

@@ -120,7 +120,8 @@ BEGIN
     WHILE EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject) LOOP
         PERFORM pg_stat_clear_snapshot();
         SELECT pid INTO watched FROM pg_stat_activity
-        WHERE state = 'active' AND query = statement AND usename = session_user AND datname = current_database();
+        WHERE state = 'active' AND usename = session_user AND datname = current_database()
+          AND query <> '' AND starts_with(statement, query);  -- track_activity_query_size may have cut it short.
         EXIT WHEN watched IS NULL AND (seen OR clock_timestamp() > began + interval '3 seconds');
         seen := seen OR watched IS NOT NULL;
         IF clock_timestamp() > began + most OR EXISTS (
