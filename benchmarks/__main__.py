@@ -8,7 +8,7 @@ GROUPS = {
     group.__name__: group
     for group in (
         *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.commands),
-        *(rows.rescue, rows.archive, rows.copy_out, rows.convert, rows.audit, rows.drop_or_delete),
+        *(rows.rescue, rows.archive, rows.convert, rows.audit, rows.drop_or_delete),
         *(shapes.shapes, shapes.latency, shapes.soak, cluster.cluster),
     )
 }

@@ -1,9 +1,6 @@
 """Work that depends on the number of rows, with the data directory on disk."""
 
 import shutil
-import time
-
-import psycopg
 
 from benchmarks.bench import (
     HAS_PARTMAN,
@@ -19,7 +16,6 @@ from benchmarks.bench import (
 )
 from benchmarks.peers import pg_partman
 from benchmarks.stalls import worst_insert
-from scheduler.db.copying import CopyOut
 
 
 def fill(db: Database, rows: int, start: str, seconds: int = 80_000) -> None:
@@ -100,32 +96,6 @@ def archive() -> None:
             "archive, verify and drop 10 million rows", median(ours), {"`pg_dump -Fc`": median(lambda: timed(*dump))}
         )
         report("`restore` them", restores[0])
-
-
-def copy_out() -> None:
-    """Why archives read COPY data from libpq, and not through psycopg's loop."""
-    with bench(in_memory=False) as host, host.database() as db, psycopg.connect(db.dsn, autocommit=True) as connection:
-        db.sql("CREATE TABLE t0 (device_id bigint, at timestamptz, detail jsonb)")
-        fill(db, 2_000_000, "current_date")
-        statement, lengths = "COPY t0 TO STDOUT", set()
-
-        def by_hand() -> None:
-            copy = CopyOut(connection.pgconn, statement)
-            lengths.add(sum(map(len, copy.blocks())))
-            copy.finish()
-
-        def with_psycopg() -> None:
-            with connection.cursor().copy(statement) as copy:
-                lengths.add(sum(map(len, copy)))
-
-        def clocked(work) -> Timing:
-            began = time.perf_counter()
-            work()
-            return Timing(time.perf_counter() - began)
-
-        ours, theirs = median(lambda: clocked(by_hand)), median(lambda: clocked(with_psycopg))
-        assert len(lengths) == 1
-        report("read 2 million rows of `COPY`", ours, {"psycopg's loop": theirs})
 
 
 def convert() -> None:

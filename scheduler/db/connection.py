@@ -4,7 +4,7 @@ The server reads a message whole before it runs any of it. So no lock is ever he
 this process is paused. All settings are local, so nothing stays behind on a pooled connection.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from threading import Event
@@ -17,7 +17,7 @@ from psycopg.rows import dict_row, tuple_row
 
 from scheduler import text
 from scheduler.db import address, refusals, settings
-from scheduler.db.copying import CopyOut, flush
+from scheduler.db.copying import flush
 from scheduler.db.watchdog import Watchdog
 from scheduler.ddl.quoting import milliseconds
 from scheduler.errors import Silent, Stopped, Unreachable
@@ -31,6 +31,7 @@ QUICK = 20.0
 SLOW = 24 * 3600.0
 """Seconds allowed for a statement that reads or writes a whole table."""
 GRACE = 10.0
+_BLOCK = 1 << 20
 _BETWEEN_BLOCKS = 600.0
 _READING, _WRITING = "REPEATABLE READ READ ONLY", "READ COMMITTED READ WRITE"
 
@@ -135,16 +136,21 @@ class Database:
                 own.send(["SELECT " + ", ".join(calls)])
             yield own
 
-    def copy_out(self, statement: str) -> Iterator[bytearray]:
-        """Rows of COPY data, joined into blocks. Use inside `transaction`."""
-        with self._talking(_BETWEEN_BLOCKS) as connection:
-            copy = CopyOut(connection.pgconn, statement)
-            for block in copy.blocks():
-                if self.stop.is_set():
-                    raise Stopped
-                yield block
-                self._watchdog.allow(_BETWEEN_BLOCKS)
-            self.rows_copied = copy.finish()
+    def copy_out(self, statement: str) -> Generator[bytearray, None, None]:
+        """Rows of COPY data, joined into blocks. Use inside `transaction`, and close it before that ends."""
+        with self._talking(_BETWEEN_BLOCKS) as connection, connection.cursor() as cursor:
+            block = bytearray()
+            with cursor.copy(statement) as copy:
+                for row in copy:
+                    block += row
+                    if len(block) >= _BLOCK:
+                        if self.stop.is_set():
+                            raise Stopped
+                        yield block
+                        block = bytearray()
+                        self._watchdog.allow(_BETWEEN_BLOCKS)
+            self.rows_copied = cursor.rowcount
+        yield block
 
     def copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:
         """Returns the number of rows loaded. Use inside `transaction`."""

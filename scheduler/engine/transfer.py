@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from scheduler.archives import copy_format, manifest, storage
@@ -35,9 +35,8 @@ def export(db: Database, plan: TablePlan, phase: Export, removed: Sequence[Parti
                 return
         name = f"{manifest.segment(partition.name.name)}.{plan.now:%Y%m%d_%H%M%S}_{secrets.token_hex(4)}"
         location = f"{phase.folder}/{name}{manifest.SUFFIX}"
-        written = copy_format.write(
-            location, db.copy_out(phase.copy), {**phase.manifest, "written_at": stamp(plan.now)}
-        )
+        with closing(db.copy_out(phase.copy)) as blocks:
+            written = copy_format.write(location, blocks, {**phase.manifest, "written_at": stamp(plan.now)})
         if written["rows"] != db.rows_copied:
             raise LifecycleError(f"{location} has {written['rows']:,} rows of the {db.rows_copied:,} sent")
         detail = {"archive": location, "sha256": written["sha256"]}
