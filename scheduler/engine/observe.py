@@ -25,7 +25,7 @@ from scheduler.schemes import layout
 from scheduler.schemes.layout import Found, Unmanageable
 from scheduler.situation import Situation
 
-_MOST_LOOKS = 4
+_MOST_LOOKS = 16
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def survey(
         if name not in changed:
             found.plans[name] = _planned(situation, found.plans[name], approval)
     if changed and looks > 1:
+        db.stop.wait(0.05 * (_MOST_LOOKS - looks))  # Another run may be in the middle of many steps.
         again = [Pattern(name) for name in changed]
         found.plans |= survey(db, target, again, depth, at=at, approval=approval, looks=looks - 1).plans
     else:
