@@ -85,7 +85,7 @@ def from_archive(
 
 
 def from_table(
-    situation: Situation, old: Partition, wanted: Definition, own: Definition, reason: str, moves: int
+    situation: Situation, old: Partition, wanted: Definition, own: Definition, reason: str, moves: int, rows: int
 ) -> Step:
     table, name, tracked = situation.table, old.name, situation.observed.tracked(old.oid)
     assert tracked
@@ -116,8 +116,7 @@ def from_table(
     undone = Record(Action.TIDY, "removes the CHECK of a restore that was given up", situation.observed.label(name))
     cleanup.append(transaction(situation, undone, [ours, new_partition.drop_proof(name)], alone))
     record = situation.record(Action.RESTORE, f"{reason}; from the detached table", old)
-    size = situation.observed.sizes.get(old.oid)
-    return _step(Attachment(situation, old, record, moves, True, [ours]), phases, cleanup, size.rows if size else 0)
+    return _step(Attachment(situation, old, record, moves, True, [ours]), phases, cleanup, rows)
 
 
 def _preparing(situation: Situation, partition: Partition, what: str) -> Record:

@@ -1,6 +1,6 @@
 """Reads one database and plans for each of its tables. It changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import inf
@@ -60,25 +60,36 @@ def survey(
     server: Server | None = None,
     at: datetime | None = None,
     approval: Approval = False,
-    looks: int = _MOST_LOOKS,
 ) -> Survey:
     """What a run would do. A table that changes while it is read is read again."""
     found = observe(db, target, chosen, depth, server, at)
-    situations = [situation for situation in found.situations if not situation.observed.default_rows.deferred]
-    wanted = [(situation, _needs(situation, depth)) for situation in situations]
-    changed = details.read(db, wanted, found.tables)
-    for situation in situations:
-        name = situation.table.name
-        if name not in changed:
-            found.plans[name] = _planned(situation, found.plans[name], approval)
-    if changed and looks > 1:
-        db.stop.wait(0.05 * (_MOST_LOOKS - looks))  # Another run may be in the middle of many steps.
-        again = [Pattern(name) for name in changed]
-        found.plans |= survey(db, target, again, depth, at=at, approval=approval, looks=looks - 1).plans
-    else:
-        for name in changed:
-            found.plans[name] = _failed(found.plans[name], "it kept changing while it was read.")
+    changed = _plan_each(db, found, depth, approval)
+    for _ in looking_again(db):
+        if not changed:
+            break
+        again = observe(db, target, [Pattern(name) for name in changed], depth, at=at)
+        changed = _plan_each(db, again, depth, approval)
+        found.plans |= again.plans
+    for name in changed:
+        found.plans[name] = _failed(found.plans[name], "it kept changing while it was read.")
     return found
+
+
+def looking_again(db: Database) -> Iterator[None]:
+    """Turns for reading a table that keeps changing, ever further apart. Another run may be taking many steps."""
+    for look in range(_MOST_LOOKS):
+        db.stop.wait(0.05 * look)
+        yield
+
+
+def _plan_each(db: Database, found: Survey, depth: Depth, approval: Approval) -> set[Name]:
+    """Returns the tables that changed while they were read, and so have no plan yet."""
+    situations = [situation for situation in found.situations if not situation.observed.default_rows.deferred]
+    changed = details.read(db, [(situation, _needs(situation, depth)) for situation in situations], found.tables)
+    for situation in situations:
+        if (name := situation.table.name) not in changed:
+            found.plans[name] = _planned(situation, found.plans[name], approval)
+    return changed
 
 
 def _needs(situation: Situation, depth: Depth) -> list[Needs]:
@@ -169,12 +180,16 @@ def _observation(table: Table, policy: Policy, found: list[Found], remembered: M
     key = layout.checked_key(table, policy, (partition.bound for partition in found))
     observed = Observation(table, key, layout.decode(key, found), remembered)
     for tracked in remembered.tracked:
-        if tracked.found is Place.DETACHED and tracked.state not in (State.LOADING, State.BUILDING):
+        if tracked.found is Place.DETACHED and tracked.state is not State.BUILDING:
             try:
                 bounds = layout.decode_bound(key, tracked.bound)
             except ValueError:
                 continue  # It left an earlier table of this name, which had another kind of key.
-            observed.detached[tracked.oid] = Partition(tracked.oid, tracked.name, tracked.bound, *bounds, tracked.kind)
+            partition = Partition(tracked.oid, tracked.name, tracked.bound, *bounds, tracked.kind)
+            if tracked.state is State.LOADING:
+                observed.loading.append(partition)
+            else:
+                observed.detached[tracked.oid] = partition
     return observed
 
 

@@ -14,6 +14,7 @@ class FindingKind(StrEnum):
     LAST_RUN = "last-run"
     SILENT = "silent"
     RESCUE = "rescue"
+    UNFINISHED = "unfinished"
     HIDDEN = "hidden"
     OVER_AGE = "over-age"
     MAX_AGE = "max-age"

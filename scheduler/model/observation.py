@@ -94,6 +94,8 @@ class Observation:
     memory: Memory = field(default_factory=Memory)
     detached: dict[int, Partition] = field(default_factory=dict)
     """Tracked tables that are no longer attached."""
+    loading: list[Partition] = field(default_factory=list)
+    """Tables that a `restore` has begun to fill, and has not attached."""
     default_rows: DefaultRows = field(default_factory=DefaultRows)
     hidden: dict[Relation, int | str] = field(default_factory=dict)
     """Partitions with rows outside their bounds: how many, or why they could not be counted."""

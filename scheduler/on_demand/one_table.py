@@ -9,7 +9,7 @@ from scheduler.db.connection import SLOW, Database
 from scheduler.engine import details
 from scheduler.engine.dispatch import Control, Dispatcher
 from scheduler.engine.job import Job
-from scheduler.engine.observe import Depth, observe
+from scheduler.engine.observe import Depth, looking_again, observe
 from scheduler.engine.reconcile import not_owner, result_of
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError
@@ -22,14 +22,13 @@ from scheduler.model.step import Approval
 from scheduler.policy.names import Name, Pattern
 from scheduler.situation import Situation
 
-_MOST_LOOKS = 4
 _STOPS = (FindingKind.MISSING_TABLE, FindingKind.UNMANAGEABLE, FindingKind.PG_PARTMAN)
 
 
 def situation_of(
     db: Database, target: Target, name: Name, needs: Callable[[Situation], Sequence[Needs]], everything: bool = False
 ) -> Situation:
-    for _ in range(_MOST_LOOKS):
+    for _ in looking_again(db):
         found = observe(db, target, [Pattern(name)], Depth(scan_for=SLOW, everything=everything))
         if name not in found.plans:
             raise LifecycleError(f"{name}: is not a partitioned table. Check its name.")

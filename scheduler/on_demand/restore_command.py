@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from scheduler import planner
 from scheduler.actions import restore, tidy
 from scheduler.archives import copy_format, manifest, storage
-from scheduler.db import blueprints, catalog, defaults
-from scheduler.db.connection import Database
+from scheduler.db import blueprints, catalog, defaults, measure
+from scheduler.db.connection import SLOW, Database
 from scheduler.ddl import alignment, citus, subscribers
 from scheduler.ddl.quoting import ident
 from scheduler.engine import holding
@@ -22,7 +22,6 @@ from scheduler.model.bounds import Bound
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import Place, State
 from scheduler.model.results import Result
 from scheduler.model.step import Step
 from scheduler.model.tree import Column, Partition
@@ -118,7 +117,8 @@ class Restore:
         wanted, own = blueprints.definition(db, observed.table.oid), blueprints.definition(db, old.oid)
         if why := alignment.other_generation(wanted, own):
             self._refuse(f"{why}. Drop that column from the detached table first")
-        return restore.from_table(situation, old, wanted, own, self.reason, self._late_rows(db, situation, old))
+        moves, rows = self._late_rows(db, situation, old), _rows_in(db, situation, old)
+        return restore.from_table(situation, old, wanted, own, self.reason, moves, rows)
 
     def _from_archive(self, db: Database, situation: Situation, trail: Trail) -> Step:
         observed, table = situation.observed, situation.table
@@ -133,7 +133,7 @@ class Restore:
             self._refuse(f'{location} does not say how its text is encoded. Add "encoding" to it')
         name, bound = parse_name(found["partition"]), Bound(found["bound"])
         new = Partition(0, name, bound, *decode_bound(observed.key, bound))
-        left = any((t.name, t.state, t.found) == (name, State.LOADING, Place.DETACHED) for t in observed.memory.tracked)
+        left = any(table.name == name for table in observed.loading)
         if not left and catalog.exists(db, name):
             self._refuse(f"the name {name} is taken by another table. Rename that first")
         moves, wanted = self._late_rows(db, situation, new), blueprints.definition(db, table.oid)
@@ -177,6 +177,14 @@ class Restore:
                 f"See: lifecycle history {self.table}"
             )
         return found[0]
+
+
+def _rows_in(db: Database, situation: Situation, table: Partition) -> int:
+    """They decide how long foreign keys take to check, and an estimate without statistics can be ten times out."""
+    question = f"SELECT count(*) FROM {ident(table.name)}"
+    counted = measure.probe(db, {table: question}, SLOW)[table] if situation.table.outgoing else None
+    size = situation.observed.sizes.get(table.oid)
+    return counted if isinstance(counted, int) else size.rows if size else 0
 
 
 def _sql_for(location: str, by_archive: dict[str, str]) -> str | None:

@@ -29,6 +29,7 @@ _ABOUT_RETENTION = (
     FindingKind.HOLDS_UNREADABLE,
     FindingKind.APPROVAL,
     FindingKind.HIDDEN,
+    FindingKind.UNFINISHED,
     FindingKind.OVER_AGE,
     FindingKind.HELD,
     FindingKind.AMBIGUOUS,

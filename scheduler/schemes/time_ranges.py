@@ -61,7 +61,7 @@ def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]
     periods = list(uncovered(observed, grid_for(policy, observed), first, last))
     # An empty partition in the place of one that we detached would keep `restore` from bringing that back.
     ours = {t.oid for t in observed.memory.tracked if t.state is State.DETACHED or policy.expire == "detach"}
-    away = [partition for oid, partition in observed.detached.items() if oid in ours]
+    away = [partition for oid, partition in observed.detached.items() if oid in ours] + observed.loading
     past = [(a, b) for a, b in periods if b <= now and not any(p.lower < b and a < p.upper for p in away)]
     return [period for period in periods if period[1] > now] + past[::-1]
 

@@ -8,8 +8,10 @@ from scheduler.demo.server import Server
 from tests.promises.support import (
     KEYED,
     PATIENT,
+    attention,
     contents,
     finished,
+    kill,
     leftovers,
     other_database,
     record_of,
@@ -223,3 +225,41 @@ def test_a_timeout_of_the_role_ends_no_archive(one, setting):
     one.sql(f"ALTER ROLE {OWNER} IN DATABASE {one.connection.info.dbname} SET {setting} = '200ms'")
     one.run("run-now")
     assert (one.exists(OLD), record_of(one, "archive", OLD)["rows"]) == (False, 104)
+
+
+def cut_off_restore(world):
+    """Leaves the table that it was filling, with every row in it."""
+    expired_table(world)
+    world.converge()
+    with world.holding("LOCK events IN SHARE MODE"):
+        process = world.spawn("restore", "events", OLD)
+        eventually(lambda: world.exists(OLD) and world.count(OLD) == 4)
+        kill(world, process)
+
+
+def test_a_restore_that_was_cut_off_is_a_finding_until_it_is_finished(one):
+    cut_off_restore(one)
+    assert f"lifecycle restore public.events {OLD}" in one.run("run-now", code=1).out
+    assert "unfinished" in attention(one) and "unfinished" in one.findings()
+    one.run("restore", "events", OLD)
+    one.converge()
+    assert one.count() == 20
+
+
+def test_the_table_of_a_restore_that_was_given_up_goes_with_its_hold(one):
+    cut_off_restore(one)
+    one.run("hold", "release", 1)
+    one.converge()
+    assert (one.exists(OLD), one.history("tidy")[-1]["partition"]) == (False, OLD)
+    one.run("restore", "events", OLD)
+    assert one.count() == 20
+
+
+def test_the_table_of_an_unfinished_restore_stays_while_it_is_inside_retention(one):
+    cut_off_restore(one)
+    one.run("hold", "release", 1)
+    one.policy(archive="kept", retain="6 months", start=f"{month(-3):%F}")
+    assert "has not finished" in one.run("run-now", code=1).out
+    assert one.count(OLD) == 4
+    one.run("restore", "events", OLD)
+    assert one.count() == 20
