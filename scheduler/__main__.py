@@ -4,9 +4,9 @@ import gc
 
 
 def start() -> None:
-    # Imports and surveys make many objects and next to no cycles. Looking for those, during the run and
+    # Imports and plans make many objects and next to no cycles. Looking for those, during the run and
     # again at exit, would take a fifth of an idle run.
-    gc.set_threshold(200_000, 5, 5)
+    gc.set_threshold(1_000_000, 5, 5)
     from scheduler.cli.main import main
 
     try:

@@ -16,7 +16,7 @@ from scheduler.ddl.locks import (
 )
 from scheduler.ddl.quoting import ident
 from scheduler.model.observation import Needs
-from scheduler.model.phase import Forget, Mode, Transaction
+from scheduler.model.phase import Forget, Mode, Record, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Setback, Step, Way
 from scheduler.model.tree import Fingerprint, Kind, Partition
@@ -51,18 +51,19 @@ def plan(situation: Situation) -> Iterator[Step]:
 
 def _ways(situation: Situation, partition: Partition, reason: str) -> list[Way]:
     """A drop goes in one transaction, unless part of it is too slow for the parent's lock."""
-    if partition.oid in situation.observed.detached:
-        return [Way(_once_detached(situation, partition, reason))]
     archived, size = bool(situation.policy.archive), situation.observed.sizes.get(partition.oid)
+    record = removal.record(situation, Action.DROP, reason, partition, recount=not archived)
+    if partition.oid in situation.observed.detached:
+        return [Way(_once_detached(situation, partition, record))]
     if citus.is_slow_to_drop(situation.table, size) or (archived and not _is_small(situation, partition)):
-        ways = [_detaching_first(situation, partition, reason)]
+        ways = [_detaching_first(situation, partition, record)]
     else:
-        ways = [Way((_at_once(situation, partition, reason),))]
+        ways = [Way((_at_once(situation, partition, record),))]
         if archived:  # A detached table stops changing, so the next archive of it will hold.
-            fallback = _detaching_first(situation, partition, reason)
+            fallback = _detaching_first(situation, partition, record)
             ways.append(fallback._replace(after=(Setback.ROWS_CHANGED, Setback.SLOW)))
     if removal.can_detach_concurrently(situation, partition):
-        then = _once_detached(situation, partition, reason)
+        then = _once_detached(situation, partition, record)
         ways.append(removal.concurrently(situation, partition, reason, State.DETACHED, *then))
     return ways
 
@@ -81,19 +82,18 @@ def _expect_archived(situation: Situation, partition: Partition) -> list[str]:
     return [*settings, f"SELECT lifecycle.expect_archived({contents.arguments(partition)})"]
 
 
-def _at_once(situation: Situation, partition: Partition, reason: str) -> Transaction:
+def _at_once(situation: Situation, partition: Partition, record: Record) -> Transaction:
     table, checks = situation.table, _expect_archived(situation, partition)
     locks, change = removal.parent_and(table, partition), [f"DROP TABLE {ident(partition.name)}"]
-    if (
-        table.incoming
-    ):  # A foreign key to the table forbids a direct drop. DETACH checks that nothing refers to the rows.
+    # A foreign key to the table forbids a direct drop. DETACH checks that nothing refers to the rows.
+    if table.incoming:
         locks += [*on_targets(table, Mode.EXCLUSIVE), *on_referrers(table, Mode.EXCLUSIVE)]
         change.insert(0, removal.detach_statement(table, partition))
     scan = removal.expect_no_hidden_rows(situation, partition)
     plain = partition.kind is Kind.PLAIN and citus.abilities(table).quick_ddl
     return transaction(
         situation,
-        removal.record(situation, Action.DROP, reason, partition, recount=not checks),
+        record,
         [*checks, *change],
         locks,
         prepare=scan,
@@ -104,19 +104,18 @@ def _at_once(situation: Situation, partition: Partition, reason: str) -> Transac
     )
 
 
-def _detaching_first(situation: Situation, partition: Partition, reason: str) -> Way:
+def _detaching_first(situation: Situation, partition: Partition, record: Record) -> Way:
     first = [removal.expect_droppable(partition)]
-    detaching = removal.detach(situation, partition, reason, State.DETACHED, first)
-    return Way((detaching, *_once_detached(situation, partition, reason)))
+    detaching = removal.detach(situation, partition, record.reason, State.DETACHED, first)
+    return Way((detaching, *_once_detached(situation, partition, record)))
 
 
-def _once_detached(situation: Situation, partition: Partition, reason: str) -> tuple[Transaction, ...]:
+def _once_detached(situation: Situation, partition: Partition, record: Record) -> tuple[Transaction, ...]:
     table, archived = situation.table, _expect_archived(situation, partition)
     ours = expect_state(table, partition.name, State.DETACHED)
     checks = [ours, *archived]
     if not archived or partition.oid in situation.observed.detached:  # Else the archive shows that none has come.
         checks.append(removal.expect_inside_bounds(situation, partition))
-    record = removal.record(situation, Action.DROP, reason, partition, recount=not archived)
     drop, alone = f"DROP TABLE {ident(partition.name)}", lock_with_subpartitions(partition)
     more = {"expects": (Fingerprint(partition.oid, partition.name, 0, None),), "notes": (Forget(partition.relation),)}
     if table.outgoing and _is_small(situation, partition):

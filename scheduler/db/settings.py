@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from scheduler.ddl.quoting import block, milliseconds
+from scheduler.ddl.quoting import block, each_of, milliseconds
 
 _FIXED = {
     "TimeZone": "UTC",
@@ -35,8 +35,7 @@ def in_one_block(statements: Iterable[str]) -> str:
     It is also the only way to send Citus several in one message, since it forwards the text that DDL came in.
     """
     listed = ",\n".join(map(block, statements))
-    loop = f"FOREACH statement IN ARRAY ARRAY[\n{listed}\n]::text[] LOOP EXECUTE statement; END LOOP;"
-    return "DO " + block(f"DECLARE statement text; BEGIN {loop} END")
+    return each_of(f"ARRAY[\n{listed}\n]::text[]")
 
 
 def limit(seconds: float) -> str:

@@ -5,7 +5,7 @@ trigger may add some to a table as it is created.
 """
 
 from scheduler.ddl.guards import Refusal, expect_none
-from scheduler.ddl.quoting import block, ident, literal, regclass
+from scheduler.ddl.quoting import block, each_of, ident, literal, regclass
 from scheduler.model.tree import Node
 from scheduler.policy.names import Name
 
@@ -28,9 +28,7 @@ def quietly(target: Name, statement: str) -> str:
     switch = "array_agg(format('ALTER TABLE ONLY %s %s %s %I', relation, {}, kind, name))"
     enable = "CASE mode WHEN 'A' THEN 'ENABLE ALWAYS' WHEN 'R' THEN 'ENABLE REPLICA' ELSE 'ENABLE' END"
     off, on = switch.format("'DISABLE'"), switch.format(enable)
-    statements = f"SELECT {off} || ARRAY[{block(statement)}] || {on} FROM {_reactions(target)}"
-    loop = f"FOREACH statement IN ARRAY ({statements}) LOOP EXECUTE statement; END LOOP"
-    return f"DO {block(f'DECLARE statement text; BEGIN {loop}; END')}"
+    return each_of(f"(SELECT {off} || ARRAY[{block(statement)}] || {on} FROM {_reactions(target)})")
 
 
 def expect_quiet(target: Name) -> str:

@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from scheduler.ddl.guards import Refusal, expect, expect_none
-from scheduler.ddl.quoting import block, literal, milliseconds, regclass, set_local
+from scheduler.ddl.quoting import block, literal, milliseconds, only_if, regclass, set_local
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation, Server, Size
 from scheduler.model.tree import Partition, Publication, Table
@@ -170,7 +170,7 @@ def ask_workers_again(table: Table) -> list[str]:
         return []
     asking = _expect_no_snapshots("(application_name = 'pg_dump' OR pg_blocking_pids(pid) = '{}')")
     long_ago = "current_setting('lifecycle.workers_asked_at')::timestamptz < clock_timestamp() - interval '200 ms'"
-    return [f"DO {block(f'BEGIN IF {long_ago} THEN EXECUTE {block(asking)}; END IF; END')}"]
+    return [only_if(long_ago, asking)]
 
 
 def encoding_of_old_archive(server: Server, written_with: str | None, dropped_with: str | None) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scheduler.ddl import citus
-from scheduler.ddl.quoting import block, ident, literal, regclass
+from scheduler.ddl.quoting import block, do, ident, literal, only_if, regclass
 from scheduler.ddl.ranges import between, key_column
 from scheduler.model.definitions import Blueprint, Index
 from scheduler.model.tree import Identity, Partition, Table
@@ -64,7 +64,7 @@ def _revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
         "AND defaclrole = quote_ident(current_user)::regrole AND grantee <> relowner"
     )
     loop = f"FOR who IN {grantees} LOOP EXECUTE {literal(f'REVOKE ALL ON {ident(name)} FROM ')} || who; END LOOP"
-    return [f"DO {block(f'DECLARE who text; BEGIN {loop}; END')}"]
+    return [do(loop, "who text")]
 
 
 def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
@@ -98,8 +98,7 @@ def close_to_direct_readers(blueprint: Blueprint, names: Sequence[Name]) -> list
 def close_like(original: Name, copy: Name) -> str:
     """A copy that has the original's grants needs its row security too."""
     secured = f"(SELECT relrowsecurity FROM pg_class WHERE oid = {regclass(original)})"
-    enable = block(f"ALTER TABLE {ident(copy)} ENABLE ROW LEVEL SECURITY")
-    return f"DO {block(f'BEGIN IF {secured} THEN EXECUTE {enable}; END IF; END')}"
+    return only_if(secured, f"ALTER TABLE {ident(copy)} ENABLE ROW LEVEL SECURITY")
 
 
 def secure(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:

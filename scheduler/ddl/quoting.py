@@ -6,9 +6,13 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 from psycopg import sql
+from psycopg.adapt import Transformer
 
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.policy.names import Name
+
+_FOR_TEXT = Transformer()
+"""Without one, psycopg sets up its adapters anew for each value."""
 
 
 @lru_cache(maxsize=1 << 12)
@@ -21,6 +25,8 @@ def idents(names: list[str]) -> str:
 
 
 def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
     if isinstance(value, datetime):
         value = stamp(value)
     return _text_literal(value) if isinstance(value, str) else sql.Literal(value).as_string().strip()
@@ -29,7 +35,7 @@ def literal(value: object) -> str:
 @lru_cache(maxsize=1 << 12)
 def _text_literal(text: str) -> str:
     """The same bounds and conditions come up for table after table."""
-    return sql.Literal(text).as_string().strip()
+    return sql.Literal(text).as_bytes(_FOR_TEXT).decode().strip()
 
 
 def block(statement: str) -> str:
@@ -39,6 +45,20 @@ def block(statement: str) -> str:
         number += 1
         tag = f"$sql{number}$"
     return f"{tag}{statement}{tag}"
+
+
+def do(body: str, declare: str = "") -> str:
+    """PL/pgSQL as one statement."""
+    return "DO " + block(f"DECLARE {declare}; BEGIN {body}; END" if declare else f"BEGIN {body}; END")
+
+
+def each_of(array: str) -> str:
+    """Runs each statement of an array of text, as one statement."""
+    return do(f"FOREACH statement IN ARRAY {array} LOOP EXECUTE statement; END LOOP", "statement text")
+
+
+def only_if(condition: str, statement: str) -> str:
+    return do(f"IF {condition} THEN EXECUTE {block(statement)}; END IF")
 
 
 def set_local(name: str, value: object) -> str:

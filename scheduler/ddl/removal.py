@@ -1,6 +1,7 @@
 """Transactions that detach and drop tables. Never with CASCADE, so nothing else can go with them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from scheduler.ddl import citus
 from scheduler.ddl.fence import Fence, take_down
@@ -100,15 +101,16 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
         notes=(detached_as(situation, partition, state),),
         watch=f"SELECT lifecycle.await_detach({partition.oid:d}, $1, '{patience:.3f} s', '{most:.3f} s')",
         disowning=(Track(partition.name, partition.bound, State.ATTACHED),),
-        checks=(_expect_no_other_ddl(situation.table), *([expect_droppable(partition)] if then else [])),
+        checks=(_expect_no_other_ddl(situation.table.oid), *([expect_droppable(partition)] if then else [])),
     )
     return Way((alone, *then), after=(Setback.CROWDED,), lasting=True)
 
 
-def _expect_no_other_ddl(table: Table) -> str:
+@lru_cache(maxsize=1)
+def _expect_no_other_ddl(table: int) -> str:
     """The watcher would take someone else's detach for ours, if that committed while ours queued behind it."""
     locks = (
-        f"pg_catalog.pg_locks WHERE relation = {table.oid:d} AND mode = 'AccessExclusiveLock' AND database = "
+        f"pg_catalog.pg_locks WHERE relation = {table:d} AND mode = 'AccessExclusiveLock' AND database = "
         "(SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())"
     )
     return expect_none(locks, "someone else is changing the table", Refusal.BUSY)

@@ -4,13 +4,14 @@ from scheduler.model.plan import TablePlan
 
 _HOLD_TARGET = 0.025
 """Seconds for which a batch aims to keep writers waiting."""
-_LOCK_SLOTS = 400
+_LOCK_SLOTS = 512
 
 
 def first_size(plan: TablePlan) -> int:
-    """A cautious guess, which each batch's real time under lock then corrects."""
+    """A guess for a slow machine, which each batch's real time under lock then corrects."""
     observed, table, policy = plan.observed, plan.observed.table, plan.policy
-    seconds = 0.0004 * (2 + table.indexes) + 2e-9 * observed.default_rows.bytes
+    counted = max((step.size.bytes for step in plan.steps if step.size and step.size.counted), default=0)
+    seconds = 0.00012 * (2 + table.indexes) + 2e-9 * (observed.default_rows.bytes + counted)
     if table.default or table.outgoing or table.incoming or policy.grace or policy.expire == "detach":
         seconds += 0.001 + 5e-6 * len(observed.partitions)  # ATTACH and DETACH read every bound.
     return next_size(plan, 1, seconds, _LOCK_SLOTS)

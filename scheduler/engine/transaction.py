@@ -121,8 +121,9 @@ def _preparing(plan: TablePlan, whole: Transaction, unchanged: str) -> list[str]
         statements += [*whole.prepare, claim(plan), *outlast]
         statements += _await_quiet(whole, _COSTLY_ROUNDS) if whole.budget else []
     else:
-        # Planning the fingerprint's query takes some milliseconds, which are better spent before the locks.
-        statements = [claim(plan), "SELECT lifecycle.fingerprint(0)"]
+        statements = [claim(plan)]
+        if whole.budget:  # Planning the fingerprint's query takes some milliseconds, best spent before the locks.
+            statements.append("SELECT lifecycle.fingerprint(0)")
         statements += [*quiet, *whole.prepare] if whole.prepare else []
         statements += [*outlast, *quiet]
     if whole.outlasts:

@@ -6,7 +6,7 @@ from itertools import starmap
 
 from scheduler.db.connection import Database
 from scheduler.db.settings import DURABLE
-from scheduler.ddl.quoting import block, literal, query, stamp
+from scheduler.ddl.quoting import literal, only_if, query, stamp
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.ledger.sources import LINK, Sources
 from scheduler.model.phase import Record
@@ -26,7 +26,7 @@ def following() -> str:
         "AND (h.relation, h.last_name) IS DISTINCT FROM (held.relation, held.last_name)"
     )
     # The role that runs may have been denied the right to change holds.
-    return "DO " + block(f"BEGIN IF has_table_privilege('lifecycle.holds', 'UPDATE') THEN {update}; END IF; END")
+    return only_if("has_table_privilege('lifecycle.holds', 'UPDATE')", update)
 
 
 def unreleased(db: Database, sources: Sources) -> list[Hold]:

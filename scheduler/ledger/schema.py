@@ -10,7 +10,7 @@ from scheduler.db.catalog import require_primary
 from scheduler.db.connection import SLOW, Database
 from scheduler.db.settings import USERS_PATH, in_one_block
 from scheduler.ddl import citus
-from scheduler.ddl.quoting import block, ident, literal, oids, query
+from scheduler.ddl.quoting import block, do, ident, literal, oids, query
 from scheduler.errors import Busy, LifecycleError, Rejected
 from scheduler.model.observation import Server
 
@@ -104,7 +104,7 @@ def migrate(db: Database, server: Server, approved: bool = False) -> Server:
         ((ledger_oid,),) = db.write(
             *(citus.COORDINATOR_ONLY if db.citus else ()),
             ENROLLING,
-            in_one_block([*USERS_PATH, f"DO {block(_migrating(db, server, found))}"]),
+            in_one_block([*USERS_PATH, _migrating(db, server, found)]),
             "SELECT 'lifecycle.migrations'::regclass::oid",
             seconds=SLOW,
             lock_timeout=10,
@@ -148,5 +148,5 @@ def _migrating(db: Database, server: Server, found: int) -> str:
     if found < _FIRST_WITH_HOME:  # A later one that has no home is a subscriber's, and has the publisher's OIDs.
         home = f"{literal(server.identity + '/')} || 'lifecycle.migrations'::regclass::oid"
         lines.append(f"INSERT INTO lifecycle.home SELECT {home} WHERE NOT EXISTS (SELECT FROM lifecycle.home);")
-    lines += [f"EXECUTE {block(routines)};", f"EXECUTE {block(sharing)};"]
-    return "\n".join(["BEGIN", *lines, "END"])
+    lines += [f"EXECUTE {block(routines)};", f"EXECUTE {block(sharing)}"]
+    return do("\n".join(lines))

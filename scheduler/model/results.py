@@ -1,5 +1,6 @@
 """What `Lifecycle` returns. None of it holds a connection or a connection string."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 
@@ -50,15 +51,9 @@ class PlannedTable:
         )
 
 
-@dataclass(frozen=True)
-class Plan:
-    tables: tuple[PlannedTable, ...]
-    errors: tuple[LifecycleError, ...] = ()
-    """One for each database that could not be read, where others could."""
-
-    @property
-    def steps(self) -> list[Step]:
-        return [step for table in self.tables for step in table.steps]
+class _OfTables:
+    tables: Sequence["PlannedTable | TableResult"]
+    errors: tuple[LifecycleError, ...]
 
     @property
     def findings(self) -> list[Finding]:
@@ -67,6 +62,17 @@ class Plan:
     @property
     def ok(self) -> bool:
         return not self.errors and not any(finding.attention for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class Plan(_OfTables):
+    tables: tuple[PlannedTable, ...]
+    errors: tuple[LifecycleError, ...] = ()
+    """One for each database that could not be read, where others could."""
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for table in self.tables for step in table.steps]
 
 
 @dataclass(frozen=True)
@@ -88,7 +94,7 @@ class TableResult:
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(_OfTables):
     tables: tuple[TableResult, ...] = ()
     errors: tuple[LifecycleError, ...] = ()
     """One for each database on which the work was cut short, or could not begin while others could."""
@@ -100,14 +106,6 @@ class Result:
     @property
     def done(self) -> list[Step]:
         return [step for table in self.tables for step in table.done]
-
-    @property
-    def findings(self) -> list[Finding]:
-        return [finding for table in self.tables for finding in table.findings]
-
-    @property
-    def ok(self) -> bool:
-        return not self.errors and not any(finding.attention for finding in self.findings)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from dateutil.relativedelta import relativedelta
 
@@ -73,11 +73,11 @@ class Duration:
         }
         return " ".join(_worded(str(count), unit) for unit, count in parts.items() if count)
 
-    @property
+    @cached_property
     def typical(self) -> timedelta:
         return timedelta(days=self.months * 30.436875 + self.days, milliseconds=self.milliseconds)
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return self.typical.total_seconds()
 
