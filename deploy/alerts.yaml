@@ -14,6 +14,31 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.table }} runs out of partitions in {{ $value | humanizeDuration }}."
+      - alert: LifecycleCreationFailing
+        expr: lifecycle_missing_partitions > 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.table }} lacks {{ $value }} partitions that should exist by now. See lifecycle status."
+      - alert: LifecycleFinding
+        # Every kind of finding that needs a person, each as an alert of its own.
+        expr: lifecycle_findings > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} has the finding {{ $labels.kind }}. See lifecycle status and lifecycle audit."
+      - alert: LifecycleCouldNotTell
+        expr: lifecycle_verdict{verdict="could not tell"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Cannot tell whether all is well in {{ $labels.database }}. See lifecycle status."
+      - alert: LifecyclePausedForLong
+        expr: lifecycle_paused == 1
+        for: 3d
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.table }} has been paused for three days."
       - alert: LifecycleDatabaseDown
         expr: lifecycle_database_up == 0
         for: 15m

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from scheduler.model.finding import Finding, FindingKind
     from scheduler.model.results import Plan, Result
     from scheduler.model.step import Action, Step
+    from scheduler.model.verdict import Verdict
 
 __all__ = [
     "Action",
@@ -24,8 +25,9 @@ __all__ = [
     "Step",
     "Unreachable",
     "UsageError",
+    "Verdict",
 ]
-_HOMES = ("errors", "model.finding", "model.step", "model.results", "api")
+_HOMES = ("errors", "model.finding", "model.verdict", "model.step", "model.results", "api")
 
 
 def __getattr__(name: str) -> Any:

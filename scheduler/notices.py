@@ -5,25 +5,30 @@ from datetime import timedelta
 
 from scheduler import text
 from scheduler.ddl import subscribers
+from scheduler.model.bounds import END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import State
-from scheduler.model.step import Lane, Step
+from scheduler.model.step import Action, Step, Wait
 from scheduler.model.tree import Kind
 from scheduler.policy.names import quoted
-from scheduler.retention.age import has_expired
-from scheduler.retention.holds import hold_on
-from scheduler.schemes.time_ranges import grid_for
+from scheduler.retention import departures, limit
+from scheduler.retention.age import expires_at, has_expired
 from scheduler.situation import Situation
 
 
 def of(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
     yield from _no_expiry(situation)
+    yield from _paused(situation, steps)
+    yield from _outside_window(situation, steps)
     yield from _held(situation)
+    yield from _wide(situation)
+    yield from departures.about_displaced(situation.observed, situation.policy.cutoff(situation.now), situation.missing)
     yield from _left_alone(situation)
     yield from _back_in_retention(situation)
+    yield from _unfinished(situation)
     yield from hidden(situation)
-    yield from in_default(situation, sum(step.moves for step in steps))
-    if any(step.lane is Lane.CREATION for step in steps):
+    yield from in_default(situation, steps)
+    if any(step.action is Action.CREATE for step in steps):
         yield from _published_by_partition(situation)
 
 
@@ -36,8 +41,47 @@ def _no_expiry(situation: Situation) -> Iterator[Finding]:
         )
         yield Finding(FindingKind.CLOCK, message)
     elif situation.observed.memory.holds is None:
-        message = "nothing expires, because lifecycle.holds cannot be read. Check this role's access to it."
+        message = "nothing expires, because holds cannot be read, or pauses. Check this role's access to the ledger."
         yield Finding(FindingKind.HOLDS_UNREADABLE, message)
+
+
+def _waiting(steps: Sequence[Step], waits: Wait) -> str:
+    names = [" ".join(filter(None, [step.action, step.label])) for step in steps if step.waits is waits]
+    return f"{text.plural(len(names), 'step')} left ({text.some(names, 3)})" if names else ""
+
+
+def _paused(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
+    if pause := situation.pause:
+        zone, left = situation.policy.timezone, _waiting(steps, Wait.PAUSE)
+        until = f" until {text.moment(pause.until, zone)}" if pause.until else ""
+        message = (
+            f"paused by {pause.placed_by} on {text.moment(pause.placed_at, zone)}{until} ({pause.reason}), so only "
+            f"creation runs{': ' + left if left else ''}. To go on: {text.command('resume', pause.table)}"
+        )
+        yield Finding(FindingKind.PAUSED, message, attention=False)
+
+
+def _outside_window(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
+    window, zone = situation.window, situation.policy.timezone
+    if window and (left := _waiting(steps, Wait.WINDOW)):
+        message = (
+            f"the window {window} ({zone}) is closed: {left} until it opens on "
+            f"{text.moment(window.next_open(situation.now, zone), zone, clock=True)}. "
+            f"To go ahead now: {text.command('run-now', situation.table.name, '--ignore-window')}"
+        )
+        yield Finding(FindingKind.WINDOW, message, attention=False)
+
+
+def _wide(situation: Situation) -> Iterator[Finding]:
+    policy, zone = situation.policy, situation.policy.timezone
+    for partition in limit.in_the_way(policy, situation.observed, situation.now):
+        expiry = expires_at(policy, partition)
+        fate = "never expires" if expiry == END else f"expires only as a whole, on {text.moment(expiry, zone)}"
+        message = (
+            f"{situation.observed.label(partition.name)} spans {text.moment(partition.lower, zone)} to "
+            f"{text.moment(partition.upper, zone)} and {fate}, so retain {policy.retain} cannot act on its rows."
+        )
+        yield Finding(FindingKind.WIDE, message, attention=False)
 
 
 def _held(situation: Situation) -> Iterator[Finding]:
@@ -64,6 +108,16 @@ def _back_in_retention(situation: Situation) -> Iterator[Finding]:
         yield Finding(FindingKind.RESTORABLE, message, attention=False)
 
 
+def _unfinished(situation: Situation) -> Iterator[Finding]:
+    """No run drops such a table, since its archive may be gone by now."""
+    for label in (situation.observed.label(table.name) for table in situation.observed.loading):
+        message = (
+            f"the restore of {label} has not finished, so queries do not find its rows. Unless it is still running, "
+            f"drop that table, or run it again as before: {text.command('restore', situation.table.name, label)}"
+        )
+        yield Finding(FindingKind.UNFINISHED, message)
+
+
 def hidden(situation: Situation) -> Iterator[Finding]:
     for relation, found in situation.observed.hidden.items():
         name = situation.observed.label(relation.name)
@@ -77,31 +131,29 @@ def hidden(situation: Situation) -> Iterator[Finding]:
             yield Finding(FindingKind.HIDDEN, message)
 
 
-def in_default(situation: Situation, moving: int) -> Iterator[Finding]:
-    observed, policy = situation.observed, situation.policy
-    rows, default, zone = observed.default_rows, observed.default, policy.timezone
+def in_default(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
+    observed, zone = situation.observed, situation.policy.timezone
+    rows, default = observed.default_rows, observed.default
     if not default:
         return
     where = f"the default partition {observed.label(default.name)}"
     if rows.unreadable:
-        yield Finding(FindingKind.UNREADABLE, f"{where} was not read: {rows.unreadable}", attention=False)
-    if (left := rows.count - moving) <= 0:
-        return
-    dates = "with no time"
-    if rows.oldest and rows.newest:
-        dates = "dated " + " to ".join(dict.fromkeys(text.moment(at, zone) for at in (rows.oldest, rows.newest)))
-        cutoff = policy.cutoff(situation.now)
-        if cutoff and rows.oldest < (limit := grid_for(policy, observed).floor(cutoff)):
-            hold = hold_on(observed, default._replace(lower=rows.oldest, upper=limit), situation.now)
-            if not (hold and hold.lower <= rows.oldest and hold.upper >= min(limit, rows.newest)):
-                message = (
-                    f"{where} has rows past retention, the oldest dated {text.moment(rows.oldest, zone)}. "
-                    f"To give them partitions, which then expire: lifecycle rescue {observed.table.name}"
-                )
-                yield Finding(FindingKind.OVER_AGE, message)
-                return
-    message = f"{where} has {text.plural(rows.count, 'row')} {dates}; no partition is due for {left:,} of them."
-    yield Finding(FindingKind.DEFAULT_ROWS, message, attention=False)
+        yield Finding(FindingKind.UNREADABLE, f"{where} could not be read: {rows.unreadable}.", attention=False)
+    if rows.oldest_unheld and situation.has_late_rows_before:
+        late = f"{where} has rows past retention, the oldest dated {text.moment(rows.oldest_unheld, zone)}."
+        periods = (step.partition for step in steps if step.moves and step.waits not in (Wait.RESCUE, Wait.REPAIR))
+        if any(period and period.lower <= rows.oldest_unheld < period.upper for period in periods):
+            yield Finding(FindingKind.LATE_ROWS, f"{late} A run gives them partitions, which expire.", attention=False)
+            return
+        how = "run" if situation.policy.late_rows else "set late_rows: expire, or run"
+        advice = f"To give them partitions, which then expire, {how}: {text.command('rescue', observed.table.name)}"
+        yield Finding(FindingKind.OVER_AGE, f"{late} {advice}")
+    elif (left := rows.count - sum(step.moves for step in steps)) > 0:
+        dates = "with no time"
+        if rows.oldest and rows.newest:
+            dates = "dated " + " to ".join(dict.fromkeys(text.moment(at, zone) for at in (rows.oldest, rows.newest)))
+        message = f"{where} has {text.plural(rows.count, 'row')} {dates}; no partition is due for {left:,} of them."
+        yield Finding(FindingKind.DEFAULT_ROWS, message, attention=False)
 
 
 def _published_by_partition(situation: Situation) -> Iterator[Finding]:

@@ -1,6 +1,5 @@
-"""From a situation to a plan: what each action asks for, less what the brake and the window hold back."""
+"""From a situation to a plan: what each action asks for, less what the brake, a pause and the window hold back."""
 
-import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -58,9 +57,10 @@ def plan_run(situation: Situation, approval: Approval = False) -> TablePlan:
     ordered.sort(key=lambda entry: (entry[0], entry[1].due if entry[1].lane is Lane.EXPIRY else BEGINNING))
     steps, trust = _apply_brake(situation, [step for _, step in ordered], findings, approval)
     plan = assemble(situation, [*steps, *findings], approval)
-    steps, closed = _apply_window(situation, plan.steps)
-    findings = [*plan.findings, *closed, *notices.of(situation, steps)]
-    return replace(plan, steps=tuple(steps), findings=tuple(findings), held=situation.held, trust=trust)
+    steps = [step._replace(waits=waits) if (waits := _waits_for(situation, step)) else step for step in plan.steps]
+    findings = [*plan.findings, *notices.of(situation, steps)]
+    plan = replace(plan, held=situation.held, trust=trust, window=situation.window, pausable=True)
+    return replace(plan, steps=tuple(steps), findings=tuple(findings))
 
 
 def assemble(situation: Situation, parts: Iterable[Step | Finding], approval: Approval = False) -> TablePlan:
@@ -93,29 +93,27 @@ def _needs_a_pause(situation: Situation, steps: list[Step]) -> Finding:
 def _apply_brake(
     situation: Situation, steps: list[Step], findings: list[Finding], approval: Approval
 ) -> tuple[list[Step], Trust]:
-    verdict = brake.judge(situation.policy, situation.observed, situation.leaving, situation.now)
-    if not verdict.why and not verdict.unsure:
-        return steps, verdict.trust
+    judged = brake.judge(situation.policy, situation.observed, situation.leaving, situation.now)
+    if not judged.why and not judged.unsure:
+        return steps, judged.trust
     removals = [step for step in steps if step.removes]
     if all(is_approved(step, approval) for step in removals):
-        return steps, verdict.if_approved or verdict.trust
-    if verdict.why:
+        return steps, judged.if_approved or judged.trust
+    if judged.why:
         total = sum(step.size.bytes for step in removals if step.size)
         names = text.some([step.label or "" for step in removals], 12)
         message = (
             f"removing {text.plural(len(removals), 'partition')} ({text.size(total)}) needs approval, because "
-            f"{verdict.why}: {names}. To approve: lifecycle run-now {shlex.quote(str(situation.table.name))} --yes"
+            f"{judged.why}: {names}. To approve: {text.command('run-now', situation.table.name, '--yes')}"
         )
         findings.append(Finding(FindingKind.APPROVAL, message))
-    waits = Wait.APPROVAL if verdict.why else Wait.LOCK
-    return [step._replace(waits=waits) if step.yields_to_holds else step for step in steps], verdict.trust
+    waits = Wait.APPROVAL if judged.why else Wait.LOCK
+    return [step._replace(waits=waits) if step.yields_to_holds else step for step in steps], judged.trust
 
 
-def _apply_window(situation: Situation, steps: tuple[Step, ...]) -> tuple[list[Step], list[Finding]]:
-    window, zone = situation.policy.window, situation.policy.timezone
-    if not window or window.is_open(situation.now, zone):
-        return list(steps), []
-    waiting = {step.id for step in steps if step.needs_window and step.waits is not Wait.APPROVAL}
-    message = f"the window {window} ({zone}) is closed: {text.plural(len(waiting), 'step')} left."
-    findings = [Finding(FindingKind.WINDOW, message, attention=False)] if waiting else []
-    return [step._replace(waits=Wait.WINDOW) if step.id in waiting else step for step in steps], findings
+def _waits_for(situation: Situation, step: Step) -> Wait | None:
+    if step.lane is not Lane.CREATION and situation.pause:
+        return Wait.PAUSE
+    if step.needs_window and step.waits is not Wait.APPROVAL and situation.window_is_closed:
+        return Wait.WINDOW
+    return None

@@ -11,14 +11,15 @@ from scheduler.model.bounds import Range
 from scheduler.model.definitions import Blueprint
 from scheduler.model.observation import Observation, Server
 from scheduler.model.phase import Record
-from scheduler.model.remembered import Hold
+from scheduler.model.remembered import Hold, Pause
 from scheduler.model.step import Extension, Lane, Setback, Step, Traits, Way
 from scheduler.model.tree import Partition, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
+from scheduler.policy.times import Window
 from scheduler.retention import age
 from scheduler.retention.age import Leaving
-from scheduler.retention.holds import hold_on
+from scheduler.retention.holds import hold_on, pause_on
 from scheduler.schemes import time_ranges
 
 MOST_SKEW = timedelta(minutes=5)
@@ -36,6 +37,7 @@ class Situation:
     """Seconds that one ANALYZE may take. Zero where none is to be planned."""
     policy_in_doubt: bool = False
     """Another policy may be the one that applies."""
+    ignore_window: bool = False
 
     @property
     def table(self) -> Table:
@@ -45,6 +47,27 @@ class Situation:
     def blueprint(self) -> Blueprint:
         assert self.observed.blueprint, "an action that builds a table says so in its needs"
         return self.observed.blueprint
+
+    @property
+    def window(self) -> Window | None:
+        return None if self.ignore_window else self.policy.window
+
+    @property
+    def window_is_closed(self) -> bool:
+        return bool(self.window and not self.window.is_open(self.now, self.policy.timezone))
+
+    @cached_property
+    def pause(self) -> Pause | None:
+        return pause_on(self.observed, self.now)
+
+    @property
+    def has_late_rows_before(self) -> datetime | None:
+        """The end of the last period that has expired, if the default partition has an unheld row before it."""
+        oldest, cutoff = self.observed.default_rows.oldest_unheld, self.policy.cutoff(self.now)
+        if not oldest or not cutoff:
+            return None
+        limit = time_ranges.grid_for(self.policy, self.observed).floor(cutoff)
+        return limit if oldest < limit else None
 
     @property
     def clocks_disagree(self) -> bool:

@@ -1,6 +1,7 @@
 """How values are worded for people, and what must never be shown."""
 
 import re
+import shlex
 from datetime import UTC, datetime, timedelta, tzinfo
 
 _SECRETS = re.compile(
@@ -31,6 +32,11 @@ def some(names: list[str], most: int = 6) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"... {names[-1]}"]
     return ", ".join(names)
+
+
+def command(*arguments: object) -> str:
+    """One that a person can paste into a shell."""
+    return shlex.join(["lifecycle", *map(str, arguments)])
 
 
 def size(count: float) -> str:

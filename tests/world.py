@@ -24,7 +24,7 @@ from tests import invariants
 from tests.servers import OWNER, PASSWORD, add_role
 
 COLUMNS = "device_id bigint NOT NULL, event_time timestamptz NOT NULL, detail jsonb"
-WRITING_COMMANDS = ("run-now", "apply", "rescue", "restore", "convert", "split", "hold")
+WRITING_COMMANDS = ("run-now", "apply", "rescue", "restore", "convert", "split", "hold", "pause", "resume", "ack")
 HELPER_ACTIONS = ("analyze", "prepare", "tidy", "verify", "vacuum")
 
 

@@ -18,10 +18,10 @@ _UNSEEN_EVERY = timedelta(days=7)
 
 
 def _reason(situation: Situation) -> str | None:
-    known, policy, now = situation.observed.memory, situation.policy, situation.now
+    known, now = situation.observed.memory, situation.now
     if not situation.analyze_for or not situation.table.owned:
         return None
-    if policy.window and not policy.window.is_open(now, policy.timezone):
+    if situation.window_is_closed or situation.pause:
         return None
     if not citus.abilities(situation.table).seeing_statistics:
         due = known.analyzed_at + _UNSEEN_EVERY if known.analyzed_at else (known.enrolled_at or now) + _REST

@@ -1,4 +1,4 @@
-"""Gives each period that lacks a partition one. This follows the clock, never the data."""
+"""Gives each period that lacks a partition one. This follows the clock, and the data only for late rows."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -7,11 +7,12 @@ from scheduler import text
 from scheduler.ddl import citus, new_partition
 from scheduler.ddl.attach import Attachment, has_large_default
 from scheduler.ddl.locks import lock, on_referrers, on_targets, transaction
+from scheduler.model.bounds import Range
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Mode, Record, Track
 from scheduler.model.remembered import State
-from scheduler.model.step import Action, Extension, Lane, Setback, Step, Wait, Way
+from scheduler.model.step import Action, Extension, Lane, Setback, Step, Traits, Wait, Way
 from scheduler.model.tree import Partition
 from scheduler.schemes.time_ranges import grid_for, new_partitions
 from scheduler.situation import Situation
@@ -23,22 +24,26 @@ MOST_SWEPT = 50_000
 _URGENT = Extension(1.0, 0.9, "inserts were about to have no partition", (Setback.BUSY, Setback.SLOW), False)
 
 
+def _late(situation: Situation) -> dict[Range, int]:
+    return situation.observed.default_rows.late if situation.may_expire else {}
+
+
 def needs(situation: Situation) -> Needs:
-    return Needs(tree=True, blueprint=True) if situation.missing else Needs()
+    return Needs(tree=True, blueprint=True) if situation.missing or _late(situation) else Needs()
 
 
 def plan(situation: Situation) -> Iterator[Step | Finding]:
-    if not situation.missing:
+    if not (periods := [*situation.missing, *_late(situation)]):
         return
-    observed = situation.observed
-    partitions = new_partitions(situation.policy, observed, situation.missing, situation.taken)
+    observed, counts = situation.observed, situation.observed.default_rows.by_period | _late(situation)
+    partitions = new_partitions(situation.policy, observed, periods, situation.taken)
     if why := new_partition.obstacle(situation):
         yield from (_step(situation, new, _reason(situation, new), waits=Wait.REPAIR) for new in partitions)
         yield Finding(FindingKind.CANNOT_CREATE, f"no partition can be created: {why}")
         return
     too_large, cannot_move, obstacle = [], [], None
     for new in partitions:
-        moves, reason = observed.default_rows.by_period.get((new.lower, new.upper), 0), _reason(situation, new)
+        moves, reason = counts.get((new.lower, new.upper), 0), _reason(situation, new)
         if moves:
             reason += f"; takes {text.plural(moves, 'row')} from the default partition"
         attachment = Attachment(situation, new, situation.record(Action.CREATE, reason, new), moves)
@@ -66,6 +71,8 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
 
 
 def _reason(situation: Situation, new: Partition) -> str:
+    if (new.lower, new.upper) in _late(situation):
+        return "for late rows; it has expired, so its removal is planned next"
     if new.upper <= situation.now:
         return "fills a gap inside retention"
     return "the current period" if new.lower <= situation.now else f"within {situation.policy.lead} ahead"
@@ -87,6 +94,9 @@ def _step(
     fenced: bool = False,
 ) -> Step:
     policy = situation.policy
+    if (new.lower, new.upper) in _late(situation):  # No insert needs it, so it waits like any expiry.
+        traits: Traits = {"moves": moves, "waits": waits, "leads_on": True, "needs_window": True}
+        return situation.step(Action.CREATE, "created", new, reason, *ways, **traits)
     urgent = _is_urgent(situation, new) and policy.pause < _URGENT.budget
     return situation.step(
         Action.CREATE,

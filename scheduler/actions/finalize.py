@@ -32,9 +32,9 @@ def plan(situation: Situation) -> Iterator[Step]:
     for partition in _pending(situation):
         reason, state = "finishes an interrupted concurrent detach", State.KEPT
         if not has_expired(situation.observed, partition, policy.cutoff(situation.now)):
-            reason += "; not expired, so the table is kept"
+            reason, state = f"{reason}; not expired, so the table is kept", State.DISPLACED
         elif policy.expire == "drop":
-            state = State.DETACHED
+            reason, state = f"{reason}; it has expired, so its drop is planned next", State.DETACHED
         neighbours = (*on_targets(table, Mode.SHARE_ROW), *on_referrers(table, Mode.EXCLUSIVE))
         finishing = transaction(
             situation,
@@ -46,14 +46,15 @@ def plan(situation: Situation) -> Iterator[Step]:
         )
         if not neighbours:
             finishing = _patiently(situation, partition, finishing)
+        blocks_inserts = partition.upper > situation.now  # Its period can have no other partition until then.
         yield situation.step(
             Action.DETACH,
             "detached",
             partition,
             reason,
             Way((finishing,)),
-            lane=Lane.EXPIRY,
-            needs_window=True,
+            lane=Lane.CREATION if blocks_inserts else Lane.EXPIRY,
+            needs_window=not blocks_inserts,
             leads_on=True,
         )
 

@@ -37,9 +37,12 @@ def from_archive(
 ) -> Step:
     """`half_loaded` says that a restore which was cut off has left a table of this name."""
     table, name = situation.table, new.name
+    # Some applications write to partitions by name. Until it is attached the table may be dropped, so it takes no row.
+    closing = f"ALTER TABLE {ident(name)} ADD CONSTRAINT lifecycle_loading CHECK (false) NOT VALID"
+    opening = f"ALTER TABLE {ident(name)} DROP CONSTRAINT lifecycle_loading"
     # A publication of all tables, or of a schema, would send the rows of a table that no subscriber has.
     published = bool(subscribers.publications(situation.observed.line))
-    build = [*_empty_table(situation, name), new_partition.add_proof(table, name, new)]
+    build = [*_empty_table(situation, name), new_partition.add_proof(table, name, new), closing]
     if published:
         build.append(f"ALTER TABLE {ident(name)} SET UNLOGGED")
     loading = Track(name, new.bound, State.LOADING)
@@ -62,13 +65,15 @@ def from_archive(
             manifest,
             (
                 *manifests.PORTABLE,
-                f"LOCK TABLE {ident(name)} IN EXCLUSIVE MODE",
+                f"LOCK TABLE {ident(name)} IN ACCESS EXCLUSIVE MODE",
                 expect_state(table, name, State.LOADING),
                 expect_none(ident(name), "another restore has loaded it", Refusal.STALE),
                 arrival.expect_quiet(name),
                 set_local("lifecycle.contents", location),
+                opening,
             ),
             f"COPY {ident(name)} ({columns}) FROM STDIN (ENCODING {literal(manifest['encoding'])})",
+            (closing,),
             (loading,),
         )
     )
@@ -81,7 +86,9 @@ def from_archive(
     record = situation.record(
         Action.RESTORE, f"{reason}; from {location}", new, size=size, detail={"archive": location}
     )
-    return _step(Attachment(situation, new, record, moves, True, [ours]), phases, [discarding], manifest["rows"])
+    return _step(
+        Attachment(situation, new, record, moves, True, [ours, opening]), phases, [discarding], manifest["rows"]
+    )
 
 
 def from_table(

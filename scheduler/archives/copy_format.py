@@ -1,7 +1,7 @@
 """An archive as zstd-compressed COPY data, with a manifest that is written last."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from typing import Any, BinaryIO
@@ -16,7 +16,7 @@ _DATA = ".copy.zst"
 _BLOCK = 1 << 20
 
 
-def _data_of(manifest_url: str) -> str:
+def data_of(manifest_url: str) -> str:
     return manifest_url.removesuffix(SUFFIX) + _DATA
 
 
@@ -26,13 +26,15 @@ def _compressed(blocks: Iterable[bytearray]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-def write(manifest_url: str, blocks: Iterable[bytearray], manifest: Mapping[str, Any]) -> dict[str, Any]:
+def write(
+    manifest_url: str, blocks: Iterable[bytearray], manifest: Mapping[str, Any], on_rows: Callable[[int], None]
+) -> dict[str, Any]:
     """Writes the data, reads it back, and only then writes the manifest, which it returns.
 
     Rows are counted by decompressing each block as it is written, while the server is still sending. What
     is read back then needs only its hash checked.
     """
-    url, digest, rows, length = _data_of(manifest_url), sha256(), 0, 0
+    url, digest, rows, length = data_of(manifest_url), sha256(), 0, 0
     decompressor = zstandard.ZstdDecompressor().decompressobj()
     with storage.writing(url) as file:
         for compressed in filter(None, _compressed(blocks)):
@@ -40,6 +42,7 @@ def write(manifest_url: str, blocks: Iterable[bytearray], manifest: Mapping[str,
             digest.update(compressed)
             length += len(compressed)
             file.write(compressed)
+            on_rows(rows)
     with storage.reading(url) as stored:
         _Hashing(stored).check(url, digest.hexdigest())
     data = {"rows": rows, "file": url.rpartition("/")[2], "bytes": length, "sha256": digest.hexdigest()}
@@ -74,15 +77,18 @@ class _Hashing:
             raise LifecycleError(f"{url} is damaged: its SHA-256 is not that of what was written")
 
 
-def read(manifest_url: str, manifest: Mapping[str, Any]) -> Iterator[bytes]:
+def read(
+    manifest_url: str, manifest: Mapping[str, Any], on_rows: Callable[[int], None] = lambda rows: None
+) -> Iterator[bytes]:
     """The COPY data. It raises at the end if the hash or the number of rows is not the manifest's."""
-    url, rows = _data_of(manifest_url), 0
+    url, rows = data_of(manifest_url), 0
     with storage.reading(url) as file:
         source = _Hashing(file)
         with suppress(zstandard.ZstdError):  # Then the hash differs too, and that is the clearer message.
             for block in zstandard.ZstdDecompressor().read_to_iter(source, _BLOCK, _BLOCK):  # type: ignore[arg-type]
                 rows += block.count(b"\n")
                 yield block
+                on_rows(rows)
         source.check(url, manifest["sha256"])
     if rows != manifest["rows"]:
         raise LifecycleError(f"{url} is damaged: it has {rows:,} rows, and its manifest says {manifest['rows']:,}")

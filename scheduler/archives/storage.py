@@ -77,10 +77,11 @@ def reading(url: str) -> Iterator[BinaryIO]:
         yield file
 
 
-def names_in(folder: str) -> list[str]:
-    with _reaching(folder) as (system, path):
-        found = system.ls(path, detail=False) if system.exists(path) else []
-    return sorted(name.rpartition("/")[2] for name in found)
+def sizes_in(folder: str) -> dict[str, int]:
+    """By name. A folder that is not there has no files, but one that cannot be read is an error."""
+    with _reaching(folder) as (system, path), suppress(FileNotFoundError):
+        return {entry["name"].rpartition("/")[2]: entry["size"] for entry in system.ls(path, detail=True)}
+    return {}
 
 
 def add_suffix(url: str, suffix: str) -> None:

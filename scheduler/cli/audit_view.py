@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Iterator
-from datetime import datetime
 
 from scheduler import __version__, text
-from scheduler.cli import output
+from scheduler.cli import output, tables
 from scheduler.reports import wording
-from scheduler.reports.audit import LATEST, Audit, TableAudit
+from scheduler.reports.audit import LATEST, Audit, AuditReport, TableAudit
 
 _REMOVAL = (
     *("table", "partition", "action", "at", "from", "to", "bytes", "rows", "rows_estimated"),
@@ -16,17 +15,17 @@ _REMOVAL = (
 _CSV = ("record", *_REMOVAL)
 
 
-def show(audits: list[Audit], failures: list[str], since: datetime | None, form: str) -> None:
+def show(report: AuditReport, form: str) -> None:
     if form == "html":
         from scheduler.reports import page
 
-        sys.stdout.writelines(page.render(audits, failures, since))
+        sys.stdout.writelines(page.render(report))
     elif form == "json":
-        _json(audits, failures, since)
+        _json(report)
     elif form == "csv":
-        output.records(form, _CSV, _rows(audits, failures))
+        output.records(form, _CSV, _rows(report))
     else:
-        _terminal(audits, failures)
+        _terminal(report)
 
 
 def _removals(audits: list[Audit]) -> Iterator[output.Record]:
@@ -46,26 +45,35 @@ def _described(table: TableAudit) -> output.Record:
         "changes": [note._asdict() for note in table.notes],
         "removed": table.removed,
         "findings": [finding.described() for finding in table.findings],
+        "result": wording.result(table),
+        "promise": table.promise,
+        "pause": table.pause and table.pause.described(),
+        "acknowledgements": [one.described() for one in table.acknowledgements],
     }
 
 
-def _json(audits: list[Audit], failures: list[str], since: datetime | None) -> None:
-    passed, verdict = wording.verdict(audits, failures)
-    tables = [table for audit in audits for table in audit.tables]
-    head = {"format": 1, "written_by": f"lifecycle {__version__}", "passed": passed, "verdict": verdict}
-    head |= {"at": audits[0].now if audits else None, "since": since, "errors": failures}
+def _json(report: AuditReport) -> None:
+    audits, audited = report.databases, report.tables
+    head = {
+        "format": 1,
+        "written_by": f"lifecycle {__version__}",
+        "passed": report.ok,
+        "verdict": wording.verdict(report),
+    }
+    head |= {"result": report.verdict, "at": audits[0].now if audits else None}
+    head |= {"since": report.since, "until": report.until, "errors": report.errors, "caveats": wording.caveats(report)}
     lists = {
         "chains": (
             {"database": t.database, "id": t.chain.id, "table": t.table, "length": t.chain.length, "head": t.chain.head}
-            for t in tables
+            for t in audited
             if t.chain
         ),
         "findings": (
             {"table": t.table, "kind": f.kind, "message": f.message, "database": t.database}
-            for t in tables
+            for t in audited
             for f in t.problems
         ),
-        "tables": map(_described, tables),
+        "tables": map(_described, audited),
         "without_policy": ({"table": name, "database": a.database} for a in audits for name in a.without_policy),
         "removals": _removals(audits),
     }
@@ -76,14 +84,15 @@ def _json(audits: list[Audit], failures: list[str], since: datetime | None) -> N
     print("}")
 
 
-def _rows(audits: list[Audit], failures: list[str]) -> Iterator[output.Record]:
-    passed, verdict = wording.verdict(audits, failures)
+def _rows(report: AuditReport) -> Iterator[output.Record]:
+    audits, action = report.databases, "pass" if report.ok else "fail"
     yield {
         "record": "verdict",
-        "action": "pass" if passed else "fail",
-        "reason": verdict,
+        "action": action,
+        "reason": wording.verdict(report),
         "at": audits[0].now if audits else None,
     }
+    yield from ({"record": "caveat", "reason": caveat} for caveat in wording.caveats(report))
     for audit in audits:
         for table in audit.tables:
             place = {"database": table.database, "table": table.table}
@@ -100,15 +109,18 @@ def _rows(audits: list[Audit], failures: list[str]) -> Iterator[output.Record]:
         yield record
 
 
-def _terminal(audits: list[Audit], failures: list[str]) -> None:
-    passed, verdict = wording.verdict(audits, failures)
-    output.show(verdict, "good" if passed else "bad")
+def _terminal(report: AuditReport) -> None:
+    audits, many = report.databases, len(report.tables) > 20
+    output.show(wording.verdict(report), "good" if report.ok else "bad")
+    for caveat in wording.caveats(report):
+        output.show(caveat, "notice")
     for audit in audits:
         for table in audit.tables:
             print()
-            output.show(f"{table.table} in {table.database}" if len(audits) > 1 else table.table, "title")
+            name = f"{table.table} in {table.database}" if len(audits) > 1 else table.table
+            output.show(f"{name}: {wording.result(table)}", "title")
             for finding in table.findings:
-                label = "FINDING" if finding.attention else "Notice"
+                label = "Finding" if finding.attention else "Notice"
                 output.show(
                     f"{label:<14}{finding.kind}: {finding.message}", "bad" if finding.attention else "notice", 2, 14
                 )
@@ -116,9 +128,10 @@ def _terminal(audits: list[Audit], failures: list[str]) -> None:
                 output.show(f"{label:<14}{value}", indent=2, hang=14)
             if table.latest:
                 rows = (wording.removal(entry, table.zone) for entry in reversed(table.latest))
-                output.table(("WHEN", "ACTION", "PARTITION", "PERIOD", "AMOUNT", "BY"), rows, indent=4)
+                headings = ("When", "Action", "Partition", "Period", "Amount", "By")
+                tables.show(headings, rows, ["When", "By"], indent=2, many=many)
             if table.removed["dropped"] + table.removed["detached"] > LATEST:
-                output.show(f"These are the latest {LATEST}. --format csv or json lists every one.", "soft", 4)
+                output.show(f"These are the latest {LATEST}. --format csv or json lists every one.", "soft", 2)
         if audit.without_policy:
             print()
             output.show(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from scheduler.cli.options import DEFAULT_CONFIG, Config, DryRun, Dsn, Format, Output, Table, Tables
+from scheduler.cli.options import DEFAULT_CONFIG, Config, Database, DryRun, Dsn, Format, Output, Table, Tables
 
 Approve = Annotated[bool, typer.Option("--yes", "-y", help="Approve whatever waits for approval.")]
 
@@ -19,23 +19,27 @@ class Only(StrEnum):
 def run_now(
     tables: Tables = None,
     yes: Approve = False,
-    only: Annotated[Only | None, typer.Option("--only", help="Take only these steps.")] = None,
+    only: Annotated[Only | None, typer.Option("--only", metavar="KIND", help="Only create, or only expire.")] = None,
+    ignore_window: Annotated[bool, typer.Option("--ignore-window", help="Go ahead outside the window.")] = False,
     config: Config = DEFAULT_CONFIG,
     dsn: Dsn = None,
+    database: Database = None,
     form: Output = Format.table,
 ) -> None:
     """Create and expire partitions, once.
+
+    Each TABLE is a name or a pattern. With none, all are meant.
 
     Example: lifecycle run-now events --only create
     """
     from scheduler.cli import running
     from scheduler.cli.scope import opened
 
-    running.run(opened(config, dsn), tables or [], only, yes, form)
+    running.run(opened(config, dsn, database), tables or [], only, yes, form, ignore_window)
 
 
 def apply(
-    saved: Annotated[Path, typer.Argument(metavar="FILE", help="From `lifecycle plan --out`.")],
+    saved: Annotated[Path, typer.Argument(metavar="FILE", hidden=True)],
     yes: Approve = False,
     config: Config = DEFAULT_CONFIG,
     dsn: Dsn = None,
@@ -43,7 +47,7 @@ def apply(
 ) -> None:
     """Run exactly a saved plan.
 
-    A table is left alone unless today's policy and catalog give the same steps.
+    FILE is from `lifecycle plan --out`. A table is left alone unless today's policy and catalog give the same steps.
 
     Example: lifecycle apply plan.json
     """
@@ -76,31 +80,39 @@ def serve(
 
 def restore(
     table: Table,
-    partition: Annotated[str, typer.Argument(metavar="PARTITION", help="Its name, as the history shows it.")],
+    partition: Annotated[str, typer.Argument(metavar="PARTITION", hidden=True)],
     source: Annotated[
         str | None, typer.Option("--from", metavar="MANIFEST", help="Use this archive's manifest.")
     ] = None,
-    reason: Annotated[str | None, typer.Option("--reason", help="The reason for the hold.")] = None,
+    reason: Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="The reason for the hold.")] = None,
     yes: Approve = False,
     dry_run: DryRun = False,
     config: Config = DEFAULT_CONFIG,
     dsn: Dsn = None,
+    database: Database = None,
 ) -> None:
     """Bring back a detached or archived partition, under a hold.
+
+    PARTITION is its name, as the history shows it.
 
     Example: lifecycle restore events events_p2025_11 --reason "case 4711"
     """
     from scheduler.cli import running
     from scheduler.cli.scope import opened
 
-    lifecycle = opened(config, dsn)
+    lifecycle = opened(config, dsn, database)
     if dry_run:
         running.preview(lifecycle.plan_restore(table, partition, source, yes))
     running.restore(lifecycle, table, partition, source, reason, yes)
 
 
 def rescue(
-    table: Table, yes: Approve = False, dry_run: DryRun = False, config: Config = DEFAULT_CONFIG, dsn: Dsn = None
+    table: Table,
+    yes: Approve = False,
+    dry_run: DryRun = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    database: Database = None,
 ) -> None:
     """Empty a large default partition into its periods.
 
@@ -111,7 +123,7 @@ def rescue(
     from scheduler.cli import running
     from scheduler.cli.scope import opened
 
-    lifecycle = opened(config, dsn)
+    lifecycle = opened(config, dsn, database)
     if dry_run:
         running.preview(lifecycle.plan_rescue(table))
     running.rescue(lifecycle, table, yes)
@@ -126,6 +138,7 @@ def convert(
     ] = False,
     config: Config = DEFAULT_CONFIG,
     dsn: Dsn = None,
+    database: Database = None,
 ) -> None:
     """Make a plain table partitioned, online.
 
@@ -136,4 +149,4 @@ def convert(
     from scheduler.cli import running
     from scheduler.cli.scope import opened
 
-    running.convert(opened(config, dsn), table, by, yes, extend_keys)
+    running.convert(opened(config, dsn, database), table, by, yes, extend_keys)

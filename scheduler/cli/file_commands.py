@@ -41,7 +41,14 @@ def init(
         output.say(f"left out: {why}")
 
 
-def validate(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = Format.table) -> None:
+def validate(
+    allow_unset: Annotated[
+        bool, typer.Option("--allow-unset", help="Check the rest where a ${VARIABLE} is not set, as in CI.")
+    ] = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    form: Output = Format.table,
+) -> None:
     """Check the policy file, with no database.
 
     It shows each policy with its defaults filled in, and when the service would run.
@@ -52,19 +59,21 @@ def validate(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = Fo
     from scheduler.policy.fields import Policy
     from scheduler.service.notify import require_apprise
 
-    found = file.load(config, serving=True)
+    found = file.load(config, serving=True, allow_unset=allow_unset)
     found.by_database(dsn)
     require_apprise(found.notify)
     runs = [found.schedule.after(datetime.now(UTC).replace(microsecond=0))]
     for _ in range(2):
         runs.append(found.schedule.after(runs[-1]))
     policies = [{"table": str(policy.table), **policy.settings} for policy in found.policies]
+    if found.unset:
+        output.say(f"Not set, so what uses them was not checked: {', '.join(found.unset)}")
     if form == "json":
         print(output.to_json({"schedule": str(found.schedule), "next_runs": runs, "policies": policies}))
     elif form == "csv":
         output.records(form, [key for key in Policy.model_fields if key != "database"], policies)
     else:
-        output.show(f"{config} is valid.", "good")
+        output.show(f"{config} is valid{', as far as it could be checked' if found.unset else ''}.", "good")
         for policy in found.policies:
             output.show(str(policy.table), "title")
             output.show(", ".join(f"{key}: {value}" for key, value in policy.settings.items()), indent=2, hang=0)

@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from scheduler.cli import output
+from scheduler.cli import output, tables
 from scheduler.reports.records import FIELDS, History
 from scheduler.text import amount
 
@@ -22,6 +22,7 @@ def show(history: History, form: str) -> None:
             )
             for record in chain([first], records)
         )
-        output.table(("AT (UTC)", "TABLE", "ACTION", "PARTITION", "OUTCOME", "AMOUNT", "BY", "REASON"), rows)
+        headings = ("When (UTC)", "Table", "Action", "Partition", "Outcome", "Amount", "By", "Reason")
+        tables.show(headings, rows, lift=["Table", "By", "Reason"])
     else:
         output.show("No records.")

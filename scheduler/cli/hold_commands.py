@@ -1,83 +1,68 @@
 """The `hold` commands."""
 
-from typing import TYPE_CHECKING, Annotated
+from datetime import UTC
+from typing import Annotated
 
 import typer
 
-from scheduler import text
 from scheduler.cli import output
-from scheduler.cli.options import DEFAULT_CONFIG, Config, Dsn, Format, Output, Table, new_app
-
-if TYPE_CHECKING:
-    from scheduler.model.results import ListedHold
+from scheduler.cli.options import DEFAULT_CONFIG, Config, Database, Dsn, Format, Output, Reason, Table, new_app
 
 app = new_app("Place, list and release legal holds.\n\nExample: lifecycle hold list")
-_FIELDS = ("id", "table", "from", "to", "until", "reason", "placed_at", "placed_by", "in_force", "database")
 
 
 @app.command()
 def add(
     table: Table,
-    reason: Annotated[str, typer.Option("--reason", help="Why. It goes in the history.")],
+    reason: Reason,
     lower: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Hold rows from this time on.")] = None,
     upper: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Hold rows before this time.")] = None,
     until: Annotated[
         str | None, typer.Option("--until", metavar="TIME", help='When the hold ends, or "90 days".')
     ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would keep, and place nothing.")] = False,
     config: Config = DEFAULT_CONFIG,
     dsn: Dsn = None,
+    database: Database = None,
     form: Output = Format.table,
 ) -> None:
     """Keep every partition that overlaps a range, or the whole table.
 
-    A time without a zone is in the policy's.
+    TABLE may be a pattern, and each table that it matches now gets a hold. A time without a zone is in the policy's.
 
     Example: lifecycle hold add events --from 2026-03-01 --to 2026-05-01 --reason "case 4711"
     """
-    from scheduler.cli.scope import moment, opened
+    from scheduler.cli import hold_view
+    from scheduler.cli.scope import finish, moment, opened
 
-    lifecycle = opened(config, dsn, needs_policies=False)
-    zone = lifecycle.zone_of(table)
-    times = (moment("--from", lower, zone), moment("--to", upper, zone), moment("--until", until, zone, 1))
-    placed = lifecycle.place_hold(table, reason, *times)
-    hold = placed.hold
-    if form == "table":
-        ending = f"To end it: lifecycle hold release {hold.id}"
-        output.show(f"Hold {hold.id} is placed on {hold.table}, for {hold.extent(zone)}. {ending}", "good")
-    else:
-        output.records(form, _FIELDS, [_record(placed)])
-
-
-def _record(listed: "ListedHold") -> output.Record:
-    return {**listed.hold.described(), "in_force": listed.in_force, "database": listed.database}
-
-
-def _row(listed: "ListedHold") -> tuple[object, ...]:
-    hold = listed.hold
-    until = text.moment(hold.until) if hold.until else "no end"
-    return (
-        hold.id,
-        hold.table,
-        hold.extent(),
-        until if listed.in_force else f"{until} (ended)",
-        hold.placed_by,
-        hold.reason,
-    )
+    lifecycle = opened(config, dsn, database, needs_policies=False)
+    times = (moment("--from", lower), moment("--to", upper), moment("--until", until, 1))
+    placed, errors = lifecycle.place_hold(table, reason, *times, dry_run=dry_run)
+    zones = lifecycle.zones_of(table)
+    hold_view.show_placed(placed, zones[0] if len(zones) == 1 else UTC, form)
+    if dry_run and form == "table":
+        output.show("Nothing was changed.", "notice")
+    finish(errors)
 
 
 @app.command("list")
-def list_holds(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = Format.table) -> None:
+def list_holds(
+    released_too: Annotated[bool, typer.Option("--all", help="Show released holds too.")] = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    database: Database = None,
+    form: Output = Format.table,
+) -> None:
     """Show the holds that have not been released.
 
-    Example: lifecycle hold list --format json
+    Example: lifecycle hold list --all --format json
     """
+    from scheduler.cli import hold_view
     from scheduler.cli.scope import finish, opened
 
-    found, errors = opened(config, dsn, needs_policies=False).holds()
-    if form != "table":
-        output.records(form, _FIELDS, map(_record, found))
-    elif found:
-        output.table(("ID", "TABLE", "RANGE", "UNTIL", "BY", "REASON"), map(_row, found))
+    found, errors = opened(config, dsn, database, needs_policies=False).holds(released_too)
+    if found or form != "table":
+        hold_view.show_list(found, form)
     elif not errors:
         output.show("No holds.")
     finish(errors)
@@ -85,18 +70,22 @@ def list_holds(config: Config = DEFAULT_CONFIG, dsn: Dsn = None, form: Output = 
 
 @app.command()
 def release(
-    number: Annotated[int, typer.Argument(metavar="ID", help="From `hold list`.")],
+    number: Annotated[int, typer.Argument(metavar="ID", hidden=True)],
+    reason: Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. It goes in the history.")] = None,
     table: Annotated[
-        str | None, typer.Option("--table", help="Its table, when several databases have that ID.")
+        str | None, typer.Option("--table", metavar="TABLE", help="Its table, when several databases have that ID.")
     ] = None,
     config: Config = DEFAULT_CONFIG,
     dsn: Dsn = None,
+    database: Database = None,
 ) -> None:
     """End a hold. What it kept expires at the next run.
 
-    Example: lifecycle hold release 7
+    ID is the hold's number in `hold list`.
+
+    Example: lifecycle hold release 7 --reason "case closed"
     """
     from scheduler.cli.scope import opened
 
-    released = opened(config, dsn, needs_policies=False).release_hold(number, table)
+    released = opened(config, dsn, database, needs_policies=False).release_hold(number, table, reason)
     output.show(f"Hold {number} on {released.hold.table} is released.", "good")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from scheduler import __version__, logs
-from scheduler.cli import change_commands, file_commands, hold_commands, read_commands
+from scheduler.cli import change_commands, control_commands, file_commands, hold_commands, read_commands
 from scheduler.cli.options import new_app
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.text import printable, scrub
@@ -17,7 +17,8 @@ app = new_app("Creates time partitions ahead of time, drops expired ones, and re
 for command in (
     *(file_commands.demo, file_commands.init, file_commands.validate, file_commands.schema),
     *(read_commands.plan, change_commands.apply, change_commands.run_now, change_commands.serve),
-    *(read_commands.status, read_commands.history, read_commands.audit),
+    *(read_commands.status, read_commands.partitions, read_commands.history, read_commands.audit),
+    *(control_commands.pause, control_commands.resume, control_commands.ack),
     *(change_commands.restore, change_commands.rescue, change_commands.convert),
 ):
     app.command()(command)

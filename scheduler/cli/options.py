@@ -15,14 +15,23 @@ class Format(StrEnum):
 
 DEFAULT_CONFIG = Path("policies.yaml")
 
-Config = Annotated[Path, typer.Option("--config", "-c", envvar="LIFECYCLE_CONFIG", help="The policy file.")]
+Config = Annotated[
+    Path, typer.Option("--config", "-c", envvar="LIFECYCLE_CONFIG", metavar="FILE", help="The policy file.")
+]
 Dsn = Annotated[
     str | None,
-    typer.Option("--dsn", envvar="LIFECYCLE_DSN", help="A libpq URL or keyword string. It wins over the file."),
+    typer.Option(
+        "--dsn", envvar="LIFECYCLE_DSN", metavar="DSN", help="A libpq URL or keyword string. It wins over the file."
+    ),
 ]
-Output = Annotated[Format, typer.Option("--format", case_sensitive=False, help="How to print the result.")]
-Tables = Annotated[list[str] | None, typer.Argument(metavar="[TABLE]...", help="Only these tables, or patterns.")]
-Table = Annotated[str, typer.Argument(metavar="TABLE", help="The table, as SQL reads it.")]
+Database = Annotated[
+    str | None, typer.Option("--database", metavar="NAME", help="One of the file's databases, if it has several.")
+]
+Output = Annotated[Format, typer.Option("--format", case_sensitive=False, metavar="FORMAT", help="table, json or csv.")]
+Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It goes in the history.")]
+# Typer would list each argument with its Python type. They are in the usage line, and each command's text says more.
+Tables = Annotated[list[str] | None, typer.Argument(metavar="TABLE", hidden=True)]
+Table = Annotated[str, typer.Argument(metavar="TABLE", hidden=True)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the steps and their SQL, and change nothing.")]
 At = Annotated[
     str | None, typer.Option("--at", metavar="TIME", help="As if it were this date or time (UTC unless stated).")

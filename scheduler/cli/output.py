@@ -8,9 +8,9 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import chain, islice
-from threading import Lock
+from threading import Lock, Timer
 from typing import Any
+from unicodedata import east_asian_width
 
 from scheduler.logs import coloured
 from scheduler.text import printable, scrub
@@ -18,6 +18,7 @@ from scheduler.text import printable, scrub
 Record = dict[str, Any]
 
 _STYLES = {"bad": "31", "good": "32", "notice": "33", "title": "1", "soft": "2"}
+_LONG = 0.5
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -32,29 +33,19 @@ def styled(line: str, style: str | None) -> str:
 
 def show(line: str = "", style: str | None = None, indent: int = 0, hang: int = 2) -> None:
     line, limit = printable(scrub(line)), width()
+    if limit and not line.isascii():  # textwrap counts characters, so one that takes two columns gets a filler.
+        line = "".join(f"\0{one}" if east_asian_width(one) in "WF" else one for one in line)
     if limit and len(line) + indent > limit:
         line = textwrap.fill(
             line, limit, initial_indent=" " * indent, subsequent_indent=" " * (indent + hang), break_on_hyphens=False
         )
     else:
         line = " " * indent + line
-    print(styled(line, style))
+    print(styled(line.replace("\0", ""), style))
 
 
 def say(line: str) -> None:
     print(printable(scrub(line)), file=sys.stderr)
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> None:
-    """The first rows set the widths, so that any number can follow without being kept."""
-    cells = ([printable("" if cell is None else str(cell)) for cell in row] for row in rows)
-    first = list(islice(cells, 2000))
-    widths = [max(map(len, column)) for column in zip(headings, *first, strict=True)]
-    for place, row in enumerate(chain([headings], first, cells)):
-        line = (
-            " " * indent + "  ".join(cell.ljust(wide) for cell, wide in zip(row, widths, strict=True) if wide).rstrip()
-        )
-        print(line if place else styled(line, "soft"))
 
 
 def _plain(value: object) -> str:
@@ -102,17 +93,20 @@ def ask(question: str) -> bool:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Gives a function of what, how much is done, and of how much. Bars show on a terminal, once it is called."""
+def progress(doing: str | None = None) -> Iterator[Callable[[str, int, int | None], None]]:
+    """Gives a function of what, how much is done, and of how much. Bars show on a terminal, once it is called.
+
+    `doing` gets a bar of its own, if the work takes long.
+    """
     bars: Any = None
     tasks: dict[str, Any] = {}
     lock, terminal = Lock(), sys.stderr.isatty()
 
     def update(what: str, done: int, total: int | None) -> None:
         nonlocal bars
-        if not terminal:
-            return
         with lock:
+            if not terminal or (total is None and tasks):
+                return
             if not bars:
                 from rich import progress as parts
                 from rich.console import Console
@@ -131,13 +125,20 @@ def progress() -> Iterator[Callable[[str, int, int | None], None]]:
                 )
                 bars.start()
             if what not in tasks:
-                for earlier in [task for task in bars.tasks if task.total is None]:
+                for earlier in [task for task in bars.tasks if task.total is None or task.finished]:
+                    del tasks[earlier.fields["what"]]
                     bars.remove_task(earlier.id)
-                tasks[what] = bars.add_task(printable(what), total=total)
+                tasks[what] = bars.add_task(printable(what), total=total, what=what)
             bars.update(tasks[what], completed=done, total=total)
 
+    waiting = Timer(_LONG, update, (doing, 0, None))
     try:
+        if doing and terminal:
+            waiting.start()
         yield update
     finally:
+        if waiting.is_alive():
+            waiting.cancel()
+            waiting.join()
         if bars:
             bars.stop()

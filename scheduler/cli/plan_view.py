@@ -1,20 +1,28 @@
 """Prints plans, and what a run made of them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scheduler import text
-from scheduler.cli import output
-from scheduler.model.finding import Finding
+from scheduler.cli import output, tables
+from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.phase import Outcome, Phase, Transaction
 from scheduler.model.results import Plan, PlannedTable, Result
-from scheduler.model.step import Action, Step, Way, as_script
+from scheduler.model.step import Action, Step, Wait, Way, as_script
 
 FIELDS = (
     *("table", "partition", "action", "from", "to", "reason"),
     *("bytes", "rows", "rows_estimated", "waits", "cutoff", "database"),
 )
-_LISTED_EVEN_IF_IDLE = 20
+_FEW_TABLES, _FEW_STEPS = 20, 50
+_AWAITED = {
+    Wait.APPROVAL: "approval",
+    Wait.WINDOW: "the window",
+    Wait.PAUSE: "the end of a pause",
+    Wait.LOCK: "a lock",
+    Wait.RESCUE: "rescue",
+    Wait.REPAIR: "a repair",
+}
 
 
 def _record(table: PlannedTable, step: Step) -> output.Record:
@@ -62,8 +70,8 @@ def findings(name: object, found: Iterable[Finding], form: str = "table") -> Non
             output.say(f"{name}: {finding.message}")
 
 
-def _names(tables: Iterable[PlannedTable]) -> list[str]:
-    listed = list(tables)
+def _names(planned: Iterable[PlannedTable]) -> list[str]:
+    listed = list(planned)
     several = len({table.database for table in listed}) > 1
     return [f"{table.table} in {table.database}" if several else table.table for table in listed]
 
@@ -75,29 +83,75 @@ def show(plan: Plan, form: str) -> None:
     elif form != "table":
         steps = (_record(table, step) | _program(step) for table in plan.tables for step in table.steps)
         output.records(form, (*FIELDS, "sql", "locks", "max_pause_ms", "fallbacks"), steps)
+    many = len(plan.tables) > _FEW_TABLES or len(plan.steps) > _FEW_STEPS
+    if form == "table" and many and (plan.steps or plan.findings):
+        _show_overview(plan)
     for name, table in zip(_names(plan.tables), plan.tables, strict=True):
-        if form == "table" and (table.steps or (table.manageable and len(plan.tables) <= _LISTED_EVEN_IF_IDLE)):
-            _show_steps(name, table)
+        if form == "table" and (table.steps or (table.manageable and len(plan.tables) <= _FEW_TABLES)):
+            _show_steps(name, table, many)
         findings(name, table.findings, form)
     if form == "table":
         output.show(_summary(plan))
 
 
+def _show_overview(plan: Plan) -> None:
+    output.show(_summary(plan), "title")
+    groups: dict[tuple[str, str], list[Step]] = {}
+    for step in plan.steps:
+        groups.setdefault((step.action, step.waits or ""), []).append(step)
+    rows = []
+    for (action, waits), steps in groups.items():
+        size, touched = sum(step.size.bytes for step in steps if step.size), {(s.database, s.table) for s in steps}
+        rows.append((action, f"{len(steps):,}", f"{len(touched):,}", text.size(size) if size else "", waits))
+    if rows:
+        tables.show(("Step", "Count", "Tables", "Size", "Waits for"), rows, indent=2)
+    troubled = {(finding.database, finding.table, finding.kind) for finding in plan.findings if finding.attention}
+    for kind, count in Counter(kind for _, _, kind in troubled).most_common():
+        output.show(f"{kind}: needs attention on {text.plural(count, 'table')}", "bad", indent=2)
+    print()
+
+
 def _summary(plan: Plan) -> str:
     if not (steps := plan.steps):
-        return f"Nothing to do for {text.plural(len(plan.tables), 'table')}."
+        return _why_nothing(len(plan.tables), plan.findings, bool(plan.errors))
     counts = ", ".join(f"{count:,} to {action}" for action, count in Counter(step.action for step in steps).items())
-    freed = sum(step.size.bytes for step in steps if step.destroys and step.size)
-    return f"Plan: {counts}; frees {text.size(freed)}." if freed else f"Plan: {counts}."
+    if freed := sum(step.size.bytes for step in steps if step.destroys and step.size):
+        counts += f"; frees {text.size(freed)}"
+    waiting = _waiting(steps)
+    return f"Plan: {counts}." + (f" Of those, {', and '.join(waiting)}." if waiting else "")
 
 
-def _show_steps(name: str, table: PlannedTable) -> None:
+def _waiting(steps: Iterable[Step]) -> list[str]:
+    counts = Counter(step.waits for step in steps if step.waits)
+    return [
+        f"{text.plural(n, 'step')} {'waits' if n == 1 else 'wait'} for {_AWAITED[waits]}" for waits, n in counts.items()
+    ]
+
+
+def _why_nothing(count: int, found: Sequence[Finding], failed: bool, reasons: Sequence[str] = ()) -> str:
+    reasons = list(reasons)
+    if held := {(f.database, f.table) for f in found if f.kind is FindingKind.HELD}:
+        reasons.append(f"holds keep what has expired in {text.plural(len(held), 'table')}")
+    if paused := {(f.database, f.table) for f in found if f.kind is FindingKind.PAUSED}:
+        reasons.append(f"{text.plural(len(paused), 'table')} paused")
+    if troubled := {(f.database, f.table) for f in found if f.attention}:
+        reasons.append(f"attention is needed on {text.plural(len(troubled), 'table')}")
+    if failed:
+        reasons.append("a database could not be served")
+    if not reasons and not count:
+        reasons.append("no table has a policy")
+    return (
+        f"No step is taken: {'; '.join(reasons)}." if reasons else f"Nothing to do for {text.plural(count, 'table')}."
+    )
+
+
+def _show_steps(name: str, table: PlannedTable, many: bool) -> None:
     policy = table.policy
     cutoff = f", cutoff {text.moment(table.cutoff, table.zone)}" if table.cutoff else ""
     output.show(f"{name}: interval {policy['interval']}, retain {policy['retain']}{cutoff}", "title")
     if table.steps:
-        headings = ("STEP", "PARTITION", "FROM", "TO", "AMOUNT", "REASON")
-        output.table(headings, (_row(table, step) for step in table.steps), indent=2)
+        headings = ("Step", "Partition", "From", "To", "Amount", "Reason")
+        tables.show(headings, (_row(table, step) for step in table.steps), ["Reason"], indent=2, many=many)
         print()
 
 
@@ -166,4 +220,7 @@ def show_result(result: Result, form: str) -> None:
             output.show(f"{name}: {counts}{freed}.", "good")
         findings(name, one.findings, form)
     if form == "table" and result.ok and not result.done:
-        output.show(f"Nothing to do for {text.plural(len(result.tables), 'table')}.")
+        reasons = _waiting(step for one in result.tables for step in one.plan.steps)
+        if left := sum(one.unfinished for one in result.tables):
+            reasons.append(f"--only left out what is due on {text.plural(left, 'table')}")
+        output.show(_why_nothing(len(result.tables), result.findings, False, reasons))

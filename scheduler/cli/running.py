@@ -2,24 +2,24 @@
 
 import signal
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
 from typing import NoReturn
 
-from scheduler import text
+from scheduler import logs, text
 from scheduler.api import Control, Lifecycle
 from scheduler.cli import output, plan_view
 from scheduler.cli.scope import finish, stop_on_signal
-from scheduler.errors import LifecycleError
+from scheduler.errors import LifecycleError, Stopped
 from scheduler.model.finding import FindingKind
 from scheduler.model.results import Plan, Result, TableResult
-from scheduler.model.step import Action, Wait
+from scheduler.model.step import Action, Step, Wait
 from scheduler.service.notify import Notifier, require_apprise
 
 
-def _watched(work: Callable[[Control], Result], doing: str | None = None) -> Result:
-    with output.progress() as update:
-        if doing:
-            update(doing, 0, None)
+def _watched(work: Callable[[Control], Result], doing: str) -> Result:
+    with output.progress(doing) as update:
         control = Control(on_progress=update)
         stop_on_signal(control.stop)
         result = work(control)
@@ -27,52 +27,57 @@ def _watched(work: Callable[[Control], Result], doing: str | None = None) -> Res
     return result
 
 
-def run(lifecycle: Lifecycle, tables: list[str], only: str | None, yes: bool, form: str) -> NoReturn:
+def run(
+    lifecycle: Lifecycle, tables: list[str], only: str | None, yes: bool, form: str, ignore_window: bool = False
+) -> NoReturn:
+    def once(where: Lifecycle, names: list[str], approve: bool | list[Step]) -> Result:
+        def work(control: Control) -> Result:
+            return where.run(*names, only=only, approve=approve, control=control, ignore_window=ignore_window)
+
+        plan_view.show_result(result := _watched(work, "planning"), form)
+        return result
+
     require_apprise(lifecycle.policies.notify)
-    result = _watched(lambda control: lifecycle.run(*tables, only=only, approve=yes, control=control))
-    plan_view.show_result(result, form)
-    errors, attention = list(result.errors), False
+    result = once(lifecycle, tables, yes)
+    final, errors = list[TableResult](), result.errors
     for one in result.tables:
-        again = _ask_and_run(lifecycle, one, only) if form == "table" else None
-        attention |= any(finding.attention for finding in (again or one).findings)
-        if again:
-            errors += again.errors
-            changes = result.changes.setdefault(one.plan.database, {})
-            for table, change in again.changes.get(one.plan.database, {}).items():
-                if changes.pop(table, None) is None:  # What began and ended in this command is no news.
-                    changes[table] = change
-    _notify(lifecycle, result)
-    finish(errors, attention)
+        if form == "table" and (approved := _ask(one)):
+            parts = lifecycle.by_database().values()
+            there = next(part for part in parts if part.databases == [one.plan.database])
+            again = once(there, [one.plan.table], approved)
+            final, errors = [*final, *again.tables], errors + again.errors
+        else:
+            final.append(one)
+    _finish(lifecycle, tables, Result(tuple(final), errors))
 
 
-def _ask_and_run(lifecycle: Lifecycle, one: TableResult, only: str | None) -> Result | None:
-    """The approval covers only the steps that were shown."""
+def _ask(one: TableResult) -> list[Step]:
+    """The steps that were approved, which are only those that were shown."""
     waiting = [step for step in one.plan.steps if step.waits is Wait.APPROVAL]
     if not waiting or not any(finding.kind is FindingKind.APPROVAL for finding in one.findings):
-        return None
+        return []
     name = one.plan.table
-    if not output.ask(f"Remove these from {name}?" if any(s.removes for s in waiting) else f"Go ahead on {name}?"):
-        return None
-    parts = lifecycle.by_database().values()
-    there = next(part for part in parts if part.databases == [one.plan.database])
-    again = _watched(lambda control: there.run(name, only=only, approve=waiting, control=control))
-    plan_view.show_result(again, "table")
-    return again
+    question = f"Remove these from {name}?" if any(step.removes for step in waiting) else f"Go ahead on {name}?"
+    return waiting if output.ask(question) else []
 
 
 def apply(lifecycle: Lifecycle, saved: Path, yes: bool, form: str) -> NoReturn:
     require_apprise(lifecycle.policies.notify)
-    result = _watched(lambda control: lifecycle.apply(saved, yes, control))
+    result = _watched(lambda control: lifecycle.apply(saved, yes, control), "planning")
     plan_view.show_result(result, form)
-    _notify(lifecycle, result)
+    _finish(lifecycle, [one.plan.table for one in result.tables], result)
+
+
+def _finish(lifecycle: Lifecycle, tables: list[str], result: Result) -> NoReturn:
+    stopped = any(isinstance(error, Stopped) for error in result.errors)
+    if lifecycle.policies.notify and result.tables and not stopped:
+        notifier = Notifier()
+        try:
+            notifier.send(lifecycle.policies.notify, lifecycle.news(lifecycle.status(*tables), result))
+        except LifecycleError as error:
+            logs.warning(f"no notification was sent, because the status could not be taken: {error}")
+        notifier.drain(5)
     finish(result.errors, not result.ok)
-
-
-def _notify(lifecycle: Lifecycle, result: Result) -> None:
-    notifier = Notifier()
-    for database, changes in result.changes.items():
-        notifier.send(lifecycle.policies.notify, database, changes)
-    notifier.drain(5)
 
 
 def preview(plan: Plan) -> NoReturn:
@@ -119,18 +124,22 @@ def rescue(lifecycle: Lifecycle, table: str, yes: bool) -> NoReturn:
 
 
 def convert(lifecycle: Lifecycle, table: str, by: str, yes: bool, extend_keys: bool) -> NoReturn:
-    control, shown = Control(), list[Plan]()
+    stop, shown = Event(), list[Plan]()
 
     def confirm(plan: Plan) -> bool:
+        bars.close()
         shown.append(plan)
         if not plan.steps:
             return False
         _show_conversion(plan, with_sql=not yes)
         if agreed := yes or output.ask(f"Convert {plan.tables[0].table}?"):
-            stop_on_signal(control.stop)
+            stop_on_signal(stop)
+            bars.enter_context(output.progress(f"converting {table}"))
         return agreed
 
-    result = lifecycle.convert(table, by, extend_keys, confirm, control)
+    with ExitStack() as bars:
+        bars.enter_context(output.progress(f"reading {table}"))
+        result = lifecycle.convert(table, by, extend_keys, confirm, Control(stop))
     name = shown[0].tables[0].table
     if not shown[0].steps:
         output.show(f"{name} is partitioned by {by} already.")

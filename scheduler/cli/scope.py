@@ -3,7 +3,7 @@
 import re
 import signal
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event
 from typing import NoReturn, TypeVar
@@ -15,16 +15,18 @@ from scheduler.cli import output
 from scheduler.cli.options import DEFAULT_CONFIG
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.policy.durations import parse_duration
-from scheduler.policy.times import in_zone, parse_moment
+from scheduler.policy.times import parse_moment
 
 T = TypeVar("T")
 
 
-def opened(config: Path, dsn: str | None, needs_policies: bool = True) -> Lifecycle:
-    """The history and the holds can be used with no policy file."""
+def opened(config: Path, dsn: str | None, database: str | None = None, needs_policies: bool = True) -> Lifecycle:
+    """The history, holds and pauses can be used with no policy file."""
     if not needs_policies and config == DEFAULT_CONFIG and not config.exists():
-        return Lifecycle(dsn=dsn)
-    return Lifecycle.from_file(config, dsn)
+        lifecycle = Lifecycle(dsn=dsn)
+    else:
+        lifecycle = Lifecycle.from_file(config, dsn)
+    return lifecycle if database is None else lifecycle.in_database(database)
 
 
 def parsed(label: str, parse: Callable[[str], T], written: str) -> T:
@@ -34,13 +36,13 @@ def parsed(label: str, parse: Callable[[str], T], written: str) -> T:
         raise UsageError(f"{label}: {problem}") from None
 
 
-def moment(label: str, written: str | None, zone: tzinfo = UTC, sign: int = 0) -> datetime | None:
-    """With a `sign`, a duration counts too: that long from now, or ago."""
+def moment(label: str, written: str | None, sign: int = 0) -> datetime | None:
+    """It has no zone unless one was written. With a `sign`, a duration counts too: that long from now, or ago."""
     if written is None:
         return None
     if sign and not re.match(r"\s*\d{4}([-/.]\d|\d{4})", written):
         return (parsed(label, parse_duration, written) * sign).after(datetime.now(UTC))
-    return in_zone(parsed(label, parse_moment, written), zone)
+    return parsed(label, parse_moment, written)
 
 
 def stop_on_signal(stop: Event) -> None:

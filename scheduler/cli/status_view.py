@@ -1,84 +1,115 @@
-"""Prints the status in 80 columns."""
+"""Prints the status, and one table's partitions."""
 
-from collections.abc import Sequence
 from datetime import timedelta
 
 from scheduler import text
-from scheduler.cli import output, plan_view
+from scheduler.cli import output, plan_view, tables
 from scheduler.model.bounds import END
-from scheduler.reports.status import Status
+from scheduler.model.verdict import Verdict
+from scheduler.reports.inventory import Inventory, Item
+from scheduler.reports.status import Status, StatusReport
 
 FIELDS = (
     *("table", "needs_attention", "runway_seconds", "covered_until", "has_default", "partitions", "bytes"),
     *("default_rows", "missing", "overdue", "held", "detached", "last_success", "timeline", "findings", "database"),
+    *("verdict", "pause", "acknowledgements"),
 )
-_HEADINGS = ("RUNWAY", "UNTIL", "PART", "SIZE", "DFLT", "LATE", "HELD", "RAN", "TIMELINE")
+_HEADINGS = ("Table", "Verdict", "Runway", "Partitions", "Size", "Last success", "Timeline")
+_LEGEND = "Timeline: = kept, > ahead, . gap, X overdue, H held, d detached"
+_PARTITION_FIELDS = (
+    *("table", "partition", "from", "to", "bytes", "rows", "rows_estimated"),
+    *("state", "kept_because", "goes_at", "database"),
+)
 
 
 def _brief(length: timedelta) -> str:
     seconds = max(length.total_seconds(), 0)
-    unit, each = next((u, n) for u, n in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)) if seconds >= 2 * n or n == 1)
-    return f"{seconds // each:.0f}{unit}"
-
-
-def _count(number: int | None) -> str:
-    if number is None:
-        return "-"
-    return str(number) if number < 10_000 else f"{number // 1000}k" if number < 10**6 else f"{number // 10**6}M"
+    unit, each = next(
+        (u, n) for u, n in (("days", 86400), ("h", 3600), ("min", 60), ("s", 1)) if seconds >= 2 * n or n == 1
+    )
+    return f"{seconds // each:.0f} {unit}"
 
 
 def _cells(status: Status) -> list[str]:
-    ran = _brief(status.now - status.last_success) if status.last_success else "-"
+    success = f"{_brief(status.now - status.last_success)} ago" if status.last_success else "never"
     if not status.covered_until:
-        return [*("-" for _ in range(7)), ran, ""]
-    runway, until = _brief(status.runway), f"{status.covered_until:%Y-%m-%d}"
-    if status.covered_until == END:
-        runway, until = "open", "for ever"
-    elif status.runway < timedelta(days=1):
-        runway, until = (runway, f"{status.covered_until:%H:%M} UTC") if status.runway else ("none", "now")
-    counts = map(_count, (status.default_rows, status.overdue, status.held))
-    return [
-        runway,
-        until,
-        _count(status.partitions),
-        text.size(status.bytes).replace(" ", ""),
-        *counts,
-        ran,
-        status.timeline,
-    ]
+        return [status.verdict, "-", "-", "-", success, ""]
+    runway = "for ever" if status.covered_until == END else _brief(status.runway) if status.runway else "none"
+    return [status.verdict, runway, f"{status.partitions:,}", text.size(status.bytes), success, status.timeline]
 
 
 def _record(status: Status) -> output.Record:
     derived = {
         "runway_seconds": int(status.runway.total_seconds()),
         "findings": [finding.described() for finding in status.findings],
+        "pause": status.pause and status.pause.described(),
+        "acknowledgements": [one.described() for one in status.acknowledgements],
     }
     return {name: derived[name] if name in derived else getattr(status, name) for name in FIELDS}
 
 
-def show(statuses: Sequence[Status], form: str) -> None:
+def show(report: StatusReport, form: str) -> None:
+    statuses, several = report.tables, len({status.database for status in report.tables}) > 1
     if form != "table":
         output.records(form, FIELDS, map(_record, statuses))
-        return
-    several = len({status.database for status in statuses}) > 1
-    names = [text.printable(f"{s.table} in {s.database}" if several else s.table) for s in statuses]
-    rows = [list(_HEADINGS), *map(_cells, statuses)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = (output.width() or 10_000) - sum(widths) - len(widths) - 1
-    wide = min(max(map(len, ["TABLE", *names])), max(room, 5))
-    marks = [(" ", "soft"), *(("!", "bad") if status.needs_attention else (" ", None) for status in statuses)]
-    for name, row, (mark, style) in zip(["TABLE", *names], rows, marks, strict=True):
-        if len(name) > wide:  # A name is never cut, since the part that is cut may be what tells it apart.
-            output.show(mark + name, style)
-            name, mark = "", " "
-        cells = " ".join(cell.rjust(width) for cell, width in zip(row[:-1], widths, strict=False))
-        print(output.styled(f"{mark}{name.ljust(wide)} {cells} {row[-1]}".rstrip(), style))
-    print()
-    for name, status in zip(names, statuses, strict=True):
-        plan_view.findings(name, status.findings)
-    troubled = sum(status.needs_attention for status in statuses)
-    total = text.plural(len(statuses), "table")
-    output.show(
-        f"Attention needed: {troubled:,} of {total}." if troubled else f"All is well: {total}.",
-        "bad" if troubled else "good",
+    elif statuses:
+        names = [f"{status.table} in {status.database}" if several else status.table for status in statuses]
+        rows = ([name, *_cells(status)] for name, status in zip(names, statuses, strict=True))
+        tables.show(_HEADINGS, rows, lift=["Table"])
+        output.show(_LEGEND, "soft")
+        print()
+        for name, status in zip(names, statuses, strict=True):
+            plan_view.findings(name, status.findings)
+    for notice in report.notices:
+        plan_view.findings(notice.table or notice.database, [notice], form)
+    if form == "table":
+        output.show(_summary(report), "good" if report.ok else "bad")
+    elif not statuses:
+        output.say(_summary(report))
+
+
+def _summary(report: StatusReport) -> str:
+    total, verdicts = text.plural(len(report.tables), "table"), [status.verdict for status in report.tables]
+    if report.ok:
+        paused = sum(bool(status.pause) for status in report.tables)
+        return f"All is well: {total}" + (f", {paused:,} paused." if paused else ".")
+    parts = []
+    if failed := verdicts.count(Verdict.NOT_MET):
+        parts.append(f"Attention needed: {failed:,} of {total}.")
+    if unknown := verdicts.count(Verdict.UNKNOWN):
+        parts.append(f"Could not tell: {unknown:,} of {total}.")
+    if report.errors:
+        parts.append(f"Could not tell: {text.plural(len(report.errors), 'database')} could not be read.")
+    return " ".join(parts) or "Could not tell: no table has a policy."
+
+
+def _partition_record(inventory: Inventory, item: Item) -> output.Record:
+    size = (item.size.bytes, item.size.rows, not item.size.counted) if item.size else (None, None, None)
+    values = (item.partition, item.lower, item.upper, *size, item.state, item.kept_because, item.goes_at)
+    return dict(zip(_PARTITION_FIELDS, (inventory.table, *values, inventory.database), strict=True))
+
+
+def _partition_row(inventory: Inventory, item: Item) -> list[str]:
+    lower, upper, goes = (
+        text.moment(at, inventory.zone) if at else "" for at in (item.lower, item.upper, item.goes_at)
     )
+    goes = "now" if item.goes_at == inventory.now else goes or "no date"
+    return [
+        item.partition,
+        lower,
+        upper,
+        text.size(item.size.bytes) if item.size else "",
+        item.state,
+        goes,
+        item.kept_because,
+    ]
+
+
+def show_partitions(inventory: Inventory, form: str) -> None:
+    if form != "table":
+        output.records(form, _PARTITION_FIELDS, (_partition_record(inventory, item) for item in inventory.items))
+    elif inventory.items:
+        headings = ("Partition", "From", "To", "Size", "State", "Goes", "Kept because")
+        tables.show(headings, (_partition_row(inventory, item) for item in inventory.items), lift=["Kept because"])
+    else:
+        output.show(f"{inventory.table} has no partitions.")

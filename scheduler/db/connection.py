@@ -4,7 +4,7 @@ The server reads a message whole before it runs any of it. So no lock is ever he
 this process is paused. All settings are local, so nothing stays behind on a pooled connection.
 """
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from threading import Event
@@ -20,7 +20,7 @@ from scheduler.db import address, refusals, settings
 from scheduler.db.copying import flush
 from scheduler.db.watchdog import Watchdog
 from scheduler.ddl.quoting import milliseconds
-from scheduler.errors import Silent, Stopped, Unreachable
+from scheduler.errors import LifecycleError, Silent, Stopped, Unreachable
 from scheduler.model.bounds import BEGINNING, END
 
 Rows = list[Any]
@@ -50,6 +50,7 @@ class Database:
         self.label = address.describe(dsn)
         self.stop = stop or Event()
         self.citus = False
+        self.on_progress: Callable[[str, int, int], None] = lambda what, done, total: None
         self.rows_copied = 0
         """By the last `copy_out`, as the server counts them."""
         self._warning: tuple[str, str] | None = None
@@ -61,8 +62,8 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def another(self) -> "Database":
-        twin = Database(self.dsn, self.stop)
+    def another(self, stoppable: bool = True) -> "Database":
+        twin = Database(self.dsn, self.stop if stoppable else None)
         twin.citus = self.citus
         return twin
 
@@ -205,8 +206,7 @@ class Database:
         except psycopg.Error as problem:
             if watchdog.has_cut:
                 self.close()
-                silent = Silent(f"cannot reach {self.label}: the server stopped answering")
-                raise (Stopped() if self.stop.is_set() else silent) from None
+                raise self._cut_off() from None
             if connection.broken or refusals.ends_the_connection(problem.diag):
                 self.close()
                 raise self._unreachable(problem) from None
@@ -215,7 +215,13 @@ class Database:
                 self.send(["ROLLBACK"])
             raise refusal from None
         if watchdog.has_cut:  # The answer came just in time, but the connection is of no more use.
+            unfinished = connection.info.transaction_status != psycopg.pq.TransactionStatus.IDLE
             self.close()
+            if unfinished:
+                raise self._cut_off()
+
+    def _cut_off(self) -> LifecycleError:
+        return Stopped() if self.stop.is_set() else Silent(f"cannot reach {self.label}: the server stopped answering")
 
     def _unreachable(self, problem: psycopg.Error) -> Unreachable:
         cause = " ".join(str(problem).split("\n")[0].split()).removeprefix("connection failed: ")

@@ -1,17 +1,27 @@
 """Reads what sits in default partitions."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any
 
 from scheduler.db import measure, shards
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl.quoting import ident, literal
-from scheduler.ddl.ranges import belongs_in, between, key_column, misplaced
-from scheduler.errors import Rejected
-from scheduler.model.bounds import END, Range
+from scheduler.ddl.ranges import belongs_in, between, key_column, misplaced, unheld
+from scheduler.errors import LifecycleError, Rejected
+from scheduler.model.bounds import BEGINNING, END, Range
 from scheduler.model.observation import Observation
 from scheduler.model.tree import Kind, Partition
-from scheduler.schemes.time_ranges import gaps
+from scheduler.policy.checks import MOST_PARTITIONS
+from scheduler.retention.holds import held_ranges
+from scheduler.schemes.time_ranges import gaps, grid_for, uncovered
+from scheduler.situation import Situation
+
+
+class TooManyPeriods(LifecycleError):
+    pass
 
 
 def _source(observed: Observation) -> str:
@@ -40,22 +50,49 @@ def _by_period(periods: list[Range], answer: Any) -> dict[Range, int]:
     return {period: counts[period[0]] for period in periods if period[0] in counts}
 
 
-def count_periods(db: Database, observed: Observation, periods: list[Range]) -> dict[Range, int]:
+def count_periods(db: Database, observed: Observation, periods: list[Range], seconds: float = SLOW) -> dict[Range, int]:
     """How many rows fall in each of `periods`, leaving out the empty ones."""
-    return _by_period(periods, db.rows(_histogram(observed, periods), SLOW)[0][0])
+    return _by_period(periods, db.rows(_histogram(observed, periods), seconds)[0][0])
 
 
-def _summary(observed: Observation) -> str:
+def occupied(db: Database, situation: Situation, until: datetime, seconds: float = SLOW) -> dict[Range, int]:
+    """The rows in each period up to the one that has `until`."""
+    observed, policy, rows = situation.observed, situation.policy, situation.observed.default_rows
+    if not rows.count or not rows.oldest or not rows.newest:
+        return {}
+    grid = grid_for(policy, observed)
+    dawn, last = grid.next(observed.key.earliest), min(rows.newest, until)
+    spans = [(max(rows.oldest, dawn), last)] if last >= max(rows.oldest, dawn) else []
+    # One row from 1970 must not mean counting every hour since. Narrow down to where rows are.
+    while sum((b - a for a, b in spans), timedelta()) / policy.interval.typical > 2 * MOST_PARTITIONS:
+        if len(spans) > MOST_PARTITIONS:
+            raise TooManyPeriods(
+                f"{situation.table.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval."
+            )
+        parts, width = max(MOST_PARTITIONS // len(spans), 2), policy.interval.typical
+        cuts = [sorted({grid.floor(a + (b - a) * n / parts) for n in range(parts)} | {grid.next(b)}) for a, b in spans]
+        found = count_periods(db, observed, [pair for edges in cuts for pair in pairwise(edges)], seconds)
+        spans = [(a, max(a, min(b - width / 2, last))) for a, b in found]
+    periods = sorted({period for a, b in spans for period in uncovered(observed, grid, a, b)})
+    lower, upper = next(gaps(observed.partitions), (dawn, dawn))
+    if rows.oldest < dawn and lower == BEGINNING:  # Zeros and other stand-ins for a time share one partition.
+        periods.insert(0, (BEGINNING, min(upper, dawn)))
+    return count_periods(db, observed, periods, seconds) if periods else {}
+
+
+def _summary(observed: Observation, now: datetime) -> str:
     assert observed.default
     span = ", ".join(measure.extreme(observed, function) for function in ("min", "max"))
     hidden = f"count(*) FILTER (WHERE {misplaced(observed, observed.default)})"
-    return f"SELECT ARRAY[count(*)::text, ({hidden})::text, {span}] FROM {_source(observed)}"
+    free = measure.extreme(observed, "min", unheld(observed, held_ranges(observed, observed.default, now), now))
+    return f"SELECT ARRAY[count(*)::text, ({hidden})::text, {span}, {free}] FROM {_source(observed)}"
 
 
-def read(db: Database, wanted: Sequence[tuple[Observation, list[Range]]], seconds: float, most_bytes: float) -> None:
-    """Fills in each `default_rows`, with counts for the periods that come with it. Larger ones are deferred."""
-    owners = {observed.table.default.oid: observed for observed, _ in wanted if observed.table.default}
-    periods = {observed.table.default.oid: some for observed, some in wanted if observed.table.default}
+def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: float, insist: bool) -> None:
+    """Fills in each `default_rows`. Larger ones are deferred. With `insist`, it waits a moment for a lock."""
+    situations = {situation.table.default.oid: situation for situation in wanted if situation.table.default}
+    owners = {oid: situation.observed for oid, situation in situations.items()}
+    periods = {oid: situation.missing for oid, situation in situations.items()}
     # Measuring shards means asking every worker, so it waits until the partition is known to have rows.
     here, spread = shards.apart([(observed.table, oid) for oid, observed in owners.items()])
     stored = measure.storage(db, [(owners[oid].table, oid) for oid in here])
@@ -64,16 +101,16 @@ def read(db: Database, wanted: Sequence[tuple[Observation, list[Range]]], second
         rows, found = observed.default_rows, stored.get(oid)
         if observed.default and observed.default.kind is Kind.FOREIGN:
             rows.unreadable = "it is a foreign table"
-        elif found and found.locked:
+        elif found and found.locked and not insist:
             rows.unreadable = "it is locked"
         elif found and found.heap > most_bytes:
             rows.deferred = True
-        elif not found or found.heap:
-            questions[oid] = _summary(observed)
+        elif not found or found.heap or found.locked:
+            questions[oid] = _summary(observed, situations[oid].now)
     for oid, answer in measure.probe(db, questions, seconds).items():
         _take_summary(owners[oid], answer)
-    occupied = [oid for oid in spread if owners[oid].default_rows.count or owners[oid].default_rows.unreadable]
-    stored |= measure.storage(db, [(owners[oid].table, oid) for oid in occupied])
+    with_rows = [oid for oid in spread if owners[oid].default_rows.count or owners[oid].default_rows.unreadable]
+    stored |= measure.storage(db, [(owners[oid].table, oid) for oid in with_rows])
     for oid, measured in stored.items():
         owners[oid].default_rows.bytes = measured.heap
     histograms = {
@@ -82,6 +119,11 @@ def read(db: Database, wanted: Sequence[tuple[Observation, list[Range]]], second
     for oid, answer in measure.probe(db, histograms, seconds).items():
         if not isinstance(answer, Rejected):
             owners[oid].default_rows.by_period = _by_period(periods[oid], answer)
+    for situation in situations.values():
+        if situation.policy.late_rows and (limit := situation.has_late_rows_before):
+            with suppress(Rejected, TooManyPeriods):  # Then they are a finding, as without the key.
+                late = occupied(db, situation, limit - timedelta(microseconds=1), seconds)
+                situation.observed.default_rows.late = late
 
 
 def _take_summary(observed: Observation, answer: Any) -> None:
@@ -90,9 +132,10 @@ def _take_summary(observed: Observation, answer: Any) -> None:
     if isinstance(answer, Rejected):
         rows.unreadable = str(answer)
         return
-    count, hidden, oldest, newest = answer
+    count, hidden, oldest, newest, oldest_unheld = answer
     rows.count = int(count)
     rows.oldest, rows.newest = measure.as_time(observed, oldest), measure.as_time(observed, newest)
+    rows.oldest_unheld = measure.as_time(observed, oldest_unheld)
     if int(hidden):
         observed.hidden[default.relation] = int(hidden)
 

@@ -82,10 +82,12 @@ def rows_of(observed: Observation, partition: Partition) -> str:
     return f"{ident(observed.table.name)} WHERE {between(key_column(observed.table), *partition.bound.values)}"
 
 
-def extreme(observed: Observation, function: str) -> str:
+def extreme(observed: Observation, function: str, among: str = "") -> str:
     """`min` or `max` of the key, as text. UUIDs have neither function."""
-    column = key_column(observed.table)
-    return f'{function}({column}::text COLLATE "C")' if observed.key.type == "uuid" else f"{function}({column})::text"
+    column, only = key_column(observed.table), f" FILTER (WHERE {among})" if among else ""
+    if observed.key.type == "uuid":
+        return f'{function}({column}::text COLLATE "C"){only}'
+    return f"({function}({column}){only})::text"
 
 
 def as_time(observed: Observation, value: str | None) -> datetime | None:

@@ -10,6 +10,9 @@ from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import LifecycleError, Rejected
 from scheduler.model.tree import Distribution, Table
 
+_NODE = "nodename || ':' || nodeport"
+_IMPATIENT = "SELECT set_config('citus.node_connection_timeout', '5s', true)"
+
 
 def require_coordinator(db: Database) -> None:
     if db.rows("SELECT groupid FROM pg_dist_local_group")[0][0]:
@@ -39,8 +42,21 @@ def on_workers(db: Database, table: Table, statement: str) -> list[tuple[str, An
 
 def _answers(db: Database, asked: str) -> list[tuple[str, Any]]:
     """Nodes that fail are left out."""
-    rows = db.rows(f"SELECT nodename || ':' || nodeport, result FROM {asked} WHERE success")
+    rows = db.read(_IMPATIENT, f"SELECT {_NODE}, result FROM {asked} WHERE success")[1]
     return [(node, json.loads(answer)) for node, answer in rows]
+
+
+def silent_workers(db: Database, tables: Sequence[Table]) -> dict[int, list[str]]:
+    """For each table, the workers that have shards of it, and that do not answer or are disabled."""
+    if not (spread := [table.oid for table in tables if table.distribution]):
+        return {}
+    failed = db.read(_IMPATIENT, f"SELECT {_NODE} FROM run_command_on_workers('SELECT 1') WHERE NOT success")[1]
+    statement = f"""
+        SELECT logicalrelid::oid, array_agg(DISTINCT {_NODE})
+        FROM pg_dist_node JOIN pg_dist_placement USING (groupid) JOIN pg_dist_shard USING (shardid)
+        WHERE ({_NODE} = ANY ({literal([node for (node,) in failed])}::text[]) OR noderole = 'primary' AND NOT isactive)
+          AND logicalrelid = ANY ({oids(spread)}) GROUP BY 1"""
+    return dict(db.rows(statement))
 
 
 def apart(wanted: Sequence[tuple[Table, int]]) -> tuple[list[int], list[int]]:

@@ -42,8 +42,9 @@ def expect_same_generated(source: Node, condition: str, like: Name) -> list[str]
     if not any(column.generated for column in source.columns):
         return []
     differs = (
-        "SELECT coalesce(string_agg(format('%I::text IS DISTINCT FROM (%s)::%s::text', attname, "
-        "pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)), ' OR '), 'false') "
+        "SELECT coalesce(string_agg(CASE WHEN adbin::text ~ ':varattno -' THEN 'true' ELSE "  # It uses tableoid.
+        'format(\'%I::text COLLATE "C" IS DISTINCT FROM (%s)::%s::text COLLATE "C"\', attname, '
+        "pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)) END, ' OR '), 'false') "
         "FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) "
         f"WHERE attrelid = {regclass(like)} AND attgenerated = 's'"
     )

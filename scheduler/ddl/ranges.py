@@ -1,9 +1,11 @@
 """A range of keys as SQL, worded so that PostgreSQL can prove a partition's bounds from it."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from functools import lru_cache
 
 from scheduler.ddl.quoting import ident, literal
+from scheduler.model.bounds import Range
 from scheduler.model.observation import Observation
 from scheduler.model.tree import Partition, Table
 from scheduler.schemes.time_ranges import covered
@@ -43,6 +45,20 @@ def belongs_in(observed: Observation, partition: Partition) -> str:
     if partition.is_default:
         return f"NOT {in_any(column, covered(observed))}"
     return between(column, *partition.bound.values)
+
+
+def unheld(observed: Observation, held: Iterable[Range], now: datetime) -> str:
+    """True of a past row that is in none of `held`. An end that the key cannot express is left open."""
+    key, column, tests = observed.key, key_column(observed.table), []
+    for lower, upper in held:
+        if lower > now or upper <= key.lowest:
+            continue
+        sides = [f"{column} < {literal(key.encode(lower))}"] if lower > key.lowest else []
+        if upper <= now:  # Encoding rounds down, and then the last value is still inside.
+            value = key.encode(upper)
+            sides.append(f"{column} {'>=' if key.decode(value) >= upper else '>'} {literal(value)}")
+        tests.append("(" + (" OR ".join(sides) or "false") + ")")
+    return " AND ".join(tests) or "true"
 
 
 def misplaced(observed: Observation, partition: Partition) -> str:

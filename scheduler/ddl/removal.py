@@ -1,7 +1,6 @@
 """Transactions that detach and drop tables. Never with CASCADE, so nothing else can go with them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from scheduler.ddl import citus
 from scheduler.ddl.fence import Fence, take_down
@@ -15,9 +14,9 @@ from scheduler.ddl.locks import (
     on_targets,
     transaction,
 )
-from scheduler.ddl.quoting import ident, idents, literal, regclass
+from scheduler.ddl.quoting import block, ident, idents, literal, regclass
 from scheduler.ddl.ranges import key_column, outside
-from scheduler.model.phase import Alone, Forget, Lock, Mode, Record, Track, Transaction
+from scheduler.model.phase import Alone, Forget, Lock, Mode, Record, Track, Transaction, Watch
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Setback, Way
 from scheduler.model.tree import Partition, Relation, Table
@@ -93,27 +92,20 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
     """
     statement = f"/* lifecycle */ {detach_statement(situation.table, partition)} CONCURRENTLY"
     patience, most = situation.policy.lock_wait / 2, max(situation.policy.retry_for.seconds, 5)
+    watching = (
+        f"SELECT lifecycle.await_detach({partition.oid:d}, {block(statement)}, '{patience:.3f} s', '{most:.3f} s'"
+    )
+    holding_on = f"LOCK TABLE ONLY {ident(partition.name)} IN ACCESS SHARE MODE"
     alone = Alone(
         record(situation, Action.DETACH, reason, partition, recount=False),
         statement,
         time_limit=most,
         expects=(situation.observed.place(partition),),
         notes=(detached_as(situation, partition, state),),
-        watch=f"SELECT lifecycle.await_detach({partition.oid:d}, $1, '{patience:.3f} s', '{most:.3f} s')",
-        disowning=(Track(partition.name, partition.bound, State.ATTACHED),),
-        checks=(_expect_no_other_ddl(situation.table.oid), *([expect_droppable(partition)] if then else [])),
+        watch=Watch(holding_on, f"{watching}, 'begun')", f"{watching}, 'done')"),
+        checks=(expect_droppable(partition),) if then else (),
     )
     return Way((alone, *then), after=(Setback.CROWDED,), lasting=True)
-
-
-@lru_cache(maxsize=1)
-def _expect_no_other_ddl(table: int) -> str:
-    """The watcher would take someone else's detach for ours, if that committed while ours queued behind it."""
-    locks = (
-        f"pg_catalog.pg_locks WHERE relation = {table:d} AND mode = 'AccessExclusiveLock' AND database = "
-        "(SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())"
-    )
-    return expect_none(locks, "someone else is changing the table", Refusal.BUSY)
 
 
 def reference_check(table: Table, partition: Partition) -> str | None:

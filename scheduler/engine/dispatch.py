@@ -29,7 +29,8 @@ class Control:
     """Ends the work after the phase that is running."""
     hurry: Event = field(default_factory=Event)
     """Ends the retries early, because another run is due."""
-    on_progress: Callable[[str, int, int], None] = lambda database, done, total: None
+    on_progress: Callable[[str, int, int], None] = lambda what, done, total: None
+    """Is told of a database's steps, and of the rows of an archive."""
     spare_time: float = 0.2
     """No optional step begins once they have taken this many seconds."""
     analyze_for: float = 10
@@ -161,7 +162,7 @@ class Dispatcher:
             self._changed.notify_all()
 
     def _work(self, db: Database) -> None:
-        lost = 0
+        lost, db.on_progress = 0, self._control.on_progress
         try:
             while picked := self._pick():
                 job, slow = picked

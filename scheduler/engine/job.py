@@ -10,7 +10,7 @@ from itertools import islice
 
 from scheduler.db import blockers
 from scheduler.db.connection import Database
-from scheduler.engine import batching, setbacks
+from scheduler.engine import batching, setbacks, transaction
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.execute import execute
 from scheduler.engine.patience import Patience
@@ -22,6 +22,8 @@ from scheduler.model.step import Approval, Setback, Step, Wait, is_approved
 
 _MOST_FAILURES = 10
 _MOST_REPLANS = 4
+_MOST_FOLLOW_UPS = 4
+"""Late rows may keep arriving, and a run must end all the same."""
 _MOST_SLOW_TRIES = 6
 _CLEANUP_TRIES = 5
 _TRIES_BEFORE_CROWDED = 3
@@ -52,7 +54,7 @@ class Job:
         self._lasting: dict[tuple[Setback, ...], Setback] = {}
         self._first_holders: frozenset[tuple[str, str]] = frozenset()
         self._failures = 0
-        self._follow_up = False
+        self._follow_up, self._follow_ups = False, 0
         self._load()
 
     @property
@@ -79,8 +81,9 @@ class Job:
                 self._refused(db, batch, known, patient)
             else:
                 self._end(Finding(FindingKind.FAILED, f"could not be planned again: {known}"))
-        if not self.steps and self._follow_up:
+        if not self.steps and self._follow_up and self._follow_ups < _MOST_FOLLOW_UPS:
             self.outdated, self._follow_up = True, False
+            self._follow_ups += 1
 
     def skip_optional(self) -> None:
         self.steps = deque(step for step in self.steps if not step.optional)
@@ -97,7 +100,9 @@ class Job:
             return
         for attempt in self._attempts.values():
             self._clean_up(db, attempt)
+        noticed = [finding for finding in self.plan.findings if finding.event]  # No later plan has these.
         self.plan, self.outdated = self.plan_again(db, self.plan), False
+        self.findings += [finding for finding in noticed if finding not in self.plan.findings]
         self._load()
 
     def _end(self, finding: Finding) -> None:
@@ -106,7 +111,7 @@ class Job:
         self.outdated = False
 
     def _window_has_closed(self) -> bool:
-        window, now = self.plan.policy.window, self.plan.now + timedelta(seconds=time.monotonic() - self._planned)
+        window, now = self.plan.window, self.plan.now + timedelta(seconds=time.monotonic() - self._planned)
         return bool(window and self.steps[0].needs_window and not window.is_open(now, self.plan.policy.timezone))
 
     def _attempt(self, step: Step) -> Attempt:
@@ -135,12 +140,12 @@ class Job:
             self.outdated = True
             table, refusal = self.plan.observed.table, Busy("some partitions could not be measured for the brake")
             raise blockers.explained(db, table, [Lock(table.relation, Mode.EXCLUSIVE, None)], refusal)
-        removed = [one.step.partition for one in batch if one.step.yields_to_holds and one.step.partition]
+        guards = transaction.guards(self.plan, [attempt.step for attempt in batch])
         while not first.finished:
             if db.stop.is_set():
                 self._clean_up(db, first)
                 raise Stopped
-            committed = execute(db, self.plan, [attempt.next_phase() for attempt in batch], removed)
+            committed = execute(db, self.plan, [attempt.next_phase() for attempt in batch], guards)
             held, self.rows_moved = committed.held, self.rows_moved + committed.rows_moved
             for attempt in batch:
                 attempt.phases_done += 1

@@ -18,9 +18,10 @@ from scheduler.model.observation import Needs, Observation, Server
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Memory, Place, State
 from scheduler.model.step import Approval
-from scheduler.model.tree import Partition, Table
+from scheduler.model.tree import Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
+from scheduler.retention import departures
 from scheduler.schemes import layout
 from scheduler.schemes.layout import Found, Unmanageable
 from scheduler.situation import Situation
@@ -30,7 +31,7 @@ _MOST_LOOKS = 16
 
 @dataclass(frozen=True)
 class Depth:
-    """How much is read."""
+    """How much is read, and planned for."""
 
     scan_for: float = QUICK
     """Seconds allowed for each scan of a partition."""
@@ -39,6 +40,7 @@ class Depth:
     everything: bool = False
     """Every partition's size, and a scan of any that may hide rows."""
     analyze_for: float = 0
+    ignore_window: bool = False
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Survey:
     situations: list[Situation] = field(default_factory=list)
     plans: dict[Name | str, TablePlan] = field(default_factory=dict)
     without_policy: list[Table] = field(default_factory=list)
+    unmanaged: list[Memory] = field(default_factory=list)
+    """Tables that the ledger knows, and that no policy in the file names."""
 
 
 def survey(
@@ -68,6 +72,8 @@ def survey(
         if not changed:
             break
         again = observe(db, target, [Pattern(name) for name in changed], depth, at=at)
+        for name in changed - again.plans.keys():
+            found.plans[name] = _failed(found.plans[name], "it was renamed or dropped while it was read.")
         changed = _plan_each(db, again, depth, approval)
         found.plans |= again.plans
     for name in changed:
@@ -131,20 +137,34 @@ def observe(
     found.without_policy = [table for table in tables.values() if is_root(table) and table.name not in covered]
     matches = only_chosen(matches, chosen)
     partitions = catalog.partitions(db, [one.table.oid for one in matches if one.table])
+    known, has_policy = set(), target.coverage(server)
     for one, claim in zip(matches, target.claims(server, matches), strict=True):
+        oid = one.table.oid if one.table else 0
+        remembered = found.ledger.memory(one.name, oid, has_policy)
+        if remembered.id and oid not in (0, remembered.oid):
+            memory.hand_on(db, found.ledger, remembered, oid)
+        known.add(remembered.id)
         if claim is not Claim.THEIRS:
-            _add(found, one, claim, partitions.get(one.table.oid, []) if one.table else [], at or server.now)
+            _add(found, one, claim, remembered, partitions.get(oid, []), at or server.now)
+    others = (entry for entry in found.ledger.entries if entry.id not in known and _is_chosen(entry, chosen))
+    served_otherwise = target.coverage(server, own=False)
+    found.unmanaged = [entry for entry in others if not (entry.name_now and served_otherwise(entry.name_now))]
     _read_rows(db, found.situations, depth)
     return found
 
 
-def _add(found: Survey, one: Match, claim: Claim, partitions: list[Found], now: datetime) -> None:
+def _is_chosen(entry: Memory, chosen: Sequence[Pattern]) -> bool:
+    return not chosen or any(one.matches(entry.name_now or Pattern.parse(entry.name or "").name) for one in chosen)
+
+
+def _add(found: Survey, one: Match, claim: Claim, remembered: Memory, partitions: list[Found], now: datetime) -> None:
     table, policy = one.table, one.policy
-    remembered = found.ledger.memory(one.name, table.oid if table else 0)
     findings, observed = [one.finding] if one.finding else [], None
+    if not table and (renamed := found.ledger.renamed_to(one.name)):
+        findings = [Finding(FindingKind.MISSING_TABLE, f"was renamed to {renamed}. Change the policy's table.")]
     if table:
         try:
-            observed = _observation(table, policy, partitions, remembered)
+            observed = _observation(found.server, table, policy, partitions, remembered, now)
         except Unmanageable as problem:
             findings.append(Finding(FindingKind.UNMANAGEABLE, str(problem)))
     if table and observed and table.partman:
@@ -152,7 +172,7 @@ def _add(found: Survey, one: Match, claim: Claim, partitions: list[Found], now: 
         message = f"is left alone while pg_partman maintains it. To hand it over: {advice}"
         findings.append(Finding(FindingKind.PG_PARTMAN, message))
     elif observed:
-        findings += _about_the_setting(found, policy, claim)
+        findings += [*departures.findings(observed), *_about_the_setting(found, policy, claim)]
         found.situations.append(Situation(policy, observed, found.server, now, policy_in_doubt=claim is Claim.IN_DOUBT))
     oid = table.oid if table else 0
     found.plans[one.name] = TablePlan(one.name, policy, now, oid, remembered, observed, findings=tuple(findings))
@@ -175,17 +195,20 @@ def _about_the_setting(found: Survey, policy: Policy, claim: Claim) -> list[Find
     return findings
 
 
-def _observation(table: Table, policy: Policy, found: list[Found], remembered: Memory) -> Observation:
+def _observation(
+    server: Server, table: Table, policy: Policy, found: list[Found], remembered: Memory, now: datetime
+) -> Observation:
     layout.check_shape(table)
     key = layout.checked_key(table, policy, (partition.bound for partition in found))
     observed = Observation(table, key, layout.decode(key, found), remembered)
+    if not remembered.tracked:
+        return observed
+    if "citus" in server.extensions:
+        departures.note_rebuilt(observed)
+    observed.vanished = list(departures.vanished(observed, policy.cutoff(now)))
     for tracked in remembered.tracked:
-        if tracked.found is Place.DETACHED and tracked.state is not State.BUILDING:
-            try:
-                bounds = layout.decode_bound(key, tracked.bound)
-            except ValueError:
-                continue  # It left an earlier table of this name, which had another kind of key.
-            partition = Partition(tracked.oid, tracked.name, tracked.bound, *bounds, tracked.kind)
+        loose = tracked.found is Place.DETACHED and tracked.state is not State.BUILDING
+        if loose and (partition := departures.as_partition(observed, tracked)):
             if tracked.state is State.LOADING:
                 observed.loading.append(partition)
             else:
@@ -196,14 +219,14 @@ def _observation(table: Table, policy: Policy, found: list[Found], remembered: M
 def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
     if not situations:
         return
-    wanted = [(situation.observed, situation.missing) for situation in situations]
-    defaults.read(db, wanted, depth.scan_for, depth.most_scanned)
+    defaults.read(db, situations, depth.scan_for, depth.most_scanned, insist=depth.everything)
     if depth.everything:
         defaults.read_unchecked(db, [situation.observed for situation in situations], depth.scan_for)
     leftovers = catalog.leftovers(db)
     stale = catalog.with_stale_statistics(db, [s.table.oid for s in situations] if depth.analyze_for else [])
     for situation in situations:
         observed, situation.analyze_for = situation.observed, depth.analyze_for
+        situation.ignore_window = depth.ignore_window
         observed.stale_statistics = observed.table.oid in stale
         if leftovers:
             own = {p.oid for p in (*observed.partitions, *observed.detached.values(), observed.default) if p}

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from scheduler import saved_plan
 from scheduler.db import catalog
-from scheduler.db.connection import SLOW, Database
+from scheduler.db.connection import QUICK, SLOW, Database
 from scheduler.engine.dispatch import Control, Dispatcher
 from scheduler.engine.job import Job
 from scheduler.engine.observe import Depth, survey
@@ -17,6 +17,7 @@ from scheduler.ledger.bookkeeping import Conclusion
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
 from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import RETIRED, Memory
 from scheduler.model.results import PlannedTable, Result, TableResult
 from scheduler.model.step import Approval, Lane, Step, Wait
 from scheduler.policy.names import Name, Pattern
@@ -24,6 +25,9 @@ from scheduler.saved_plan import SavedTable
 
 _READ_TOGETHER = 64 << 20
 """A larger default partition is read apart, so that other tables need not wait for the scan."""
+
+
+_UNTIL_LATER = (Wait.WINDOW, Wait.PAUSE)
 
 
 class Only(StrEnum):
@@ -68,14 +72,16 @@ class Run:
     control: Control
     approval: Approval = False
     only: Only | None = None
+    ignore_window: bool = False
 
     def routine(self, chosen: Sequence[Pattern]) -> Result:
         """Plans and takes steps until nothing is left."""
         server = ready(self.db, self.approval is True)
-        depth = Depth(most_scanned=_READ_TOGETHER, analyze_for=self.control.analyze_for)
+        depth = replace(self._depth, scan_for=QUICK, most_scanned=_READ_TOGETHER)
         found = survey(self.db, self.target, chosen, depth, server=server, approval=self._brake_approval)
         plans = list(found.plans.values())
         self._adopt(self.db, plans)
+        self._retire(found.unmanaged)
         jobs = [Job(plan, self._plan_again, self._wants, self.approval) for plan in plans]
         for job in jobs:
             job.outdated = bool(job.plan.observation and job.plan.observed.default_rows.deferred)
@@ -88,8 +94,7 @@ class Run:
         if not here:
             return Result(), []
         server, chosen = ready(self.db, self.approval is True), [_pattern(name) for name in here]
-        depth = Depth(scan_for=SLOW, analyze_for=self.control.analyze_for)
-        found = survey(self.db, self.target, chosen, depth, server=server, approval=self.approval)
+        found = survey(self.db, self.target, chosen, self._depth, server=server, approval=self.approval)
         plans = [plan for plan in found.plans.values() if str(plan.name) in here]
         changes = [saved_plan.difference(here[str(plan.name)], PlannedTable.of(plan, server)) for plan in plans]
         bookkeeping.enrol(self.db, plans)
@@ -108,6 +113,16 @@ class Run:
         return Job(plan, None, lambda step: not step.optional or saved_plan.names(saved, step), self.approval)
 
     @property
+    def _depth(self) -> Depth:
+        return Depth(scan_for=SLOW, analyze_for=self.control.analyze_for, ignore_window=self.ignore_window)
+
+    def _retire(self, unmanaged: Sequence[Memory]) -> None:
+        """Another policy file may serve the same database, and its tables are none of this one's business."""
+        source = self.target.policy_file
+        ours = (known for known in unmanaged if known.name_now and known.policy_file in (None, source))
+        bookkeeping.retire(self.db, [known for known in ours if known.policy not in (None, RETIRED)], source)
+
+    @property
     def _brake_approval(self) -> Approval:
         return False if self.only is Only.CREATE else self.approval
 
@@ -120,8 +135,7 @@ class Run:
 
     def _plan_again(self, db: Database, plan: TablePlan) -> TablePlan:
         assert isinstance(plan.name, Name)
-        depth = Depth(scan_for=SLOW, analyze_for=self.control.analyze_for)
-        found = survey(db, self.target, [Pattern(plan.name)], depth, approval=self._brake_approval)
+        found = survey(db, self.target, [Pattern(plan.name)], self._depth, approval=self._brake_approval)
         catalog.require_primary(found.server)
         again = found.plans.get(plan.name)
         if not again or again.oid != plan.oid:
@@ -156,14 +170,14 @@ class Run:
     def _conclude(self, server: Server, jobs: list[Job]) -> Result:
         results, conclusions = [], []
         for job in jobs:
-            left = [step for step in job.plan.steps if not self._wants(step) and step.waits is not Wait.WINDOW]
+            left = [step for step in job.plan.steps if not self._wants(step) and step.waits not in _UNTIL_LATER]
             results.append(result := result_of(job, server, self.only, unfinished=bool(left)))
             with_another_run = any(f.kind is FindingKind.POSTPONED and not f.attention for f in job.findings)
             whole = all(step.optional for step in left) and not with_another_run
             conclusions.append(Conclusion(job.plan, [f for f in result.findings if f.attention], whole))
-        changes = bookkeeping.conclude(self.db, conclusions) if conclusions else {}
-        by_name = {str(job.plan.name): changes[job.plan.memory.id] for job in jobs if job.plan.memory.id in changes}
-        return Result(tuple(results), changes={server.label: by_name})
+        if conclusions:
+            bookkeeping.conclude(self.db, conclusions, self.target.policy_file)
+        return Result(tuple(results))
 
 
 def _pattern(name: str) -> Pattern:

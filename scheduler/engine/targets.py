@@ -4,18 +4,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 from threading import Event
 from typing import TypeVar
 
 from scheduler.db import catalog
 from scheduler.db.address import parse_dsn
 from scheduler.db.connection import Database
-from scheduler.engine.matching import Match, is_root, rank
+from scheduler.engine.matching import Match, is_root, policy_for, rank
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.model.observation import Server
 from scheduler.policy.fields import Policy
 from scheduler.policy.file import PolicyFile
-from scheduler.policy.names import Pattern
+from scheduler.policy.names import Name, Pattern
 
 T = TypeVar("T")
 
@@ -36,8 +37,19 @@ class Target:
     policies: Sequence[Policy]
     others: dict[str, list[Policy]] = field(default_factory=dict, repr=False)
     """The file's other connection strings. Any may be another spelling of this database."""
+    policy_file: str = ""
     _different: set[str] = field(default_factory=set, repr=False)
     """Those of them that are known to lead to another cluster or database."""
+
+    def coverage(self, server: Server, own: bool = True) -> Callable[[Name], bool]:
+        """Whether a table has a policy: one of its `own`, or under another string that may lead here too."""
+        leads_here = cache(lambda dsn: self._compare(server, dsn) is not Claim.OURS)
+
+        def has_policy(name: Name) -> bool:
+            others = (dsn for dsn, policies in self.others.items() if policy_for(policies, name))
+            return bool(own and policy_for(self.policies, name)) or any(map(leads_here, others))
+
+        return has_policy
 
     def claims(self, server: Server, matches: Sequence[Match]) -> list[Claim]:
         """Another string is tried only if it has a policy that would win a table here."""
@@ -76,7 +88,7 @@ def targets_of(file: PolicyFile, dsn: str | None) -> list[Target]:
     groups = file.by_database(dsn)
     for known in groups:
         parse_dsn(known)
-    return [Target(own, groups[own], {key: groups[key] for key in groups if key != own}) for own in groups]
+    return [Target(own, groups[own], {key: groups[key] for key in groups if key != own}, file.path) for own in groups]
 
 
 def overlap(chosen: Pattern, covered: Pattern) -> bool:

@@ -1,4 +1,4 @@
-"""Every transaction is: claim the table, lock, compare fingerprints, check holds, change, record.
+"""Every transaction is: claim the table, lock, compare fingerprints, check pauses and holds, change, record.
 
 It reaches the server as one message. The part that holds others up is one statement, so one statement_timeout
 ends it when its budget is spent, whatever becomes of this process or of the network.
@@ -19,7 +19,8 @@ from scheduler.errors import Busy
 from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.phase import Lock, Mode, Transaction
-from scheduler.model.plan import TablePlan
+from scheduler.model.plan import HoldReach, TablePlan
+from scheduler.model.step import Lane, Step
 from scheduler.model.tree import Fingerprint, Partition
 
 _PREPARING_WAIT = 2.0
@@ -47,17 +48,24 @@ def expect_unchanged(fingerprints: Sequence[Fingerprint]) -> str:
     return f"SELECT lifecycle.expect_unchanged({block(json.dumps(planned, ensure_ascii=False))})"
 
 
-def expect_unheld(plan: TablePlan, partitions: Sequence[Partition]) -> list[str]:
-    if not partitions:
-        return []
-    reach = plan.hold_reach
+def guards(plan: TablePlan, steps: Sequence[Step]) -> list[str]:
+    """Statements that fail if a pause or a hold now stands in the way of these steps."""
+    reach, found = plan.hold_reach, []
+    if plan.pausable and any(step.lane is not Lane.CREATION for step in steps):
+        relations, names = oids(reach.by_range + reach.whole), literal(list(reach.names))
+        found.append(f"SELECT lifecycle.expect_unpaused({relations}, {names}::text[])")
+    removed = [step.partition for step in steps if step.yields_to_holds and step.partition]
+    return [*found, _expect_unheld(reach, removed)] if removed else found
+
+
+def _expect_unheld(reach: HoldReach, partitions: Sequence[Partition]) -> str:
     listed = [{"oid": p.oid, "name": str(p.name), "lower": stamp(p.lower), "upper": stamp(p.upper)} for p in partitions]
     relations = f"{oids(reach.by_range)}, {oids(reach.whole)}, {literal(list(reach.names))}::text[], {reach.default:d}"
-    return [f"SELECT lifecycle.expect_unheld({relations}, {block(json.dumps(listed, ensure_ascii=False))})"]
+    return f"SELECT lifecycle.expect_unheld({relations}, {block(json.dumps(listed, ensure_ascii=False))})"
 
 
-def run(db: Database, plan: TablePlan, parts: Sequence[Transaction], removed: Sequence[Partition]) -> Committed:
-    """Runs `parts` as one transaction. No hold may cover any of `removed`."""
+def run(db: Database, plan: TablePlan, parts: Sequence[Transaction], guarding: Sequence[str]) -> Committed:
+    """Runs `parts` as one transaction."""
     whole, history = _merged(parts), Recorder.of(plan)
     entries = [Entry(part.record, part.statements) for part in parts if part.record]
     unchanged = expect_unchanged([*plan.expects, *whole.expects])
@@ -65,7 +73,7 @@ def run(db: Database, plan: TablePlan, parts: Sequence[Transaction], removed: Se
         "SELECT pg_catalog.set_config('lifecycle.locked_at', pg_catalog.clock_timestamp()::text, true)",
         *_acquiring(whole),
         unchanged,
-        *expect_unheld(plan, removed),
+        *guarding,
         *_counting(entries),
         *whole.change,
         *([history.statement(*entries)] if entries else []),

@@ -1,7 +1,7 @@
 """Runs the phases that stream rows to and from an archive."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -9,21 +9,20 @@ from scheduler.archives import copy_format, manifest, storage
 from scheduler.db.connection import SLOW, Database
 from scheduler.db.settings import USERS_PATH, in_one_block
 from scheduler.ddl.quoting import stamp
-from scheduler.engine.transaction import expect_unchanged, expect_unheld
+from scheduler.engine.transaction import expect_unchanged
 from scheduler.errors import LifecycleError
 from scheduler.ledger import archive_records, notes
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.observation import Size
 from scheduler.model.phase import Export, Import
 from scheduler.model.plan import TablePlan
-from scheduler.model.tree import Partition
 
 
-def export(db: Database, plan: TablePlan, phase: Export, removed: Sequence[Partition]) -> None:
+def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) -> None:
     """An archive that has exactly today's rows is read back and used again. None is ever overwritten."""
     table_id, partition, history = plan.memory.id or 0, phase.partition, Recorder.of(plan)
-    if removed:  # Apart, since no hold could be placed until the copy had ended.
-        db.write(in_one_block(expect_unheld(plan, removed)))
+    if guards:  # Apart, since no hold could be placed until the copy had ended.
+        db.write(in_one_block(guards))
     with db.transaction():
         checks = [f"SELECT lifecycle.claim_copy({partition.oid:d})", *phase.prepare]
         db.send([in_one_block([*checks, expect_unchanged([*plan.expects, *phase.expects])])])
@@ -36,7 +35,8 @@ def export(db: Database, plan: TablePlan, phase: Export, removed: Sequence[Parti
         name = f"{manifest.segment(partition.name.name)}.{plan.now:%Y%m%d_%H%M%S}_{secrets.token_hex(4)}"
         location = f"{phase.folder}/{name}{manifest.SUFFIX}"
         with closing(db.copy_out(phase.copy)) as blocks:
-            written = copy_format.write(location, blocks, {**phase.manifest, "written_at": stamp(plan.now)})
+            progress = _progress(db, f"archiving {partition.name}", int(count))
+            written = copy_format.write(location, blocks, {**phase.manifest, "written_at": stamp(plan.now)}, progress)
         if written["rows"] != db.rows_copied:
             raise LifecycleError(f"{location} has {written['rows']:,} rows of the {db.rows_copied:,} sent")
         detail = {"archive": location, "sha256": written["sha256"]}
@@ -52,6 +52,10 @@ def export(db: Database, plan: TablePlan, phase: Export, removed: Sequence[Parti
     for old in earlier:
         with suppress(LifecycleError):  # The ledger knows. The name is for those who look only at the files.
             storage.add_suffix(old.location, manifest.SUPERSEDED)
+
+
+def _progress(db: Database, what: str, rows: int) -> Callable[[int], None]:
+    return lambda done: db.on_progress(what, done, rows)
 
 
 def _as_stored(count: object, rest: list[str]) -> str:
@@ -76,8 +80,11 @@ def load(db: Database, plan: TablePlan, phase: Import) -> None:
     entry = Entry(phase.record._replace(size=Size(phase.manifest["bytes"], rows, counted=True)), phase.statements)
     with db.transaction():
         db.send([in_one_block([*USERS_PATH, expect_unchanged(plan.expects), *phase.prepare])])
-        if (loaded := db.copy_in(phase.copy, copy_format.read(phase.location, phase.manifest))) != rows:
+        blocks = copy_format.read(
+            phase.location, phase.manifest, _progress(db, f"loading {phase.record.partition}", rows)
+        )
+        if (loaded := db.copy_in(phase.copy, blocks)) != rows:
             raise LifecycleError(f"{phase.location}: {loaded:,} of its {rows:,} rows arrived. Try again")
         noting = notes.statements_for(plan.memory.id or 0, phase.notes)
-        db.send([in_one_block([history.statement(entry), *noting]), "COMMIT"], SLOW)
+        db.send([in_one_block([*phase.finish, history.statement(entry), *noting]), "COMMIT"], SLOW)
     history.log(entry)

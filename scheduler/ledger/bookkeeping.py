@@ -1,7 +1,7 @@
 """What a run notes in the ledger apart from its steps."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scheduler.db.connection import Database
@@ -12,13 +12,15 @@ from scheduler.ledger.history import Entry, Recorder
 from scheduler.ledger.memory import HASHED
 from scheduler.ledger.schema import ENROLLING
 from scheduler.ledger.sources import LINK
-from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.finding import OF_RUNS, OF_STEPS, Finding
 from scheduler.model.phase import Outcome, Record
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import Place, State, Tracked
+from scheduler.model.remembered import RETIRED, Memory, Place, State, Tracked
 from scheduler.model.step import Action
 from scheduler.policy.fields import difference
-from scheduler.schemes.layout import decode_bound
+from scheduler.retention.departures import as_partition
+
+_REBUILT = "was replaced by a table with the same bounds, as Citus does to reshard or compress; rows were not compared"
 
 
 class Conclusion(NamedTuple):
@@ -28,10 +30,11 @@ class Conclusion(NamedTuple):
     """The run covered all that was due."""
 
 
-def ids_for(db: Database, tables: dict[str, int]) -> dict[str, int]:
-    """From each table's name and OID to its name and its id in the ledger."""
-    statement = query(__package__, "enrol", oids=oids(tables.values()), names=literal(list(tables)))
-    return dict(db.write(ENROLLING, statement, lock_timeout=10)[1])
+def ids_for(db: Database, tables: Mapping[str, tuple[int, Memory]]) -> dict[str, int]:
+    """From each table's name, its OID and what is known of it, to its name and its id in the ledger."""
+    inherited = literal([known.id or 0 for _, known in tables.values()])
+    parts = {"oids": oids(oid for oid, _ in tables.values()), "names": literal(list(tables)), "ids": inherited}
+    return dict(db.write(ENROLLING, query(__package__, "enrol", **parts), lock_timeout=10)[1])
 
 
 def _in_turn(plans: Sequence[TablePlan]) -> str:
@@ -49,8 +52,10 @@ def _managed(plans: Sequence[TablePlan]) -> list[TablePlan]:
 
 def enrol(db: Database, plans: Sequence[TablePlan]) -> None:
     """Gives each table its place in the ledger, and notes what others did to its partitions."""
-    if new := [p for p in plans if (p.memory.name, p.memory.oid) != (str(p.name), p.oid)]:
-        ids = ids_for(db, {str(plan.name): plan.oid for plan in new})
+    changed = (p for p in plans if (p.memory.name, p.memory.oid) != (str(p.name), p.oid))
+    # The history stays with a table that was renamed, until another takes its name.
+    if new := [p for p in changed if p.oid or not p.memory.renamed_to]:
+        ids = ids_for(db, {str(plan.name): (plan.oid, plan.memory) for plan in new})
         for plan in new:
             plan.memory.id = ids[str(plan.name)]
     managed = _managed(plans)
@@ -62,11 +67,13 @@ def enrol(db: Database, plans: Sequence[TablePlan]) -> None:
 
 
 def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
+    vanished = next((one for one in plan.observed.vanished if one.tracked is tracked), None)
     if tracked.found is Place.ATTACHED and tracked.state is not State.ATTACHED:
         statement = "UPDATE lifecycle.partitions SET state = 'attached', since = now()"
-    elif tracked.found is Place.DETACHED and tracked.has_vanished:
-        statement = "UPDATE lifecycle.partitions SET state = 'kept', since = now()"
-    elif tracked.found in (Place.GONE, Place.ELSEWHERE):
+    elif tracked.found is Place.DETACHED and vanished:
+        values = map(literal, (State.DISPLACED.value if vanished.live else State.KEPT.value, *tracked.name))
+        statement = f"UPDATE lifecycle.partitions SET (state, schema, name, since) = ({', '.join(values)}, now())"
+    elif tracked.found in (Place.GONE, Place.ELSEWHERE, Place.REBUILT):
         statement = "DELETE FROM lifecycle.partitions"
     else:
         return
@@ -76,7 +83,11 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
         f"AND state = '{tracked.state}' AND since = {literal(tracked.since)} RETURNING 1) "
         "SELECT lifecycle.expect(count(*) = 1, 'noted already') FROM noted"
     )
-    history, entries = Recorder.of(plan), [_vanishing(plan, tracked)] if tracked.has_vanished else []
+    history, entries = Recorder.of(plan), []
+    if vanished:
+        entries.append(_entry(plan, tracked, Action.VANISH, vanished.how))
+    elif tracked.found is Place.REBUILT:
+        entries.append(_entry(plan, tracked, Action.REBUILD, _REBUILT))
     try:
         db.write(_in_turn([plan]), once, *map(history.statement, entries), lock_timeout=10)
     except Stale:
@@ -84,13 +95,10 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
     history.log(*entries)
 
 
-def _vanishing(plan: TablePlan, tracked: Tracked) -> Entry:
-    record = Record(Action.VANISH, tracked.how_it_left, plan.label(tracked.name))
-    try:
-        lower, upper = decode_bound(plan.observed.key, tracked.bound)
-    except ValueError:  # It was part of an earlier table of this name, which had another kind of key.
-        return Entry(record)
-    return Entry(record._replace(lower=lower, upper=upper))
+def _entry(plan: TablePlan, tracked: Tracked, action: Action, reason: str) -> Entry:
+    partition = as_partition(plan.observed, tracked)
+    bounds = (partition.lower, partition.upper) if partition else ()
+    return Entry(Record(action, reason, plan.label(tracked.name), *bounds))
 
 
 def adopt_policies(db: Database, plans: Sequence[TablePlan]) -> None:
@@ -118,28 +126,46 @@ def adopt_policies(db: Database, plans: Sequence[TablePlan]) -> None:
         Recorder.of(plan).log(entry)
 
 
-def conclude(db: Database, conclusions: Sequence[Conclusion]) -> dict[int, str | None]:
-    """Returns the tables that started or stopped needing attention. Among several runs, only one is told."""
-    rows = [
-        {"id": plan.memory.id, "attention": " ".join(f.message for f in problems) or None, "whole": whole}
-        for plan, problems, whole in conclusions
-    ]
-    well = _ids([plan for plan, problems, whole in conclusions if whole and not problems])
-    _, _, changed, *_ = db.write(
+def retire(db: Database, tables: Sequence[Memory], policy_file: str) -> None:
+    """Records that these have no policy any more."""
+    for known in tables:
+        history, before = Recorder(known.id, known.name or ""), json.loads(known.policy or RETIRED)
+        entry = Entry(Record(Action.POLICY, f"removed: {policy_file} has no policy for it any more", detail=before))
+        update = (
+            f"UPDATE lifecycle.tables SET policy = {literal(RETIRED)}, attention = NULL "
+            f"WHERE id = {known.id:d} AND policy = {literal(known.policy)} RETURNING 1"
+        )
+        _, recorded, _ = db.write(
+            f"SELECT FROM lifecycle.chains WHERE table_id = {known.id:d} FOR UPDATE",
+            f"WITH changed AS ({update}) {history.statement(entry)} FROM changed",
+            f"DELETE FROM lifecycle.notified WHERE table_id = {known.id:d}",
+            lock_timeout=10,
+        )
+        if recorded:
+            history.log(entry)
+
+
+def conclude(db: Database, conclusions: Sequence[Conclusion], policy_file: str) -> None:
+    """A step records its own failure. What keeps steps from being tried is recorded here, once, when it begins."""
+    rows, records = [], []
+    for plan, problems, whole in conclusions:
+        standing: dict[str, list[str]] = {}
+        for finding in problems:
+            if finding.kind not in OF_STEPS and not finding.event:
+                standing.setdefault(f"finding {finding.kind}", []).append(finding.message)
+        outcome = Outcome.POSTPONED if plan.observation else Outcome.FAILED
+        for name, messages in standing.items():
+            records.append(
+                Recorder.of(plan).once(name, "", Entry(Record(Action.RUN, " ".join(messages), outcome=outcome)))
+            )
+        attention = " ".join(finding.message for finding in problems if finding.kind in OF_RUNS) or None
+        rows.append({"id": plan.memory.id, "attention": attention, "whole": whole, "standing": list(standing)})
+    db.write(
         _in_turn([conclusion.plan for conclusion in conclusions]),
         HASHED,
-        query(__package__, "conclude", results=literal(json.dumps(rows))),
-        f"DELETE FROM lifecycle.setbacks WHERE table_id = ANY ({well})",
+        query(__package__, "conclude", results=literal(json.dumps(rows)), policy_file=literal(policy_file)),
+        *records,
         hold_records.following(),
         LINK,
         lock_timeout=10,
     )
-    changes: dict[int, str | None] = dict(changed)
-    for plan, problems, _ in conclusions:
-        # A step records its own failure. What keeps steps from being tried is recorded once, when it begins.
-        unrecorded = [f for f in problems if f.kind not in (FindingKind.FAILED, FindingKind.POSTPONED)]
-        if unrecorded and changes.get(plan.memory.id or 0):
-            outcome = Outcome.POSTPONED if plan.observation else Outcome.FAILED
-            record = Record(Action.RUN, " ".join(finding.message for finding in unrecorded), outcome=outcome)
-            db.write(Recorder.of(plan).statement(Entry(record)))
-    return changes

@@ -1,13 +1,17 @@
 """What the audit asks of the history. The server does the work, so that any length of it fits in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl.quoting import literal, query
+from scheduler.ledger.history import document
 from scheduler.ledger.sources import Sources
+
+_NOTED = "'policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack'"
+"""The history has an index on these."""
 
 
 class Chain(NamedTuple):
@@ -53,11 +57,55 @@ class Totals(NamedTuple):
 
 
 class Note(NamedTuple):
+    """One record."""
+
+    table_id: int
+    number: int
+    relation: int | None
+    """The OID that its table has now."""
+    table: str
     at: datetime
     action: str
     partition: str | None
+    lower: datetime | None
+    upper: datetime | None
     reason: str
     role: str
+    detail: Mapping[str, Any]
+
+    @property
+    def key(self) -> str:
+        return f"record {self.table_id}/{self.number}"
+
+
+class HoldRow(NamedTuple):
+    table: str
+    lower: datetime
+    upper: datetime
+    until: datetime | None
+    released: bool
+
+
+class Stretch(NamedTuple):
+    """A hold's range on one table, and the time for which it was in force."""
+
+    table_id: int
+    hold: int
+    lower: datetime
+    upper: datetime
+    began: datetime
+    ended: datetime
+
+
+class Archived(NamedTuple):
+    partition: str
+    location: str
+    bytes: int | None
+
+
+def _note(row: Sequence[Any]) -> Note:
+    detail = document(row[-1])
+    return Note._make((*row[:-1], detail if isinstance(detail, dict) else {}))
 
 
 @dataclass
@@ -67,11 +115,14 @@ class Evidence:
     db: Database
     ids: list[int] | None
     since: datetime
+    until: datetime
     sources: Sources
     chosen: str = field(init=False)
+    period: str = field(init=False)
 
     def __post_init__(self) -> None:
         self.chosen = "true" if self.ids is None else f"table_id = ANY ({literal(self.ids)}::int[])"
+        self.period = f"at >= {literal(self.since)} AND at < {literal(self.until)}"
 
     def chains(self) -> list[Chain]:
         statement = query(__package__, "verify", chosen=self.chosen, history=self.sources.history)
@@ -86,36 +137,69 @@ class Evidence:
         )
         return {(table_id, number): found for table_id, number, found in rows}
 
-    def _grouped(self, columns: str, actions: str, ending: str) -> dict[int, list[tuple[Any, ...]]]:
-        statement = f"""SELECT table_id, {columns} FROM lifecycle.history
-            WHERE action IN ({actions}) AND outcome = 'done' AND at >= {literal(self.since)}
-                AND {self.chosen} {ending}"""
-        found: dict[int, list[tuple[Any, ...]]] = {}
-        for row in self.db.rows(statement, SLOW):
-            found.setdefault(row[0], []).append(row[1:])
+    def totals(self) -> dict[int, list[Totals]]:
+        found: dict[int, list[Totals]] = {}
+        statement = query(__package__, "totals", period=self.period, chosen=self.chosen)
+        for table_id, *figures, seconds in self.db.rows(statement, SLOW):
+            youngest = None if seconds is None else timedelta(seconds=seconds)
+            found.setdefault(table_id, []).append(Totals._make((*figures, youngest)))
         return found
 
-    def totals(self) -> dict[int, list[Totals]]:
-        columns = """action, policy, count(*), coalesce(sum(bytes), 0)::bigint, coalesce(sum(row_count), 0)::bigint,
-            coalesce(bool_or(rows_estimated), true), min(range_from), max(range_to),
-            min(extract(epoch FROM at - range_to)) FILTER (WHERE isfinite(range_to))::float8"""
-        return {
-            table_id: [Totals(*row[:-1], row[-1] and timedelta(seconds=row[-1])) for row in rows]  # type: ignore[call-arg]
-            for table_id, rows in self._grouped(columns, "'drop', 'detach', 'truncate'", "GROUP BY 1, 2, 3").items()
-        }
+    def _records(self, condition: str) -> str:
+        return query(__package__, "notes", tables=self.sources.tables, condition=condition)
 
-    def notes(self) -> dict[int, list[Note]]:
-        """Changes of policy, holds, restores, and partitions that vanished."""
-        actions = "'policy', 'hold', 'release', 'restore', 'vanish'"
-        found = self._grouped("at, action, partition, reason, role", actions, "ORDER BY table_id, number")
-        return {table_id: [Note(*row) for row in rows] for table_id, rows in found.items()}
+    def notes(self) -> tuple[list[Note], dict[int, HoldRow]]:
+        """Of all time, with every table's holds and acknowledgements. And from the same moment, the list of holds."""
+        records, holds = self.db.read(
+            self._records(f"action IN ({_NOTED}) AND ({self.chosen} OR action IN ('hold', 'release', 'ack'))"),
+            "SELECT id, table_name, range_from, range_to, until, released_at IS NOT NULL FROM lifecycle.holds",
+            seconds=SLOW,
+        )
+        return list(map(_note, records)), {number: HoldRow(*row) for number, *row in holds}
+
+    def _drops(self, table_id: int, condition: str) -> str:
+        return self._records(f"table_id = {table_id:d} AND action = 'drop' AND {self.period} AND {condition}")
+
+    def drops_sooner_than(self, table_id: int, policy: str | None, least: timedelta) -> list[Note]:
+        soon = f"CASE WHEN isfinite(range_to) THEN extract(epoch FROM at - range_to) < {least.total_seconds():f} END"
+        statement = self._drops(table_id, f"policy = {literal(policy)} AND {soon}")
+        return list(map(_note, self.db.rows(statement, SLOW)))
+
+    def drops_during(self, stretches: Sequence[Stretch]) -> Iterator[tuple[int, Note]]:
+        """Each with the number of its hold."""
+        statements = [
+            self._drops(
+                one.table_id,
+                f"range_from < {literal(one.upper)} AND {literal(one.lower)} < range_to "
+                f"AND at > {literal(one.began)} AND at < {literal(one.ended)}",
+            )
+            for one in stretches
+        ]
+        for one, rows in zip(stretches, self.db.read(*statements, seconds=SLOW) if stretches else (), strict=True):
+            yield from ((one.hold, _note(row)) for row in rows)
+
+    def archives(self) -> dict[int, list[Archived]]:
+        """Those that a drop relied on, whenever that was."""
+        statement = f"""SELECT table_id, action, partition, bytes, detail FROM lifecycle.history
+            WHERE action IN ('archive', 'drop') AND outcome = 'done' AND strpos(detail, '"archive"') > 0
+              AND {self.chosen} ORDER BY table_id, number"""
+        written: dict[str, int] = {}
+        found: dict[int, dict[str, Archived]] = {}
+        for table_id, action, partition, size, stored in self.db.rows(statement, SLOW):
+            detail = document(stored)
+            location = detail.get("archive") if isinstance(detail, dict) else None
+            if isinstance(location, str) and action == "archive":
+                written[location] = size
+            elif isinstance(location, str):
+                found.setdefault(table_id, {})[location] = Archived(partition, location, written.get(location))
+        return {table_id: list(some.values()) for table_id, some in found.items()}
 
     def removals(self) -> Iterator[Removal]:
-        statement = query(__package__, "removals", since=literal(self.since), chosen=self.chosen, order="ASC")
+        statement = query(__package__, "removals", period=self.period, chosen=self.chosen, order="ASC")
         return map(Removal._make, self.db.stream(statement))
 
     def latest_removals(self, most: int) -> dict[int, list[Removal]]:
-        each = query(__package__, "removals", since=literal(self.since), chosen="table_id = c.table_id", order="DESC")
+        each = query(__package__, "removals", period=self.period, chosen="table_id = c.table_id", order="DESC")
         chains = f"SELECT table_id FROM lifecycle.chains WHERE {self.chosen}"
         found: dict[int, list[Removal]] = {}
         for row in self.db.rows(f"SELECT r.* FROM ({chains}) c, LATERAL ({each} LIMIT {most:d}) r", SLOW):

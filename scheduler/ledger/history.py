@@ -3,6 +3,7 @@
 import json
 import socket
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -81,14 +82,20 @@ class Recorder:
             else:
                 logs.warning(f"{table}: {subject} {record.outcome}: {record.reason}", **fields)
 
-    def write_setback(self, db: Database, step: str, cause: str, entry: Entry) -> None:
-        """A step that fails on every run has one record, until its cause changes."""
+    def once(self, step: str, cause: str, entry: Entry) -> str:
+        """What comes up on every run has one record, until its cause changes."""
         new = (
             f"INSERT INTO lifecycle.setbacks AS s VALUES ({literal(self.id)}, {literal(step)}, {literal(cause)}) "
             "ON CONFLICT (table_id, step) DO UPDATE SET cause = excluded.cause WHERE s.cause <> excluded.cause"
         )
-        db.write(f"WITH new AS ({new} RETURNING 1) {self.statement(entry)} FROM new", lock_timeout=10)
-        self.log(entry)
+        return f"WITH new AS ({new} RETURNING 1) {self.statement(entry)} FROM new"
+
+
+def document(stored: str | None) -> Any:
+    """A record's `policy` or `detail`."""
+    with suppress(ValueError):
+        return stored and json.loads(stored)
+    return stored  # An altered record is still shown.
 
 
 def read(

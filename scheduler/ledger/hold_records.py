@@ -1,7 +1,7 @@
 """Legal holds, as the ledger keeps them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from itertools import starmap
 
 from scheduler.db.connection import Database
@@ -12,9 +12,9 @@ from scheduler.ledger.sources import LINK, Sources
 from scheduler.model.phase import Record
 from scheduler.model.remembered import Hold
 from scheduler.model.step import Action
-from scheduler.model.tree import Table
 
-_WAIT = 300.0
+LONGEST_WAIT = 300.0
+AFTER_STEPS_UNDER_WAY = "SELECT pg_advisory_xact_lock(1818846823, 0)"
 
 
 def following() -> str:
@@ -29,49 +29,52 @@ def following() -> str:
     return only_if("has_table_privilege('lifecycle.holds', 'UPDATE')", update)
 
 
-def unreleased(db: Database, sources: Sources) -> list[Hold]:
+def read(db: Database, sources: Sources, released_too: bool = False) -> list[Hold]:
     held = query(__package__, "held", holds=sources.holds)
     rows = db.rows(
-        f"""SELECT id, held.relation, table_name, range_from, range_to, until, reason, placed_at, placed_by, ARRAY(
+        f"""SELECT id, coalesce(held.relation, h.relation), table_name, range_from, range_to, until, reason, placed_at,
+                placed_by, released_at, released_by, release_reason, ARRAY(
                 WITH RECURSIVE line (oid) AS (
                     SELECT held.relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
                 SELECT oid FROM line WHERE oid <> held.relation)
-            FROM {sources.holds} h JOIN ({held}) held USING (id) ORDER BY id"""
+            FROM {sources.holds} h {"LEFT" if released_too else "INNER"} JOIN ({held}) held USING (id) ORDER BY id"""
     )
     return [replace(hold, inside=tuple(hold.inside)) for hold in starmap(Hold, rows)]
 
 
-def place(
-    db: Database, history: Recorder, table: Table, lower: datetime, upper: datetime, until: datetime | None, reason: str
-) -> Hold:
-    """Steps under way finish first, and every later one sees the hold. See `lifecycle.expect_unheld`."""
+def place(db: Database, histories: Sequence[Recorder], wanted: Sequence[Hold]) -> list[Hold]:
+    """Steps under way finish first, and every later one sees the holds. See `lifecycle.expect_unheld`."""
     next_id = "nextval(pg_get_serial_sequence('lifecycle.holds', 'id'))"
-    ((number, now, role),) = db.write(f"SELECT {next_id}, now(), session_user")[0]
-    hold = Hold(number, table.oid, str(table.name), lower, upper, until, reason, now, role)
-    values = (hold.id, hold.relation, hold.table, hold.lower, hold.upper, hold.until, hold.reason)
-    insert = (
-        "INSERT INTO lifecycle.holds (id, relation, table_name, range_from, range_to, until, reason) "
-        f"OVERRIDING SYSTEM VALUE VALUES ({', '.join(map(literal, values))})"
-    )
-    entry, in_turn = _entry(Action.HOLD, hold, insert), "SELECT pg_advisory_xact_lock(1818846823, 0)"
-    db.write(DURABLE, in_turn, insert, history.statement(entry), LINK, seconds=_WAIT, lock_timeout=_WAIT)
-    history.log(entry)
-    return hold
+    rows = db.write(f"SELECT {next_id}, now(), session_user FROM generate_series(1, {len(wanted):d})")[0]
+    holds, entries, statements = [], [], []
+    for history, unplaced, (number, now, role) in zip(histories, wanted, rows, strict=True):
+        holds.append(hold := replace(unplaced, id=number, placed_at=now, placed_by=role))
+        values = (hold.id, hold.relation, hold.table, hold.lower, hold.upper, hold.until, hold.reason)
+        insert = (
+            "INSERT INTO lifecycle.holds (id, relation, table_name, range_from, range_to, until, reason) "
+            f"OVERRIDING SYSTEM VALUE VALUES ({', '.join(map(literal, values))})"
+        )
+        entries.append(_entry(Action.HOLD, hold, hold.reason, insert))
+        statements += [insert, history.statement(entries[-1])]
+    db.write(DURABLE, AFTER_STEPS_UNDER_WAY, *statements, LINK, seconds=LONGEST_WAIT, lock_timeout=LONGEST_WAIT)
+    for history, entry in zip(histories, entries, strict=True):
+        history.log(entry)
+    return holds
 
 
-def release(db: Database, history: Recorder, hold: Hold) -> None:
+def release(db: Database, history: Recorder, hold: Hold, reason: str | None) -> Hold:
     update = (
-        "WITH released AS (UPDATE lifecycle.holds SET released_at = now(), released_by = session_user "
-        f"WHERE id = {hold.id:d} AND released_at IS NULL RETURNING id) "
+        "WITH released AS (UPDATE lifecycle.holds SET released_at = now(), released_by = session_user, "
+        f"release_reason = {literal(reason)} WHERE id = {hold.id:d} AND released_at IS NULL RETURNING id) "
         f"SELECT lifecycle.expect(count(*) = 1, 'hold {hold.id:d} is already released') FROM released"
     )
-    entry = _entry(Action.RELEASE, hold, update)
-    db.write(update, history.statement(entry))
+    why = f"{hold.reason}; released because: {reason}" if reason else hold.reason
+    entry = _entry(Action.RELEASE, hold, why, update)
+    ((now, role),) = db.write(update, history.statement(entry), "SELECT now(), session_user")[-1]
     history.log(entry)
+    return replace(hold, released_at=now, released_by=role, release_reason=reason)
 
 
-def _entry(action: Action, hold: Hold, statement: str) -> Entry:
+def _entry(action: Action, hold: Hold, reason: str, statement: str) -> Entry:
     detail = {"hold": hold.id, "until": hold.until and stamp(hold.until)}
-    return Entry(
-        Record(action, f"hold {hold.id}: {hold.reason}", None, hold.lower, hold.upper, detail=detail), [statement]
-    )
+    return Entry(Record(action, f"hold {hold.id}: {reason}", None, hold.lower, hold.upper, detail=detail), [statement])

@@ -1,19 +1,21 @@
 """Reads what the ledger knows of each table and its partitions."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import Rejected
-from scheduler.ledger import hold_records, schema, sources
+from scheduler.ledger import hold_records, pause_records, schema, sources
 from scheduler.ledger.sources import Sources
 from scheduler.model.bounds import Bound
 from scheduler.model.observation import Server
-from scheduler.model.remembered import Hold, Memory, Place, State, Terms, Tracked, Trust
+from scheduler.model.remembered import Hold, Memory, Pause, Place, State, Terms, Tracked, Trust
 from scheduler.model.tree import Column, Kind
 from scheduler.policy.names import Name
 
@@ -26,18 +28,28 @@ class Ledger:
     sources: Sources | None = None
     """None when there is no ledger, or it cannot be read."""
     holds: list[Hold] | None = field(default_factory=list)
-    by_oid: dict[int, Memory] = field(default_factory=dict)
-    orphans: dict[str, Memory] = field(default_factory=dict)
-    """Of tables that are gone, by name. A new table of that name carries on their history."""
-    terms: dict[str, Terms] = field(default_factory=dict)
-    """What the brake lets pass, by each table's name at its last run. A new table of that name is bound by it."""
+    pauses: list[Pause] = field(default_factory=list)
+    entries: list[Memory] = field(default_factory=list)
 
-    def memory(self, name: Name | str, oid: int) -> Memory:
-        found = self.by_oid.get(oid) or self.orphans.get(str(name)) or Memory()
-        found.holds = self.holds
-        if not found.trust.terms and str(name) in self.terms:
-            found.trust = replace(found.trust, terms=self.terms[str(name)])
+    def __post_init__(self) -> None:
+        self._by_oid = {entry.oid: entry for entry in reversed(self.entries) if entry.name_now}
+        self._by_name: dict[str | None, list[Memory]] = {}
+        for entry in reversed(self.entries):
+            self._by_name.setdefault(entry.name, []).append(entry)
+
+    def memory(self, name: Name | str, oid: int, has_policy: Callable[[Name], bool] = lambda name: True) -> Memory:
+        """A table carries on the history of the one that had its name, if that is gone, or has no policy now."""
+        earlier = self._by_name.get(str(name), [])
+        renamed = (entry for entry in earlier if entry.renamed_to and not has_policy(entry.renamed_to))
+        gone = (entry for entry in earlier if not entry.name_now)
+        found = self._by_oid.get(oid) or next(chain(renamed, gone), None) or Memory()
+        found.holds, found.pauses = self.holds, self.pauses
+        if not found.trust.terms:  # Else swapping two tables would be a way round the brake.
+            found.trust = replace(found.trust, terms=next(filter(None, (e.trust.terms for e in earlier)), None))
         return found
+
+    def renamed_to(self, name: Name | str) -> Name | None:
+        return next(filter(None, (entry.renamed_to for entry in self._by_name.get(str(name), []))), None)
 
 
 def read(db: Database, server: Server, among: dict[str, int] | None = None) -> Ledger:
@@ -49,28 +61,29 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None) -> L
     if not found:
         return Ledger()
     try:
-        ledger = Ledger(found, hold_records.unreleased(db, found))
+        holds, pauses = hold_records.read(db, found), pause_records.standing(db, found)
     except Rejected:
-        ledger = Ledger(found, None)
+        holds, pauses = None, []
     chosen = "true"
     if among:
         chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(among.values())}))"
     parts = {"chosen": chosen, "tables": found.tables, "partitions": found.partitions, "kind": catalog.KIND}
     statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
     _, tables, tracked = db.read(HASHED, *statements, named=True)
-    by_id = {}
-    for row in tables:
-        exists = row.pop("exists")
-        memory = by_id[row["id"]] = _memory(row)
-        if memory.trust.terms:
-            ledger.terms[row["name"]] = memory.trust.terms
-        if exists:
-            ledger.by_oid.setdefault(memory.oid, memory)
-        else:
-            ledger.orphans[row["name"]] = memory
+    by_id = {row["id"]: _memory(row) for row in tables}
     for row in tracked:
         by_id[row["table_id"]].tracked.append(_tracked(row))
-    return ledger
+    return Ledger(found, holds, pauses, list(by_id.values()))
+
+
+def hand_on(db: Database, ledger: Ledger, memory: Memory, oid: int) -> None:
+    """Looks at an earlier table's partitions again, as those of the table `oid`. `enrol.sql` makes that last."""
+    assert ledger.sources
+    table = f"(SELECT {memory.id:d} AS id, {oid:d}::oid AS relation)"
+    parts = {"chosen": "true", "tables": table, "partitions": ledger.sources.partitions, "kind": catalog.KIND}
+    rows = db.rows(query(__package__, "tracked", **parts), named=True)
+    memory.tracked = [replace(_tracked(row), columns=()) for row in rows]
+    memory.trust = replace(memory.trust, key_confirmed=False)
 
 
 @lru_cache(maxsize=256)
@@ -80,7 +93,8 @@ def _terms(stored: str | None) -> Terms | None:
 
 def _memory(row: dict[str, Any]) -> Memory:
     trust = Trust(_terms(row.pop("approved_terms")), row.pop("key_confirmed"), row.pop("moved"))
-    return Memory(oid=row.pop("relation"), trust=trust, **row)
+    name_now = row.pop("name_now")
+    return Memory(oid=row.pop("relation"), name_now=name_now and Name(*name_now), trust=trust, **row)
 
 
 def _tracked(row: dict[str, Any]) -> Tracked:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from scheduler.ddl.quoting import block, ident, literal, oids, query, regclass
 from scheduler.model.phase import Analyzed, Checked, Forget, Note, Succession, Track
+from scheduler.model.remembered import State
 
 
 def statements_for(table_id: int, notes: Sequence[Note]) -> list[str]:
@@ -18,7 +19,9 @@ def statements_for(table_id: int, notes: Sequence[Note]) -> list[str]:
         partitions = block(json.dumps(tracked, ensure_ascii=False))
         statements.append(query(__package__, "track", id=f"{table_id:d}", partitions=partitions))
     for note in notes:
-        if isinstance(note, Succession):
+        if isinstance(note, Track) and note.state in (State.LOADING, State.BUILDING):
+            statements.append(_link(f"{regclass(note.name)}::oid"))
+        elif isinstance(note, Succession):
             statements += _succession(table_id, note)
         elif isinstance(note, Analyzed):
             statements.append(f"UPDATE lifecycle.tables SET analyzed_at = pg_catalog.now() {table}")
@@ -42,12 +45,16 @@ def _described(note: Track) -> dict[str, object]:
     }
 
 
+def _link(oid: str) -> str:
+    return f"INSERT INTO lifecycle.links VALUES ({oid}, {oid}) ON CONFLICT DO NOTHING"
+
+
 def _succession(table_id: int, note: Succession) -> list[str]:
     earlier, later = f"{note.earlier:d}::oid", f"{regclass(note.name)}::oid"
     return [
         f"UPDATE lifecycle.tables SET relation = {later} WHERE relation = {earlier}",
         f"UPDATE lifecycle.holds SET relation = {later} WHERE relation = {earlier}",
-        f"INSERT INTO lifecycle.links VALUES ({later}, {later}) ON CONFLICT DO NOTHING",
+        _link(later),
         "INSERT INTO lifecycle.lineage (table_id, earlier, later, name) "
         f"VALUES ({table_id:d}, {earlier}, {later}, {literal(str(note.name))}) ON CONFLICT DO NOTHING",
     ]

@@ -126,7 +126,8 @@ def _remedy(refusal: Rejected, server: Server, found: int) -> str:
         return "Remove that cause, and run this again."
     if found:
         return "Run this once as its owner, or as a member of that role."
-    return f"Have an administrator run: CREATE SCHEMA lifecycle AUTHORIZATION {ident(server.role)};"
+    role = ident(server.role)  # A managed service's administrator is no superuser, and must be a member first.
+    return f"Have an administrator run: GRANT {role} TO CURRENT_USER; CREATE SCHEMA lifecycle AUTHORIZATION {role};"
 
 
 def _migrating(db: Database, server: Server, found: int) -> str:

@@ -75,6 +75,11 @@ class Key:
         """A key before this is taken for a stand-in, such as zero, and not for a time."""
         return PLAUSIBLE[0] if self.encoding else datetime(1900, 1, 1, tzinfo=UTC)
 
+    @property
+    def lowest(self) -> datetime:
+        """Times before this are not told apart."""
+        return _EPOCH if self.encoding else datetime(1101, 1, 2, tzinfo=UTC)
+
     def encode(self, instant: datetime) -> str:
         if instant == BEGINNING:  # Citus crashes on MINVALUE, so it is avoided where the type allows.
             return "MINVALUE" if self.encoding else "-infinity"

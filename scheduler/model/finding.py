@@ -19,6 +19,13 @@ class FindingKind(StrEnum):
     OVER_AGE = "over-age"
     MAX_AGE = "max-age"
     VANISHED = "vanished"
+    DISPLACED = "displaced"
+    DETACH_PENDING = "detach-pending"
+    ARCHIVE_MISSING = "archive-missing"
+    HOLD_ALTERED = "hold-altered"
+    HOLD_BROKEN = "hold-broken"
+    COMPETING_JOB = "competing-job"
+    WORKER_DOWN = "worker-down"
     EARLY = "early"
     HISTORY_ALTERED = "history-altered"
     CLEANUP_PENDING = "cleanup-pending"
@@ -34,6 +41,12 @@ class FindingKind(StrEnum):
     CANNOT_MOVE = "cannot-move"
     CANNOT_COMPRESS = "cannot-compress"
     HELD = "held"
+    PAUSED = "paused"
+    ACKNOWLEDGED = "acknowledged"
+    UNMANAGED = "unmanaged"
+    UNCHECKED = "unchecked"
+    WIDE = "wide"
+    LATE_ROWS = "late-rows"
     WINDOW = "window"
     DEFAULT_ROWS = "default-rows"
     DETACHED = "detached"
@@ -41,6 +54,27 @@ class FindingKind(StrEnum):
     FOREIGN = "foreign"
     AMBIGUOUS = "ambiguous"
     PUBLISHED = "published"
+
+
+PAST_EVENTS = (
+    FindingKind.VANISHED,
+    FindingKind.EARLY,
+    FindingKind.HOLD_ALTERED,
+    FindingKind.HOLD_BROKEN,
+    FindingKind.ARCHIVE_MISSING,
+)
+"""Nothing can undo these, so `ack` settles them."""
+ONLY_IF_THOROUGH = (
+    FindingKind.HISTORY_ALTERED,
+    FindingKind.EARLY,
+    FindingKind.HOLD_BROKEN,
+    FindingKind.ARCHIVE_MISSING,
+)
+"""Finding these means reading the whole history, or the archives' store."""
+OF_STEPS = (FindingKind.FAILED, FindingKind.POSTPONED)
+"""Only a run that tries a step finds these."""
+OF_RUNS = (*OF_STEPS, FindingKind.NOT_OWNER, FindingKind.PLAN_CHANGED)
+"""A plan alone does not show these, so the ledger keeps them for `status`."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +86,8 @@ class Finding:
     table: str = ""
     """This and `database` are filled in where findings of several tables are listed together."""
     database: str = ""
+    event: str = ""
+    """Tells one past event from the others of its kind. An acknowledgement names it."""
 
     def described(self) -> dict[str, object]:
         return {"kind": self.kind, "message": self.message, "attention": self.attention}

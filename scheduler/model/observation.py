@@ -29,6 +29,7 @@ class Server:
     started_at: datetime
     encoding: str
     tracks_activity: bool
+    """One of our connections can see what another is running."""
     extensions: dict[str, str]
     """The schema of each one that matters here."""
     ledger_oid: int | None
@@ -57,7 +58,11 @@ class DefaultRows:
     count: int = 0
     oldest: datetime | None = None
     newest: datetime | None = None
+    oldest_unheld: datetime | None = None
+    """The oldest that no hold covers."""
     by_period: dict[Range, int] = field(default_factory=dict)
+    late: dict[Range, int] = field(default_factory=dict)
+    """With `late_rows: expire`, how many it has in each period that has expired."""
     unreadable: str | None = None
     deferred: bool = False
     """It is so large that reading it was left for later, so that other tables need not wait."""
@@ -68,6 +73,17 @@ class Leftover(NamedTuple):
 
     relation: Relation
     constraint: str
+
+
+DETACHED_BY_HAND = "was detached by someone else"
+
+
+class Vanished(NamedTuple):
+    tracked: Tracked
+    partition: Partition | None
+    live: bool
+    """It has not expired."""
+    how: str
 
 
 class Needs(NamedTuple):
@@ -96,6 +112,7 @@ class Observation:
     """Tracked tables that are no longer attached."""
     loading: list[Partition] = field(default_factory=list)
     """Tables that a `restore` has begun to fill, and has not attached."""
+    vanished: list[Vanished] = field(default_factory=list)
     default_rows: DefaultRows = field(default_factory=DefaultRows)
     hidden: dict[Relation, int | str] = field(default_factory=dict)
     """Partitions with rows outside their bounds: how many, or why they could not be counted."""

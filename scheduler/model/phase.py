@@ -127,6 +127,16 @@ class Transaction(NamedTuple):
         return [*self.settings, *early, *self.prepare, *locks, *self.change]
 
 
+class Watch(NamedTuple):
+    """Runs beside a statement, on a second connection, and commits with its record."""
+
+    lock: str
+    """Taken before the statement is sent. It keeps anyone from finishing the change."""
+    until_begun: str
+    """Returns once our statement, and no other, has begun the change. Then the lock is let go."""
+    until_done: str
+
+
 class Alone(NamedTuple):
     """A statement that PostgreSQL does not allow in a transaction."""
 
@@ -135,12 +145,9 @@ class Alone(NamedTuple):
     time_limit: float
     expects: tuple[Fingerprint, ...] = ()
     notes: tuple[Note, ...] = ()
-    watch: str | None = None
-    """Runs beside it on a second connection, with the statement's text for `$1`, and commits with its record."""
+    watch: Watch | None = None
     checks: tuple[str, ...] = ()
     """These run first, before the fingerprints are compared."""
-    disowning: tuple[Note, ...] = ()
-    """Undoes `notes`, where the watcher saw the change happen and yet the server refused our statement."""
 
     @property
     def statements(self) -> list[str]:
@@ -173,11 +180,12 @@ class Import(NamedTuple):
     manifest: Mapping[str, Any]
     prepare: tuple[str, ...]
     copy: str
+    finish: tuple[str, ...]
     notes: tuple[Note, ...]
 
     @property
     def statements(self) -> list[str]:
-        return [*self.prepare, self.copy]
+        return [*self.prepare, self.copy, *self.finish]
 
 
 Phase = Transaction | Alone | Export | Import

@@ -11,6 +11,7 @@ from scheduler.model.step import Step
 from scheduler.model.tree import Fingerprint, Partition
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
+from scheduler.policy.times import Window
 
 
 class HoldReach(NamedTuple):
@@ -44,6 +45,10 @@ class TablePlan:
     expects: tuple[Fingerprint, ...] = ()
     """Compared in every transaction of every step."""
     hold_reach: HoldReach = field(default_factory=HoldReach)
+    window: Window | None = None
+    """The policy's, unless the run ignores it."""
+    pausable: bool = False
+    """A pause stops its steps, apart from creation. Not so where a person has asked for them."""
     trust: Trust | None = None
     """What the brake is to remember. None where it judged nothing."""
     remarks: tuple[str, ...] = ()

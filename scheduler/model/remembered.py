@@ -25,11 +25,14 @@ class Hold:
     reason: str
     placed_at: datetime
     placed_by: str
+    released_at: datetime | None = None
+    released_by: str | None = None
+    release_reason: str | None = None
     inside: tuple[int, ...] = ()
     """The ancestors of the held relation. Removing any of them would remove it."""
 
     def in_force(self, now: datetime) -> bool:
-        return self.until is None or self.until > now
+        return not self.released_at and (self.until is None or self.until > now)
 
     def extent(self, zone: tzinfo = UTC) -> str:
         if (self.lower, self.upper) == (BEGINNING, END):
@@ -41,8 +44,22 @@ class Hold:
             "from": None if self.lower == BEGINNING else self.lower,
             "to": None if self.upper == END else self.upper,
         }
-        rest = {key: getattr(self, key) for key in ("until", "reason", "placed_at", "placed_by")}
-        return {"id": self.id, "table": self.table, **ends, **rest}
+        rest = ("until", "reason", "placed_at", "placed_by", "released_at", "released_by", "release_reason")
+        return {"id": self.id, "table": self.table, **ends, **{key: getattr(self, key) for key in rest}}
+
+
+@dataclass(frozen=True)
+class Pause:
+    relation: int
+    table: str
+    reason: str
+    until: datetime | None
+    placed_at: datetime
+    placed_by: str
+    table_id: int = 0
+
+    def described(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in ("table", "reason", "until", "placed_at", "placed_by")}
 
 
 class State(StrEnum):
@@ -53,6 +70,8 @@ class State(StrEnum):
     """It is dropped once its grace has ended."""
     KEPT = "kept"
     """Detached, and never dropped."""
+    DISPLACED = "displaced"
+    """Someone else detached it while it was inside retention. It is never dropped."""
     LOADING = "loading"
     """`restore` is filling it from an archive."""
     BUILDING = "building"
@@ -67,6 +86,8 @@ class Place(StrEnum):
     ELSEWHERE = "elsewhere"
     """Renamed, or part of another table."""
     GONE = "gone"
+    REBUILT = "rebuilt"
+    """Gone, and Citus has put a copy in its place."""
 
 
 @dataclass(frozen=True)
@@ -84,19 +105,6 @@ class Tracked:
     """It was attached behind a fence, and no scan has confirmed since that its rows are inside its bounds."""
     columns: tuple[Column, ...]
     """The table's columns when it was detached, if they are known."""
-
-    @property
-    def has_vanished(self) -> bool:
-        """Whether it left without a record. One that is kept for good belongs to its owner."""
-        if self.state is State.ATTACHED:
-            return self.found is not Place.ATTACHED
-        return self.state is State.DETACHED and self.found in (Place.GONE, Place.ELSEWHERE)
-
-    @property
-    def how_it_left(self) -> str:
-        if self.found is Place.GONE:
-            return "was dropped by someone else"
-        return "was detached by someone else" if self.state is State.ATTACHED else "was renamed or attached elsewhere"
 
 
 @dataclass(frozen=True)
@@ -146,17 +154,25 @@ class Trust:
     """The ledger was written in another database, and no expiry has been approved in this one."""
 
 
+RETIRED = "{}"
+
+
 @dataclass
 class Memory:
     id: int | None = None
     name: str | None = None
     oid: int = 0
+    name_now: Name | None = None
+    """Of the table with that OID, if it still exists."""
     policy: str | None = None
+    """As a run last saw it. It is `RETIRED` once a run has found that there is none."""
+    policy_file: str | None = None
     trust: Trust = field(default_factory=Trust)
     enrolled_at: datetime | None = None
     last_run: datetime | None = None
     last_success: datetime | None = None
     attention: str | None = None
+    """What went wrong with the steps of the last run."""
     analyzed_at: datetime | None = None
     default_unchecked: bool = False
     """As `Tracked.unchecked`, for the default partition."""
@@ -164,4 +180,10 @@ class Memory:
     """How many attached partitions it knows of."""
     holds: list[Hold] | None = field(default_factory=list)
     """All in the database. None when they could not be read."""
+    pauses: list[Pause] = field(default_factory=list)
+    """All in the database."""
     tracked: list[Tracked] = field(default_factory=list)
+
+    @property
+    def renamed_to(self) -> Name | None:
+        return self.name_now if self.name_now and str(self.name_now) != self.name else None

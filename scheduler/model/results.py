@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
+from typing import NamedTuple
 
 from scheduler.errors import LifecycleError
 from scheduler.model.finding import Finding
-from scheduler.model.observation import Server
+from scheduler.model.observation import DETACHED_BY_HAND, Server
 from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import Hold
+from scheduler.model.remembered import Hold, Pause
 from scheduler.model.step import Step
 from scheduler.model.tree import Fingerprint
 
@@ -98,8 +99,6 @@ class Result(_OfTables):
     tables: tuple[TableResult, ...] = ()
     errors: tuple[LifecycleError, ...] = ()
     """One for each database on which the work was cut short, or could not begin while others could."""
-    changes: dict[str, dict[str, str | None]] = field(default_factory=dict)
-    """By database, the tables that started needing attention, with the reason, or that stopped."""
     hold: Hold | None = None
     """The one that `restore` placed."""
 
@@ -108,8 +107,55 @@ class Result(_OfTables):
         return [step for table in self.tables for step in table.done]
 
 
+class News(NamedTuple):
+    database: str
+    subject: str
+    trouble: str | None
+    """None when it has recovered."""
+
+
+class Gone(NamedTuple):
+    partition: str
+    lower: datetime
+    upper: datetime
+    how: str
+    at: datetime | None = None
+    """None where no run has noticed yet."""
+    archive: str | None = None
+
+    @property
+    def was_detached(self) -> bool:
+        return self.how == DETACHED_BY_HAND
+
+    def is_undone_by(self, restored: str, archive: str | None) -> bool:
+        """An archive is known by its file's name, since it may have moved."""
+        ours, theirs = ((location or "").rpartition("/")[2] for location in (self.archive, archive))
+        return restored == self.partition and (ours == theirs if archive else self.was_detached)
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What a hold keeps, and what it came too late for."""
+
+    partitions: list[str] | None
+    """None where the table has no bounds that can be read as times. Then `bytes` is of all of it."""
+    bytes: int | None
+    partly_covered: list[str] = field(default_factory=list)
+    default_bytes: int = 0
+    gone: list[Gone] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class ListedHold:
     hold: Hold
+    database: str
+    in_force: bool
+    effect: Effect | None = None
+    """Only of one that is being placed, and if it could be measured."""
+
+
+@dataclass(frozen=True)
+class ListedPause:
+    pause: Pause
     database: str
     in_force: bool

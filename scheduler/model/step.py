@@ -28,6 +28,10 @@ class Action(StrEnum):
     VACUUM = "vacuum"
     HOLD = "hold"
     RELEASE = "release"
+    PAUSE = "pause"
+    RESUME = "resume"
+    ACK = "ack"
+    REBUILD = "rebuild"
     POLICY = "policy"
     VANISH = "vanish"
     RUN = "run"
@@ -49,6 +53,7 @@ class Wait(StrEnum):
 
     APPROVAL = "approval"
     WINDOW = "window"
+    PAUSE = "pause"
     LOCK = "lock"
     RESCUE = "rescue"
     REPAIR = "repair"

@@ -1,8 +1,6 @@
 """`rescue`: gives every period with rows in the default partition its own, and puts hidden rows in their place."""
 
 from dataclasses import replace
-from datetime import timedelta
-from itertools import pairwise
 
 from scheduler import notices, planner
 from scheduler.actions import repair, rescue, tidy
@@ -14,16 +12,13 @@ from scheduler.engine.dispatch import Control
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError
-from scheduler.model.bounds import BEGINNING, Range
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.plan import TablePlan
 from scheduler.model.results import TableResult
 from scheduler.model.step import Approval
 from scheduler.on_demand.one_table import carry_out, situation_of, verified
-from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.policy.names import Name
-from scheduler.schemes.time_ranges import gaps, grid_for, uncovered
 from scheduler.situation import Situation
 
 
@@ -44,7 +39,9 @@ def plan(db: Database, target: Target, name: Name, approval: Approval = False) -
     if why := observed.default_rows.unreadable or new_partition.obstacle(situation):
         raise LifecycleError(f"{name}: cannot be rescued: {why}")
     parts = [*tidy.plan(situation), *repair.plan(situation, misplaced), *_nowhere_to_go(situation, misplaced)]
-    return planner.assemble(situation, [*parts, *rescue.plan(situation, _occupied(db, situation))], approval)
+    horizon = situation.policy.lead.after(situation.now, situation.policy.timezone)  # Rows dated later stay.
+    parts += rescue.plan(situation, defaults.occupied(db, situation, horizon))
+    return planner.assemble(situation, parts, approval)
 
 
 def run(db: Database, target: Target, name: Name, approval: Approval, control: Control) -> TableResult:
@@ -56,7 +53,7 @@ def run(db: Database, target: Target, name: Name, approval: Approval, control: C
     result = carry_out(db, server, plan_again(db), plan_again, approval, control)
     result, after = verified(db, server, target, name, result, control)
     left = [
-        replace(f, table=str(name), database=db.label) for f in (*notices.hidden(after), *notices.in_default(after, 0))
+        replace(f, table=str(name), database=db.label) for f in (*notices.hidden(after), *notices.in_default(after, []))
     ]
     return replace(result, findings=(*result.findings, *left))
 
@@ -77,28 +74,3 @@ def _nowhere_to_go(situation: Situation, misplaced: list[Misplaced]) -> list[Fin
             message = f"{relation.name.name} has rows that no partition can take. Add a default partition first."
             findings.append(Finding(FindingKind.CANNOT_MOVE, message))
     return findings
-
-
-def _occupied(db: Database, situation: Situation) -> dict[Range, int]:
-    """The rows in each period up to the end of `ahead`. Rows dated later stay where they are."""
-    observed, policy, rows = situation.observed, situation.policy, situation.observed.default_rows
-    if not rows.count or not rows.oldest or not rows.newest:
-        return {}
-    grid = grid_for(policy, observed)
-    dawn, last = grid.next(observed.key.earliest), min(rows.newest, policy.lead.after(situation.now, policy.timezone))
-    spans = [(max(rows.oldest, dawn), last)] if last >= max(rows.oldest, dawn) else []
-    # One row from 1970 must not mean counting every hour since. Narrow down to where rows are.
-    while sum((b - a for a, b in spans), timedelta()) / policy.interval.typical > 2 * MOST_PARTITIONS:
-        if len(spans) > MOST_PARTITIONS:
-            raise LifecycleError(
-                f"{situation.table.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval."
-            )
-        parts, width = max(MOST_PARTITIONS // len(spans), 2), policy.interval.typical
-        cuts = [sorted({grid.floor(a + (b - a) * n / parts) for n in range(parts)} | {grid.next(b)}) for a, b in spans]
-        found = defaults.count_periods(db, observed, [pair for edges in cuts for pair in pairwise(edges)])
-        spans = [(a, max(a, min(b - width / 2, last))) for a, b in found]
-    periods = sorted({period for a, b in spans for period in uncovered(observed, grid, a, b)})
-    lower, upper = next(gaps(observed.partitions), (dawn, dawn))
-    if rows.oldest < dawn and lower == BEGINNING:  # Zeros and other stand-ins for a time share one partition.
-        periods.insert(0, (BEGINNING, min(upper, dawn)))
-    return defaults.count_periods(db, observed, periods) if periods else {}

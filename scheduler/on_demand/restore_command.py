@@ -11,7 +11,7 @@ from scheduler.db import blueprints, catalog, defaults, measure
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl import alignment, citus, subscribers
 from scheduler.ddl.quoting import ident
-from scheduler.engine import holding
+from scheduler.engine import interventions
 from scheduler.engine.dispatch import Control
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
@@ -22,6 +22,7 @@ from scheduler.model.bounds import Bound
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import Hold
 from scheduler.model.results import Result
 from scheduler.model.step import Step
 from scheduler.model.tree import Column, Partition
@@ -70,7 +71,8 @@ class Restore:
             period = (step.partition.lower, step.partition.upper)
             same = (h for h in holds_of(plan.observed, plan.now) if (h.lower, h.upper) == period and not h.until)
             earlier = next((one for one in same if one.reason == self.reason), None)
-            hold = earlier or holding.place(db, self.table, *period, None, self.reason)
+            wanted = Hold(0, plan.oid, str(self.table), *period, None, self.reason, server.now, server.role)
+            hold = earlier or interventions.place_holds(db, self.target, [plan.observed.table], [wanted])[0]
         result = carry_out(db, server, plan, self.plan, self.approved, control)
         return Result((verified(db, server, self.target, self.table, result, control)[0],), hold=hold)
 
@@ -163,7 +165,7 @@ class Restore:
         if not found and situation.policy.archive:
             folder = manifest.folder(situation.policy.archive, situation.server.database, self.table)
             prefix = f"{manifest.segment(self.wanted)}."
-            names = [name for name in storage.names_in(folder) if name.startswith(prefix)]
+            names = [name for name in sorted(storage.sizes_in(folder)) if name.startswith(prefix)]
             found = [f"{folder}/{name}" for name in names if name.endswith(manifest.SUFFIX)]
             if trail.outstanding:  # Another archive of the partition would have other rows than those dropped.
                 found = [location for location in found if any(_same_file(location, o) for o in trail.outstanding)]

@@ -9,6 +9,7 @@ from scheduler.policy.fields import Policy
 from scheduler.policy.times import in_zone
 
 MOST_PARTITIONS = 10_000
+_FURTHEST_YEARS = 2000
 
 
 def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
@@ -23,6 +24,9 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         yield "lock_timeout", "is over 1 minute. Writers would queue behind a lock request for that long."
     if policy.max_pause and policy.max_pause.seconds > 3600:
         yield "max_pause", "is over 1 hour. To allow one long step, approve it with --yes instead."
+    if (policy.interval + policy.lead).typical.days > _FURTHEST_YEARS * 366:
+        reach = f"{policy.interval}, with ahead {policy.lead}, reaches over {_FURTHEST_YEARS:,} years from now"
+        yield "interval", f"{reach}. Shorten interval or ahead."
     if policy.max_age and (why := _unmet_max_age(policy, policy.max_age)):
         yield "max_age", why
     if why := _too_many_partitions(policy, now):

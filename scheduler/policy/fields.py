@@ -97,6 +97,9 @@ class Policy(BaseModel):
         None, description="A folder or URL that gets a verified copy before the drop."
     )
     max_age: OptionalLength = Field(None, description="No row may be older than this. The audit checks it.")
+    late_rows: Annotated[str | None, *_one_of("expire", unset="report")] = Field(
+        None, description="Rows past retention in the default partition: report them, or expire them too."
+    )
     template: Annotated[Name | None, _reads(parse_name, "none")] = Field(
         None, description="A table whose indexes and storage options new partitions also get."
     )

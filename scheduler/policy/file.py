@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
@@ -21,6 +21,9 @@ from scheduler.policy.times import parse_zone
 
 _TOP_KEYS = ("schedule", "notify", "defaults", "policies")
 _OTHER_WORDS = {"retention": "retain", "keep": "retain", "premake": "ahead", "dsn": "database", "tz": "timezone"}
+_SECRET = ("database", "archive")
+_TYPO = 0.8
+"""A word that is less like a key than this means something else, and the hint would do harm."""
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -29,6 +32,9 @@ class PolicyFile:
     policies: tuple[Policy, ...]
     schedule: Schedule
     notify: tuple[str, ...] = ()
+    path: str = "the policy file"
+    unset: tuple[str, ...] = ()
+    """Variables that were left as they are written, which only a check of the file allows."""
 
     def by_database(self, dsn: str | None) -> dict[str, list[Policy]]:
         """The policies for each connection string. The empty one leaves it to libpq's own settings."""
@@ -39,21 +45,22 @@ class PolicyFile:
             return groups or {"": []}
         if len(groups) > 1:
             raise UsageError(
-                "--dsn (or LIFECYCLE_DSN) cannot be used, because the policy file names several databases."
+                "--dsn (or LIFECYCLE_DSN) cannot be used, because the policy file names several databases. "
+                "To choose one of them, use --database."
             )
         return {dsn: list(self.policies)}
 
 
-def load(path: Path, serving: bool = False) -> PolicyFile:
-    return parse(read_bytes(path), path, serving)
+def load(path: Path, serving: bool = False, allow_unset: bool = False) -> PolicyFile:
+    return parse(read_bytes(path), path, serving, allow_unset)
 
 
-def parse(content: bytes, path: Path, serving: bool = False) -> PolicyFile:
+def parse(content: bytes, path: Path, serving: bool = False, allow_unset: bool = False) -> PolicyFile:
     """With `serving`, the default schedule too must be quick enough for every policy."""
     document, problems = parse_document(content, path)
     if not isinstance(document, Mapping):
         raise refuse(path, [Problem(1, 'the file needs a "policies:" list. See: lifecycle init --help')])
-    loader = _Loader(path, problems)
+    loader = _Loader(path, problems, allow_unset)
     found = loader.file(document, serving)
     if problems:
         raise refuse(path, problems)
@@ -62,7 +69,7 @@ def parse(content: bytes, path: Path, serving: bool = False) -> PolicyFile:
 
 def _unknown(key: str, known: list[str]) -> str:
     word = key.strip().lower()
-    near = [_OTHER_WORDS[word]] if _OTHER_WORDS.get(word) in known else get_close_matches(word, known, 1)
+    near = [_OTHER_WORDS[word]] if _OTHER_WORDS.get(word) in known else get_close_matches(word, known, 1, _TYPO)
     if key in _TOP_KEYS and key not in known:
         return f"{key}: belongs at the top of the file, without indentation."
     if key in Policy.model_fields:
@@ -74,6 +81,8 @@ def _unknown(key: str, known: list[str]) -> str:
 class _Loader:
     path: Path
     problems: list[Problem]
+    allow_unset: bool
+    unset: list[str] = field(default_factory=list)
 
     def note(self, mapping: Mapping, key: str, message: str) -> None:
         self.problems.append(Problem(mapping.line_of(key), f"{key}: {message}"))
@@ -95,14 +104,18 @@ class _Loader:
             entries = []
         schedule = self.schedule(document, defaults)
         policies = self.policies(entries, defaults, schedule if serving or "schedule" in document else None)
-        return PolicyFile(policies, schedule, self.notify(document))
+        notify, path = self.notify(document), os.path.abspath(self.path)
+        return PolicyFile(policies, schedule, notify, path, tuple(dict.fromkeys(self.unset)))
 
     def expand(self, value: Any, mapping: Mapping, key: str) -> Any:
         def substitute(found: re.Match[str]) -> str:
             if not found[1]:
                 return "$"
             if (known := os.environ.get(found[1]) or found[2]) is None:
-                self.note(mapping, key, f"the environment variable {found[1]} is not set, or is empty.")
+                self.unset.append(found[1])
+                if not self.allow_unset:
+                    hint = " To check the rest without it: lifecycle validate --allow-unset"
+                    self.note(mapping, key, f"the environment variable {found[1]} is not set, or is empty.{hint}")
                 return found[0]
             return known
 
@@ -116,7 +129,8 @@ class _Loader:
             written = self.expand(document.get("schedule", "@hourly"), document, "schedule")
             if not isinstance(written, str):
                 raise ValueError('must be cron such as "17 * * * *", or a duration such as "15 minutes".')
-            schedule = Schedule.parse(written)
+            if not _VARIABLE.search(written):  # An unset variable is reported already.
+                schedule = Schedule.parse(written)
         except ValueError as problem:
             self.note(document, "schedule", str(problem))
         try:
@@ -135,6 +149,12 @@ class _Loader:
 
     def validated(self, entry: Mapping, complete: bool = True) -> Policy | None:
         values = self.expand(entry, entry, "")
+        if self.allow_unset:  # An optional key that cannot be read is left out, so that the others are checked.
+            unread = (key for key, value in values.items() if _VARIABLE.search(str(value)) and key not in _SECRET)
+            optional = {
+                key for key in unread if key in Policy.model_fields and not Policy.model_fields[key].is_required()
+            }
+            values = {key: value for key, value in values.items() if key not in optional}
         if str(values.get("subpartition")).lower() == "none":
             values.pop("subpartition", None)
         try:
@@ -172,7 +192,7 @@ class _Loader:
                 gap = text.span(schedule.longest_gap)
                 message = f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
                 self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")
-            if policy.archive and "://" not in policy.archive:
+            if policy.archive and "://" not in policy.archive and not _VARIABLE.match(policy.archive):
                 folder = self.path.absolute().parent / Path(policy.archive).expanduser()
                 policy = Policy.model_construct(**{**dict(policy), "archive": os.path.normpath(folder)})
             policies.append(policy)

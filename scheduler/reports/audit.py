@@ -1,33 +1,45 @@
 """The retention audit: policy, catalog and history, compared. It only reads."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
 
-from scheduler import text
-from scheduler.db import shards
-from scheduler.db.connection import SLOW, Database
-from scheduler.engine.observe import Depth, survey
-from scheduler.engine.targets import Target
+from scheduler.db.connection import Database
 from scheduler.errors import LifecycleError
-from scheduler.ledger.evidence import Chain, Evidence, Note, Removal, Totals
-from scheduler.model.bounds import BEGINNING, END
+from scheduler.ledger.evidence import Chain, Evidence, Removal, Totals
+from scheduler.model import verdict
+from scheduler.model.bounds import END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import Hold
+from scheduler.model.remembered import Hold, Pause
 from scheduler.model.step import Action
-from scheduler.policy.durations import parse_duration
+from scheduler.model.tree import Kind
+from scheduler.model.verdict import Verdict
 from scheduler.policy.fields import difference
-from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
-from scheduler.reports import compliance, lateness, tampering, timeline
-from scheduler.reports.tampering import Head
+from scheduler.reports import ages, promise, timeline
+from scheduler.reports.examination import Examination, Examined, with_advice
+from scheduler.reports.past import Acknowledgement
 from scheduler.reports.timeline import Stretch
-from scheduler.retention.age import drops_at
-from scheduler.retention.holds import holds_of
+from scheduler.retention.age import drops_at, expires_at
+from scheduler.retention.holds import hold_on, pause_on
 
 LATEST = 12
+_NOT_ABOUT_RETENTION = (
+    *(FindingKind.MISSING, FindingKind.LAST_RUN, FindingKind.SILENT, FindingKind.RESCUE, FindingKind.PUBLISHED),
+    *(FindingKind.CANNOT_CREATE, FindingKind.CANNOT_MOVE, FindingKind.CANNOT_COMPRESS, FindingKind.MISSING_TEMPLATE),
+    *(FindingKind.WINDOW, FindingKind.DETACHED, FindingKind.RESTORABLE, FindingKind.FOREIGN),
+)
+
+
+class Change(NamedTuple):
+    at: datetime
+    action: str
+    partition: str | None
+    reason: str
+    role: str
 
 
 @dataclass
@@ -36,6 +48,7 @@ class TableAudit:
     table: str
     policy: dict[str, str] | None = None
     """None for a table that has a history and no policy any more."""
+    promise: str | None = None
     zone: tzinfo = UTC
     findings: list[Finding] = field(default_factory=list)
     cutoff: datetime | None = None
@@ -47,7 +60,9 @@ class TableAudit:
     holds: list[Hold] = field(default_factory=list)
     detached: list[tuple[str, datetime | None]] = field(default_factory=list)
     """Each table, and when it is dropped."""
-    notes: list[Note] = field(default_factory=list)
+    pause: Pause | None = None
+    acknowledgements: list[Acknowledgement] = field(default_factory=list)
+    notes: list[Change] = field(default_factory=list)
     totals: list[Totals] = field(default_factory=list)
     latest: list[Removal] = field(default_factory=list)
     chain: Chain | None = None
@@ -56,6 +71,11 @@ class TableAudit:
     @property
     def problems(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.attention]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None for an unmanaged table, unless its history shows a fault."""
+        return verdict.of_table(self.findings) if self.policy or self.problems else None
 
     @property
     def removed(self) -> dict[str, int]:
@@ -76,6 +96,7 @@ class Audit:
     now: datetime
     tables: list[TableAudit]
     without_policy: list[str]
+    notices: list[Finding]
     evidence: Evidence | None = field(repr=False, compare=False)
 
     def removals(self) -> Iterator[Removal]:
@@ -90,6 +111,8 @@ class AuditReport:
     databases: list[Audit]
     errors: tuple[LifecycleError, ...] = ()
     """One for each database that could not be read, where others could."""
+    since: datetime | None = None
+    until: datetime | None = None
 
     @property
     def tables(self) -> list[TableAudit]:
@@ -100,119 +123,64 @@ class AuditReport:
         return [replace(f, table=t.table, database=t.database) for t in self.tables for f in t.findings]
 
     @property
+    def verdict(self) -> Verdict:
+        return verdict.of_all((table.verdict for table in self.tables), self.errors)
+
+    @property
     def ok(self) -> bool:
-        return not self.errors and not any(table.problems for table in self.tables)
+        return self.verdict is Verdict.MET
 
 
-def read(
-    db: Database,
-    target: Target,
-    schedule: Schedule,
-    chosen: Sequence[Pattern] = (),
-    since: datetime | None = None,
-    at: datetime | None = None,
-    earlier: Sequence[Head] = (),
-) -> Audit:
-    found = survey(db, target, chosen, Depth(scan_for=SLOW, everything=True), at=at)
-    plans, sources = list(found.plans.values()), found.ledger.sources
-    ids = [plan.memory.id for plan in plans if plan.memory.id] if chosen else None
-    evidence = Evidence(db, ids, since or BEGINNING, sources) if sources else None
-    managed = [plan for plan in plans if plan.observation]
-    oldest = compliance.read_oldest(db, managed)
-    orphans = shards.awaiting_cleanup(db, [plan.observed.table for plan in managed])
-    totals = evidence.totals() if evidence else {}
-    tables = [
-        _table(db.label, plan, schedule, oldest, orphans.get(plan.oid, []), totals.get(plan.memory.id or 0, []))
-        for plan in plans
-    ]
-    by_id = {plan.memory.id: table for plan, table in zip(plans, tables, strict=True) if plan.memory.id}
-
-    def section(table_id: int, name: str) -> TableAudit:
-        """Also for a table that has a history and no policy, or whose ledger is gone."""
-        if table_id not in by_id:
-            unlinked = [table for table in tables if table.table == name and not table.chain]
-            if not unlinked:
-                tables.append(TableAudit(db.label, name))
-            by_id[table_id] = unlinked[0] if unlinked else tables[-1]
-        return by_id[table_id]
-
-    chains = evidence.chains() if evidence else []
-    notes, latest = (evidence.notes(), evidence.latest_removals(LATEST)) if evidence else ({}, {})
-    for chain in chains:
-        if chain.length or chain.id in by_id:
-            table = section(chain.id, chain.table)
-            table.chain, table.totals, table.latest = (chain, totals.get(chain.id, []), latest.get(chain.id, []))
-            table.notes[:0] = notes.get(chain.id, [])
-            table.findings += _from_history(table)
-    earlier = [head for head in earlier if ids is None or head.id in ids or any(t.table == head.table for t in tables)]
-    for table_id, name, finding in tampering.alterations(chains, earlier, evidence):
-        section(table_id, name).findings.append(finding)
-    tables.sort(key=lambda table: (not table.problems, table.table))
-    loose = [] if chosen else [str(table.name) for table in found.without_policy]
-    return Audit(db.label, found.server.role, at or found.server.now, tables, loose, evidence)
+def read(db: Database, examination: Examination, schedule: Schedule) -> Audit:
+    evidence, tables = examination.evidence, []
+    oldest = ages.oldest(db, [one.plan for one in examination.tables if one.plan and one.plan.observation])
+    latest = evidence.latest_removals(LATEST) if evidence else {}
+    for examined in examination.tables:
+        table = _table(db.label, examined, schedule)
+        table.latest = latest.get(examined.chain.id, []) if examined.chain else []
+        if examined.plan and examined.plan.observation:
+            table.oldest, table.oldest_is_exact = oldest[examined.plan.oid]
+        if table.verdict or (table.chain and table.chain.length) or examined.memory.name_now:
+            tables.append(table)
+    tables.sort(key=lambda table: ([*Verdict, None].index(table.verdict), table.table))
+    loose = examination.without_policy
+    return Audit(db.label, examination.server.role, examination.now, tables, loose, examination.notices, evidence)
 
 
-def _table(
-    database: str,
-    plan: TablePlan,
-    schedule: Schedule,
-    oldest: compliance.Oldest,
-    orphans: list[str],
-    totals: list[Totals],
-) -> TableAudit:
-    policy, overdue = plan.policy, lateness.overdue(plan, schedule)
-    table = TableAudit(database, str(plan.name), policy.settings, policy.timezone, cutoff=policy.cutoff(plan.now))
-    table.findings += compliance.findings(plan, overdue, oldest, orphans)
+def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:
+    findings = [finding for finding in with_advice(examined) if finding.kind not in _NOT_ABOUT_RETENTION]
+    table = TableAudit(database, examined.name, findings=findings, holds=examined.holds, totals=examined.totals)
+    table.chain, table.acknowledgements = examined.chain, examined.acknowledgements
+    table.notes = [Change(note.at, note.action, note.partition, note.reason, note.role) for note in examined.notes]
+    if not (plan := examined.plan):
+        return table
+    policy = plan.policy
+    table.policy, table.zone, table.cutoff = policy.settings, policy.timezone, policy.cutoff(plan.now)
+    table.promise = promise.in_words(plan, schedule)
     if not (observed := plan.observation):
         return table
-    table.oldest, table.oldest_is_exact = compliance.oldest_data(plan, oldest)
-    table.next_expiry, table.holds = compliance.next_expiry(plan), holds_of(observed, plan.now)
+    table.next_expiry, table.pause = _next_expiry(plan), pause_on(observed, plan.now)
     table.partitions = len(observed.partitions)
     table.bytes = observed.default_rows.bytes + sum(size.bytes for size in observed.sizes.values())
     for tracked in plan.memory.tracked:
         if partition := observed.detached.get(tracked.oid):
             when = drops_at(policy, partition, tracked)
             table.detached.append((plan.label(partition.name), None if when == END else when))
-        if tracked.has_vanished:
-            table.findings.append(
-                Finding(FindingKind.VANISHED, f"{plan.label(tracked.name)} {tracked.how_it_left}, with no record.")
-            )
     if plan.memory.policy not in (None, policy.recorded):
-        change = difference(json.loads(plan.memory.policy or "{}"), policy.settings)
-        table.notes.append(
-            Note(plan.now, Action.POLICY, None, f"not yet applied by a run: {change}", "the policy file")
-        )
-    bounds = [bound for t in totals if t.action == Action.DROP for bound in (t.lower, t.upper) if bound]
-    table.timeline = timeline.stretches(plan, overdue, (min(bounds), max(bounds)) if bounds else None)
+        change = f"not yet applied by a run: {difference(json.loads(plan.memory.policy or '{}'), policy.settings)}"
+        table.notes.append(Change(plan.now, Action.POLICY, None, change, "the policy file"))
+    bounds = [bound for t in table.totals if t.action == Action.DROP for bound in (t.lower, t.upper) if bound]
+    table.timeline = timeline.stretches(plan, examined.overdue, (min(bounds), max(bounds)) if bounds else None)
     return table
 
 
-def _from_history(table: TableAudit) -> Iterator[Finding]:
-    for note in table.notes:
-        if note.action == Action.VANISH:
-            noticed = text.moment(note.at, table.zone)
-            yield Finding(
-                FindingKind.VANISHED, f"{note.partition} {note.reason}, with no record. A run noticed on {noticed}."
-            )
-    for totals in table.totals:
-        if (
-            totals.action == Action.DROP
-            and totals.youngest is not None
-            and totals.youngest < _least_retained(totals.policy)
-        ):
-            age = text.span(max(totals.youngest, timedelta()))
-            yield Finding(
-                FindingKind.EARLY,
-                f"a partition was dropped {age} after its upper bound, sooner than its policy allowed.",
-            )
-
-
-def _least_retained(policy: str | None) -> timedelta:
-    """The shortest that a recorded `retain` can be, over all months and clock changes."""
-    try:
-        retain = parse_duration(json.loads(policy or "")["retain"])
-    except (ValueError, KeyError, TypeError):
-        return timedelta.min
-    short_month = timedelta(days=3 if retain.months else 0)
-    clock_change = timedelta(hours=2 if retain.months or retain.days else 0)
-    return retain.typical - short_month - clock_change
+def _next_expiry(plan: TablePlan) -> tuple[str, datetime] | None:
+    observed, policy = plan.observed, plan.policy
+    free = (p for p in observed.partitions if p.kind is not Kind.FOREIGN and not hold_on(observed, p, plan.now))
+    first = next(free, None)
+    dates = [(expires_at(policy, first), first.name)] if first else []
+    for tracked in observed.memory.tracked:
+        if (partition := observed.detached.get(tracked.oid)) and not hold_on(observed, partition, plan.now):
+            dates.append((drops_at(policy, partition, tracked), partition.name))
+    when, name = min(dates, default=(END, observed.table.name))
+    return None if when == END else (plan.label(name), when)

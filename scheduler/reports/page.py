@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scheduler import __version__, text
 from scheduler.reports import wording
-from scheduler.reports.audit import LATEST, Audit, TableAudit
+from scheduler.reports.audit import LATEST, AuditReport, TableAudit
 
 _COMPACT_FROM = 12
 
@@ -38,7 +38,7 @@ def _drawing(table: TableAudit, now: datetime) -> dict[str, Any] | None:
     return {"bars": bars, "marks": marks, "first": date(first)[:10], "last": date(last)[:10]}
 
 
-def render(audits: list[Audit], failures: list[str], since: datetime | None) -> Iterator[str]:
+def render(report: AuditReport) -> Iterator[str]:
     environment = Environment(
         loader=PackageLoader("scheduler.reports", "."),
         autoescape=True,
@@ -46,16 +46,15 @@ def render(audits: list[Audit], failures: list[str], since: datetime | None) -> 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    sections = [(table, _drawing(table, audit.now)) for audit in audits for table in audit.tables]
+    sections = [(table, _drawing(table, audit.now)) for audit in report.databases for table in audit.tables]
     sections.sort(key=lambda section: not section[0].problems)
-    passed, verdict = wording.verdict(audits, failures)
     return environment.get_template("page.html").generate(
-        audits=audits,
-        failures=failures,
+        audits=report.databases,
+        failures=report.errors,
         sections=sections,
-        passed=passed,
-        verdict=verdict,
-        since=since,
+        result=report.verdict.name.lower(),
+        verdict=wording.verdict(report),
+        caveats=wording.caveats(report),
         compact=len(sections) >= _COMPACT_FROM,
         totals={key: sum(table.removed[key] for table, _ in sections) for key in ("dropped", "bytes")},
         holds=sum(len(table.holds) for table, _ in sections),

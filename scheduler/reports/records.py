@@ -1,9 +1,7 @@
 """The history of chosen tables, as records."""
 
 import heapq
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -12,15 +10,10 @@ from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.errors import LifecycleError
 from scheduler.ledger import history, memory, schema
+from scheduler.ledger.history import document
 from scheduler.policy.names import Pattern
 
 FIELDS = (*history.FIELDS, "database")
-
-
-def _document(stored: str | None) -> Any:
-    with suppress(ValueError):
-        return stored and json.loads(stored)
-    return stored  # An altered record is still shown.
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Source:
         now = {table.oid for table in tables if any(pattern.matches(table.name) for pattern in chosen)}
         ids = [
             known.id or 0
-            for known in (*ledger.by_oid.values(), *ledger.orphans.values())
+            for known in ledger.entries
             if known.oid in now or any(pattern.matches(Pattern.parse(known.name or "").name) for pattern in chosen)
         ]
         return cls(db, ids, since, actions)
@@ -54,7 +47,7 @@ class Source:
         with self.db:
             for values in history.read(self.db, self.ids, self.since, self.actions):
                 record = dict(zip(FIELDS, (*values, self.db.label), strict=True))
-                record["policy"], record["detail"] = _document(record["policy"]), _document(record["detail"])
+                record["policy"], record["detail"] = document(record["policy"]), document(record["detail"])
                 yield record
 
 

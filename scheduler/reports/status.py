@@ -1,23 +1,20 @@
-"""The health of each table, from its plan. It needs no running service."""
+"""The health of each table. It needs no running service."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from scheduler import text
-from scheduler.db.connection import Database
-from scheduler.engine.observe import Depth, survey
-from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError
-from scheduler.model.bounds import END
-from scheduler.model.finding import Finding, FindingKind
-from scheduler.model.plan import TablePlan
-from scheduler.policy.names import Pattern
-from scheduler.policy.schedule import Schedule
-from scheduler.reports import lateness, timeline
+from scheduler.model import verdict
+from scheduler.model.finding import Finding
+from scheduler.model.remembered import RETIRED, Pause
+from scheduler.model.verdict import Verdict
+from scheduler.reports import timeline
+from scheduler.reports.examination import Examination, Examined, with_advice
+from scheduler.reports.past import Acknowledgement
+from scheduler.retention.holds import pause_on
 from scheduler.schemes.time_ranges import runway_end
 
-_SILENCE = timedelta(hours=25)
+_RECENT = timedelta(days=30)
 
 
 @dataclass
@@ -27,6 +24,9 @@ class Status:
     now: datetime
     last_success: datetime | None
     findings: list[Finding]
+    ledger_id: int | None = None
+    acknowledgements: list[Acknowledgement] = field(default_factory=list)
+    pause: Pause | None = None
     covered_until: datetime | None = None
     """None when the table cannot be managed."""
     has_default: bool = False
@@ -40,8 +40,12 @@ class Status:
     timeline: str = ""
 
     @property
+    def verdict(self) -> Verdict:
+        return verdict.of_table(self.findings)
+
+    @property
     def needs_attention(self) -> bool:
-        return any(finding.attention for finding in self.findings)
+        return self.verdict is not Verdict.MET
 
     @property
     def runway(self) -> timedelta:
@@ -51,79 +55,64 @@ class Status:
 @dataclass(frozen=True)
 class StatusReport:
     tables: list[Status]
+    """Worst first."""
     errors: tuple[LifecycleError, ...] = ()
     """One for each database that could not be read, where others could."""
+    notices: list[Finding] = field(default_factory=list)
+    """Of whole databases, and of tables whose policy was removed."""
+    thorough: bool = False
 
     @property
     def findings(self) -> list[Finding]:
         return [replace(f, table=one.table, database=one.database) for one in self.tables for f in one.findings]
 
     @property
+    def verdict(self) -> Verdict:
+        return verdict.of_all((one.verdict for one in self.tables), self.errors)
+
+    @property
     def ok(self) -> bool:
-        return not self.errors and not any(one.needs_attention for one in self.tables)
+        return self.verdict is Verdict.MET
 
 
-def worst_first(statuses: list[Status]) -> list[Status]:
-    return sorted(
-        statuses, key=lambda status: (not status.needs_attention, status.runway // timedelta(minutes=1), status.table)
-    )
+def report(
+    examinations: list[Examination], errors: tuple[LifecycleError, ...], policy_file: str, thorough: bool
+) -> StatusReport:
+    statuses, notices = [], []
+    for examination in examinations:
+        database = examination.server.label
+        notices += [replace(notice, database=database) for notice in examination.notices]
+        for table in examination.tables:
+            if not table.plan and not _was_ours(table, policy_file):
+                continue
+            if table.plan or any(finding.attention for finding in table.findings):
+                statuses.append(_status(database, table, examination.now))
+            elif table.memory.name_now:
+                notices += [replace(notice, table=table.name, database=database) for notice in table.findings]
+    statuses.sort(key=lambda one: (list(Verdict).index(one.verdict), one.runway // timedelta(minutes=1), one.table))
+    return StatusReport(statuses, errors, notices, thorough)
 
 
-def read(
-    db: Database,
-    target: Target,
-    schedule: Schedule,
-    chosen: Sequence[Pattern] = (),
-    at: datetime | None = None,
-) -> list[Status]:
-    found = survey(db, target, chosen, Depth(scan_for=5, everything=True), at=at)
-    return [_status(db.label, plan, schedule) for plan in found.plans.values()]
+def _was_ours(table: Examined, policy_file: str) -> bool:
+    """Another policy file may serve the same database."""
+    known = table.memory
+    return known.policy == RETIRED or (known.policy is not None and known.policy_file in (None, policy_file))
 
 
-def _status(database: str, plan: TablePlan, schedule: Schedule) -> Status:
-    status = Status(database, str(plan.name), plan.now, plan.memory.last_success, list(plan.findings))
-    if not (observed := plan.observation):
+def _status(database: str, table: Examined, now: datetime) -> Status:
+    recent = [one.as_notice() for one in table.acknowledgements if now - one.at < _RECENT]
+    known, plan = table.memory, table.plan
+    status = Status(database, table.name, now, known.last_success, with_advice(table) + recent, known.id)
+    status.acknowledgements = table.acknowledgements
+    if not plan or not (observed := plan.observation):
         return status
-    missing, overdue, rows = (lateness.missing(plan, schedule), lateness.overdue(plan, schedule), observed.default_rows)
-    status.covered_until, status.has_default = runway_end(observed, plan.now), bool(observed.table.default)
+    rows = observed.default_rows
+    status.pause = pause_on(observed, now)
+    status.covered_until, status.has_default = runway_end(observed, now), bool(observed.table.default)
     status.partitions = len(observed.partitions)
     status.bytes = rows.bytes + sum(size.bytes for oid, size in observed.sizes.items() if oid not in observed.detached)
     status.default_rows = rows.count if status.has_default and not rows.unreadable else None
-    status.missing, status.overdue, status.held = len(missing), len(overdue), len(plan.held)
+    status.missing, status.overdue, status.held = len(table.missing), len(table.overdue), len(plan.held)
     status.detached = [plan.label(partition.name) for partition in observed.detached.values()]
-    status.timeline = timeline.as_text(timeline.stretches(plan, overdue), 8)
-    if missing:
-        fate = "go to the default partition" if status.has_default else "fail"
-        when = (
-            "now"
-            if status.covered_until <= plan.now
-            else f"from {text.moment(status.covered_until, plan.policy.timezone)}"
-        )
-        outlook = "" if status.covered_until == END else f" Inserts {fate} {when}."
-        message = f"{text.plural(len(missing), 'partition')} missing.{outlook} Run: lifecycle run-now"
-        status.findings.insert(0, Finding(FindingKind.MISSING, message))
-    if overdue:
-        names = text.some([step.label or "" for step in overdue], 3)
-        status.findings.append(
-            Finding(FindingKind.OVERDUE, f"{text.plural(len(overdue), 'partition')} past expiry: {names}")
-        )
-    if status.detached:
-        status.findings.append(
-            Finding(FindingKind.DETACHED, f"detached, and still on disk: {text.some(status.detached)}", False)
-        )
-    status.findings += _from_last_run(plan, schedule)
+    status.timeline = timeline.as_text(timeline.stretches(plan, table.overdue), 8)
     return status
-
-
-def _from_last_run(plan: TablePlan, schedule: Schedule) -> list[Finding]:
-    known, findings = plan.memory, []
-    if known.attention and not plan.problems and any(not step.waits for step in plan.steps):
-        findings.append(Finding(FindingKind.LAST_RUN, f"in the last run, {known.attention}"))
-    if known.last_run and plan.now - known.last_run > max(_SILENCE, 2 * lateness.allowance(plan, schedule)):
-        findings.append(
-            Finding(
-                FindingKind.SILENT,
-                f"the last run was {text.span(plan.now - known.last_run)} ago. Is the service running?",
-            )
-        )
-    return findings

@@ -5,24 +5,48 @@ from datetime import datetime, tzinfo
 from scheduler import text
 from scheduler.ledger.evidence import Removal
 from scheduler.model.step import Action
-from scheduler.reports.audit import Audit, TableAudit
+from scheduler.model.verdict import Verdict
+from scheduler.reports.audit import AuditReport, TableAudit
 
-_ABOUT_RETENTION = ("interval", "retain", "expire", "grace", "archive", "max_age", "timezone", "window")
-_NOTES: dict[str, str] = {Action.POLICY: "Policy change", Action.RELEASE: "Released", Action.RESTORE: "Restored"}
+_ABOUT_RETENTION = ("interval", "retain", "expire", "grace", "archive", "max_age", "late_rows", "timezone", "window")
+_NOTES: dict[str, str] = {
+    Action.POLICY: "Policy change",
+    Action.RELEASE: "Released",
+    Action.RESTORE: "Restored",
+    Action.REBUILD: "Rebuilt",
+    Action.PAUSE: "Paused",
+    Action.RESUME: "Resumed",
+    Action.ACK: "Acknowledged",
+}
 
 
-def verdict(audits: list[Audit], failures: list[str]) -> tuple[bool, str]:
-    tables = [table for audit in audits for table in audit.tables]
-    troubled, count = ([table for table in tables if table.problems], sum(len(table.problems) for table in tables))
-    if failures:
-        return False, f"The audit is incomplete: {text.plural(len(failures), 'database')} could not be read."
-    if count:
-        return (
-            False,
-            f"Retention is not proven: {text.plural(count, 'finding')} in {len(troubled):,} of "
-            f"{text.plural(len(tables), 'table')}.",
-        )
-    return True, f"Retention is met: no findings in {text.plural(len(tables), 'table')}."
+def verdict(report: AuditReport) -> str:
+    judged = [table for table in report.tables if table.verdict]
+    troubled, tables = [table for table in judged if table.problems], text.plural(len(judged), "table")
+    found = f"{text.plural(sum(len(table.problems) for table in troubled), 'finding')} in {len(troubled):,} of {tables}"
+    unread = f"{text.plural(len(report.errors), 'database')} could not be read"
+    if report.verdict is Verdict.MET:
+        return f"Retention is met: no findings in {tables}."
+    causes = [found] if troubled else []
+    if report.errors:
+        causes.append(unread)
+    opening = "Retention is not met" if report.verdict is Verdict.NOT_MET else "Could not tell whether retention is met"
+    return f"{opening}: {'; '.join(causes) or 'no table has a policy'}."
+
+
+def caveats(report: AuditReport) -> list[str]:
+    """What the verdict leaves out."""
+    lines = [notice.message for audit in report.databases for notice in audit.notices]
+    if unmanaged := sum(not table.verdict for table in report.tables):
+        lines.append(f"no verdict on {text.plural(unmanaged, 'unmanaged table')}.")
+    ends = [f"{word} {text.moment(at)}" for word, at in (("from", report.since), ("before", report.until)) if at]
+    if ends:
+        lines.append(f"only events {' and '.join(ends)} are listed and judged.")
+    return [line[0].upper() + line[1:] for line in lines]
+
+
+def result(table: TableAudit) -> str:
+    return table.verdict or "unmanaged"
 
 
 def when(stamp: str | None, zone: tzinfo) -> str:
@@ -47,7 +71,8 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
         if table.policy
         else ""
     )
-    lines = [("Policy", settings or "none any more; only its history is checked")]
+    lines = [("Promise", table.promise)] if table.promise else []
+    lines.append(("Policy", settings or "none; only its history is checked"))
     if table.timeline:
         oldest = table.oldest and ("" if table.oldest_is_exact else "not before ") + text.moment(table.oldest, zone)
         cutoff = f" (the cutoff is {text.moment(table.cutoff, zone)})" if table.cutoff else ""

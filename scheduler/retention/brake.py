@@ -16,14 +16,14 @@ from scheduler.schemes.layout import decode_bound
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     trust: Trust
     """What to remember unless it is approved."""
     why: str | None = None
     """Why the removals need approval."""
     if_approved: Trust | None = None
     unsure: bool = False
-    """A locked partition could not be looked into, and might change the verdict."""
+    """A locked partition could not be looked into, and might change the judgement."""
 
 
 class _WithRows(NamedTuple):
@@ -51,15 +51,15 @@ def _if_approved(observed: Observation, terms: Terms, going: int) -> Trust:
 
 
 def weighs_the_rest(observed: Observation, leaving: Sequence[Leaving]) -> bool:
-    """Whether the verdict depends on which of the other partitions have rows."""
+    """Whether the judgement depends on which of the other partitions have rows."""
     return len(leaving) >= 2 or (bool(leaving) and _key_is_unconfirmed(observed))
 
 
-def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now: datetime) -> Verdict:
+def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now: datetime) -> Judgement:
     known, terms = observed.memory.trust, terms_of(policy)
     trust = replace(known, terms=_strictest(observed, known.terms, terms) if known.terms else terms)
     if not leaving:
-        return Verdict(trust)
+        return Judgement(trust)
     reasons = []
     if known.terms and any(_goes_beyond(observed, known.terms, terms, one, now) for one in leaving):
         reasons += _weakenings(observed, known.terms, terms)
@@ -69,10 +69,10 @@ def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now
     counted = _with_rows(observed, leaving, cutoff, worst_case=False)
     reasons += _too_many(observed, counted)
     if reasons:
-        return Verdict(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
+        return Judgement(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
     if any(_too_many(observed, _with_rows(observed, leaving, cutoff, worst_case=True))):
-        return Verdict(trust, unsure=True)
-    return Verdict(replace(trust, key_confirmed=True) if counted.going and observed.key.encoding else trust)
+        return Judgement(trust, unsure=True)
+    return Judgement(replace(trust, key_confirmed=True) if counted.going and observed.key.encoding else trust)
 
 
 def _key_is_unconfirmed(observed: Observation) -> bool:

@@ -1,10 +1,12 @@
-"""Which holds keep a partition. `lifecycle.expect_unheld` asks the same again, under the step's locks."""
+"""Which holds and pauses keep a partition. `lifecycle.expect_unheld` asks the same again, under the step's locks."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
+from scheduler.model.bounds import BEGINNING, END, Range
 from scheduler.model.observation import Observation
 from scheduler.model.plan import HoldReach
-from scheduler.model.remembered import Hold
+from scheduler.model.remembered import Hold, Pause
 from scheduler.model.tree import Partition, Table
 
 
@@ -26,14 +28,31 @@ def holds_of(observed: Observation, now: datetime) -> list[Hold]:
     return [hold for hold in observed.memory.holds or () if hold.in_force(now) and _is_on_table(hold, reached)]
 
 
-def hold_on(observed: Observation, partition: Partition, now: datetime) -> Hold | None:
-    if not observed.memory.holds:
-        return None
+def holds_on(observed: Observation, partition: Partition, now: datetime) -> Iterator[Hold]:
     reached = reach(observed.table)
-    for hold in observed.memory.holds:
+    for hold in observed.memory.holds or ():
         on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
         overlaps = hold.lower < partition.upper and partition.lower < hold.upper
         on_its_rows = hold.relation in reached.whole or (overlaps and _is_on_table(hold, reached))
         if hold.in_force(now) and (on_partition or on_its_rows):
-            return hold
+            yield hold
+
+
+def hold_on(observed: Observation, partition: Partition, now: datetime) -> Hold | None:
+    return next(holds_on(observed, partition, now), None) if observed.memory.holds else None
+
+
+def held_ranges(observed: Observation, partition: Partition, now: datetime) -> list[Range]:
+    """A hold keeps a whole partition, but excuses only the rows that it covers."""
+    whole, holds = reach(observed.table).whole, holds_on(observed, partition, now)
+    return [(BEGINNING, END) if hold.relation in whole else (hold.lower, hold.upper) for hold in holds]
+
+
+def pause_on(observed: Observation, now: datetime) -> Pause | None:
+    """A pause reaches as far as a hold does. `lifecycle.expect_unpaused` asks the same again."""
+    for pause in observed.memory.pauses:
+        reached = reach(observed.table)
+        applies = pause.relation in reached.by_range + reached.whole or pause.table in reached.names
+        if applies and (not pause.until or pause.until > now):
+            return pause
     return None

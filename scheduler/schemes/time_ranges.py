@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 
 from scheduler.model.bounds import BEGINNING, END, Bound, Range
 from scheduler.model.observation import Observation
-from scheduler.model.remembered import State
 from scheduler.model.tree import Partition
 from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.policy.fields import Policy
@@ -59,11 +58,11 @@ def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]
     first = max(first, policy.cutoff(now) or min(now - reach, start))
     last = policy.lead.after(now, policy.timezone)
     periods = list(uncovered(observed, grid_for(policy, observed), first, last))
-    # An empty partition in the place of one that we detached would keep `restore` from bringing that back.
-    ours = {t.oid for t in observed.memory.tracked if t.state is State.DETACHED or policy.expire == "detach"}
-    away = [partition for oid, partition in observed.detached.items() if oid in ours] + observed.loading
-    past = [(a, b) for a, b in periods if b <= now and not any(p.lower < b and a < p.upper for p in away)]
-    return [period for period in periods if period[1] > now] + past[::-1]
+    # An empty partition would keep `restore` from bringing back the table that belongs there. But inserts come first.
+    away = [*observed.detached.values(), *observed.loading]
+    free = [(a, b) for a, b in periods if not any(p.lower < b and a < p.upper for p in away)]
+    coming = [period for period in (free if observed.table.default else periods) if period[1] > now]
+    return coming + [period for period in reversed(free) if period[1] <= now]
 
 
 def new_partitions(policy: Policy, observed: Observation, periods: list[Range], taken: set[Name]) -> list[Partition]:

@@ -2,18 +2,16 @@
 
 import signal
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from scheduler import __version__, logs
-from scheduler.api import Control, Lifecycle
-from scheduler.errors import LifecycleError
-from scheduler.model.results import Result
+from scheduler.api import Lifecycle
 from scheduler.service import probes
 from scheduler.service.clock import Clock
 from scheduler.service.metrics import Metrics
 from scheduler.service.notify import Notifier
 from scheduler.service.reload import Watcher
+from scheduler.service.reporter import Reporter
 from scheduler.service.worker import Worker
 
 _TICK = 0.1
@@ -65,7 +63,7 @@ class Daemon:
     def _apply(self) -> None:
         current, workers = self._watcher.current, {}
         for dsn, lifecycle in Lifecycle(current, self._dsn).by_database().items():
-            workers[dsn] = self._workers.get(dsn) or Worker(lifecycle, self._after_run, self._clock.also_at)
+            workers[dsn] = self._workers.get(dsn) or self._worker_for(lifecycle)
             workers[dsn].adopt(lifecycle)
         for dsn in self._workers.keys() - workers.keys():
             self._workers[dsn].halt()
@@ -74,18 +72,9 @@ class Daemon:
         self._clock.follow(current.schedule)
         self._request()
 
-    def _after_run(self, worker: Worker, result: Result) -> None:
-        current, label = self._watcher.current, worker.label
-        with worker.reporting:
-            changes, reached = dict(result.changes.get(label, {})), not result.errors
-            if reached != self._metrics.reachable.get(label, True):
-                changes["the database"] = str(result.errors[0]) if result.errors else None
-            self._notifier.send(current.notify, label, changes)
-            if self._address and reached:
-                with suppress(LifecycleError):
-                    self._metrics.statuses[label] = worker.lifecycle.status(control=Control(worker.stop)).tables
-            self._metrics.count(label, result)
-            self._metrics.reachable[label] = reached
+    def _worker_for(self, lifecycle: Lifecycle) -> Worker:
+        reporter = Reporter(lifecycle.databases[0], self._metrics, self._notifier, listening=bool(self._address))
+        return Worker(lifecycle, reporter, self._clock.also_at)
 
     def _shut_down(self) -> None:
         self._clock.stop()

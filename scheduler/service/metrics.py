@@ -14,7 +14,8 @@ from scheduler.model.bounds import END
 from scheduler.model.finding import FindingKind
 from scheduler.model.phase import Outcome
 from scheduler.model.results import Result
-from scheduler.reports.status import Status
+from scheduler.model.verdict import Verdict
+from scheduler.reports.status import Status, StatusReport
 
 
 def _runway(status: Status) -> float | None:
@@ -35,8 +36,9 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "held_partitions": ("Expired partitions that a hold keeps.", lambda status: status.held),
     "default_rows": ("Rows in the default partition.", lambda status: status.default_rows or 0),
     "bytes": ("Size of the table with its indexes.", lambda status: status.bytes),
+    "paused": ("1 while only creation runs.", lambda status: bool(status.pause)),
     "pending_approvals": ("1 while a step waits for approval.", _awaits_approval),
-    "needs_attention": ("1 while lifecycle status has a finding.", lambda status: status.needs_attention),
+    "needs_attention": ("1 unless the verdict is met.", lambda status: status.needs_attention),
     "last_success_timestamp_seconds": (
         "When a run last left nothing undone, or 0.",
         lambda status: status.last_success.timestamp() if status.last_success else 0,
@@ -44,11 +46,28 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
 }
 
 
+def _verdicts(reports: dict[str, StatusReport]) -> Iterator[Metric]:
+    """A database with no table to show has a verdict all the same, under an empty name."""
+    verdicts = GaugeMetricFamily(
+        "lifecycle_verdict", "1 for the table's verdict.", labels=["database", "table", "verdict"]
+    )
+    findings = GaugeMetricFamily(
+        "lifecycle_findings", "Findings that need a person.", labels=["database", "table", "kind"]
+    )
+    for database, report in reports.items():
+        for table, found in [(status.table, status.verdict) for status in report.tables] or [("", report.verdict)]:
+            for verdict in Verdict:
+                verdicts.add_metric([database, table, verdict], verdict is found)
+        for labels, count in Counter((f.table, f.kind) for f in report.findings if f.attention).items():
+            findings.add_metric([database, *labels], count)
+    yield from (verdicts, findings)
+
+
 @dataclass(eq=False)
 class Metrics(Collector):
     reload_rejected: bool = False
     reachable: dict[str, bool] = field(default_factory=dict)
-    statuses: dict[str, list[Status]] = field(default_factory=dict)
+    statuses: dict[str, StatusReport] = field(default_factory=dict)
     _steps: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _retries: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _runs: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -68,7 +87,9 @@ class Metrics(Collector):
         self.statuses = {name: found for name, found in self.statuses.items() if name in databases}
 
     def collect(self) -> Iterator[Metric]:
-        statuses = [status for found in list(self.statuses.values()) for status in found]
+        reports = dict(self.statuses)
+        statuses = [status for report in reports.values() for status in report.tables]
+        yield from _verdicts(reports)
         for name, (meaning, value_of) in _GAUGES.items():
             gauge = GaugeMetricFamily(f"lifecycle_{name}", meaning, labels=["database", "table"])
             for status in statuses:

@@ -1,13 +1,14 @@
-"""Tells people when a table starts or stops needing attention. Sending never holds up maintenance."""
+"""Tells people of each new kind of finding, and when a table recovers. Sending never holds up maintenance."""
 
 import importlib.util
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from queue import Full, Queue
 from threading import Thread
 
 from scheduler import logs, text
 from scheduler.errors import UsageError
+from scheduler.model.results import News
 
 _ONE_BY_ONE = 10
 _PAUSES = (0, 5, 60)
@@ -18,20 +19,19 @@ def require_apprise(urls: Sequence[str]) -> None:
         raise UsageError('notify needs an extra. Install it with: pip install ".[notify]"')
 
 
-def messages(database: str, changes: Mapping[str, str | None]) -> list[tuple[str, str, bool]]:
+def messages(news: Sequence[News]) -> list[tuple[str, str, bool]]:
     """Title, body, and whether it is good news. Many tables at once share a message."""
     found = []
     for recovered, state in ((False, "needs attention"), (True, "has recovered")):
-        lines = {
-            name: f"{name} in {database}: {why or 'all is well again.'}"
-            for name, why in changes.items()
-            if recovered != bool(why)
-        }
+        some = [one for one in news if recovered == (one.trouble is None)]
+        lines = [f"{one.subject} in {one.database}: {one.trouble or 'all is well again.'}" for one in some]
         if len(lines) > _ONE_BY_ONE:
-            body = "\n".join([*list(lines.values())[:_ONE_BY_ONE], "For the rest: lifecycle status"])
+            body = "\n".join([*lines[:_ONE_BY_ONE], "For the rest: lifecycle status"])
             found.append((f"lifecycle: each of {len(lines):,} tables {state}", body, recovered))
         else:
-            found += [(f"lifecycle: {name} {state}", line, recovered) for name, line in lines.items()]
+            found += [
+                (f"lifecycle: {one.subject} {state}", line, recovered) for one, line in zip(some, lines, strict=True)
+            ]
     return found
 
 
@@ -41,8 +41,8 @@ class Notifier:
     def __init__(self) -> None:
         self._queues: dict[str, Queue[tuple[str, str, bool]]] = {}
 
-    def send(self, urls: Sequence[str], database: str, changes: Mapping[str, str | None]) -> None:
-        for message in messages(database, changes):
+    def send(self, urls: Sequence[str], news: Sequence[News]) -> None:
+        for message in messages(news):
             for place, url in enumerate(urls, 1):
                 fresh: Queue[tuple[str, str, bool]] = Queue(1000)
                 if self._queues.setdefault(url, fresh) is fresh:

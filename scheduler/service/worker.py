@@ -4,19 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from threading import Event, Lock, Thread
+from threading import Event, Thread
 
 from scheduler import logs
 from scheduler.api import Control, Lifecycle, Only
 from scheduler.errors import LifecycleError, Stopped
-from scheduler.model.finding import FindingKind
+from scheduler.model.finding import OF_STEPS
 from scheduler.model.results import Result
 from scheduler.model.step import Wait
+from scheduler.service.reporter import Reporter
 
 _FIRST_RETRY = 3
 _LONGEST_RETRY = 900
 _LONGEST_RECONNECT = 30
-_OF_STEPS = (FindingKind.FAILED, FindingKind.POSTPONED)
 
 
 class Lane:
@@ -40,22 +40,23 @@ class Lane:
 @dataclass
 class Worker:
     lifecycle: Lifecycle
-    on_result: Callable[["Worker", Result], None]
+    reporter: Reporter
     run_at: Callable[[str, datetime], None]
     stop: Event = field(default_factory=Event)
 
     def __post_init__(self) -> None:
         (self.label,) = self.lifecycle.databases
-        self.reporting = Lock()
         self._superseded = Event()
         self._unfinished: list[str] = []
         self._setbacks = {"create": 0, "expire": 0}
         self._said: dict[str, set[tuple[str, str]]] = {"create": set(), "expire": set()}
         self._creation, self._expiry = Lane(self._create, self.stop), Lane(self._expire, self.stop)
+        self._reporting = Lane(lambda: self.reporter.report(self.lifecycle, Control(self.stop)), self.stop)
+        self._lanes = (self._creation, self._expiry, self._reporting)
 
     @property
     def alive(self) -> bool:
-        return self._creation.thread.is_alive() and self._expiry.thread.is_alive()
+        return all(lane.thread.is_alive() for lane in self._lanes)
 
     def adopt(self, lifecycle: Lifecycle) -> None:
         """A run under way stops after its current step, since the new policies may keep what it would remove."""
@@ -70,12 +71,12 @@ class Worker:
     def halt(self) -> None:
         self.stop.set()
         self._superseded.set()
-        self._creation.wanted.set()
-        self._expiry.wanted.set()
+        for lane in self._lanes:
+            lane.wanted.set()
 
     def join(self, seconds: float) -> None:
-        self._creation.thread.join(seconds)
-        self._expiry.thread.join(seconds)
+        for lane in self._lanes:
+            lane.thread.join(seconds)
 
     def _create(self) -> None:
         result = self._run("create", [], Only.CREATE, Control(self.stop, hurry=self._creation.wanted))
@@ -102,13 +103,14 @@ class Worker:
         if any(isinstance(error, Stopped) for error in result.errors):
             return result
         self._report(lane, result, time.monotonic() - began)
-        if result.errors or any(finding.kind in _OF_STEPS for finding in result.findings):
+        if result.errors or any(finding.kind in OF_STEPS for finding in result.findings):
             pause = min(_FIRST_RETRY << self._setbacks[lane], _LONGEST_RECONNECT if result.errors else _LONGEST_RETRY)
             self._setbacks[lane] = min(self._setbacks[lane] + 1, 10)
             self.run_at(f"retry {lane} {self.label}", datetime.now(UTC) + timedelta(seconds=pause))
         else:
             self._setbacks[lane] = 0
-        self.on_result(self, result)
+        self.reporter.results.put(result)
+        self._reporting.wanted.set()
         return result
 
     def _report(self, lane: str, result: Result, seconds: float) -> None:
@@ -118,7 +120,7 @@ class Worker:
             return
         found = {(finding.table, str(finding.kind)): finding for finding in result.findings}
         for key, finding in found.items():
-            if finding.kind not in _OF_STEPS and not any(key in said for said in self._said.values()):
+            if finding.kind not in OF_STEPS and not any(key in said for said in self._said.values()):
                 log = logs.warning if finding.attention else logs.info
                 log(f"{finding.table}: {finding.message}", table=finding.table, finding=finding.kind)
         self._said[lane] = set(found)

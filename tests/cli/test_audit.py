@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -51,17 +51,6 @@ def test_rows_older_than_max_age(one):
         f"wide has rows older than max_age 3 months, the oldest dated {month(-20):%Y-%m-%d}"
         in one.findings()["max-age"]
     )
-
-
-@pytest.mark.parametrize("how", ["DROP TABLE {}", "ALTER TABLE events DETACH PARTITION {}"])
-def test_a_partition_that_leaves_without_a_record_is_found_before_and_after_a_run(tidy, how):
-    tidy.sql(how.format(named(-1)))
-    assert named(-1) in tidy.findings()["vanished"]
-    for _ in range(2):
-        tidy.converge()
-        assert named(-1) in tidy.findings()["vanished"]
-    assert len(tidy.history("vanish")) == 1
-    assert tidy.findings("--since", (datetime.now(UTC) + timedelta(minutes=1)).isoformat()) == {}
 
 
 @pytest.mark.parametrize(

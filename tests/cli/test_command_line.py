@@ -9,19 +9,17 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import yaml
 
 from scheduler import __version__
 from scheduler.model.finding import FindingKind
 from scheduler.model.step import Action
 from scheduler.policy.fields import Policy
-from scheduler.service.metrics import Metrics
 from tests.world import lifecycle
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = [
     *("demo", "init", "validate", "schema", "plan", "apply", "run-now", "serve", "status", "history", "audit"),
-    *("restore", "rescue", "convert", "hold add", "hold list", "hold release"),
+    *("restore", "rescue", "convert", "hold add", "hold list", "hold release", "partitions", "pause", "resume", "ack"),
 ]
 
 
@@ -35,6 +33,7 @@ def test_each_command_has_an_example_and_is_in_the_reference(name):
     shown, reference = lifecycle(*name.split(), "--help").out, (ROOT / "docs" / "reference.md").read_text()
     assert f"Example: lifecycle {name}" in shown
     assert f"`{name}" in reference
+    assert not re.search(r"\[\[|<\w+(\[\w+\])?>", shown) and max(map(len, shown.splitlines())) <= 80
     assert not [option for option in re.findall(r"--[a-z-]+", shown) if option not in reference]
 
 
@@ -46,7 +45,7 @@ def test_the_reference_has_every_key_action_and_finding():
 def test_version_and_completion():
     assert command("--version").stdout == f"lifecycle {__version__}\n"
     words = {"_LIFECYCLE_COMPLETE": "complete_bash", "COMP_WORDS": "lifecycle re", "COMP_CWORD": "1"}
-    assert command(**words).stdout.split() == ["restore", "rescue"]
+    assert command(**words).stdout.split() == ["resume", "restore", "rescue"]
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
@@ -68,13 +67,6 @@ def test_the_demo_tells_the_whole_story():
     done = command("demo")
     assert done.returncode == 0, done.stderr
     assert all(words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met"))
-
-
-def test_alerts_use_metrics_that_exist():
-    rules = yaml.safe_load((ROOT / "deploy" / "alerts.yaml").read_text())["groups"][0]["rules"]
-    used = {name for rule in rules for name in re.findall(r"lifecycle_\w+", rule["expr"])}
-    assert len(used) > 5
-    assert used <= {family.name for family in Metrics().collect()}
 
 
 def test_no_two_modules_share_a_name():

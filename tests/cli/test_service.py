@@ -66,9 +66,12 @@ class Service:
         except urllib.error.HTTPError as error:
             return error.code, ""
 
+    def samples(self):
+        return [s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples]
+
     def metric(self, name, **labels):
-        samples = (s for family in text_string_to_metric_families(self.get("/metrics")[1]) for s in family.samples)
-        return sum(s.value for s in samples if s.name == f"lifecycle_{name}" and labels.items() <= s.labels.items())
+        named = (sample for sample in self.samples() if sample.name == f"lifecycle_{name}")
+        return sum(sample.value for sample in named if labels.items() <= sample.labels.items())
 
 
 def test_serve_runs_at_start_and_on_schedule_and_stops_cleanly(world):

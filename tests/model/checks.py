@@ -1,5 +1,6 @@
 """What is compared with the mirror."""
 
+from scheduler.model.finding import PAST_EVENTS
 from tests.model.mirror import MANAGED, expect, expect_rows
 from tests.model.shapes import FAR
 from tests.world import month
@@ -70,6 +71,18 @@ def after_every_action(story):
         check(story)
     while story.afterwards:
         story.afterwards.pop()()
+
+
+def the_audit_is_true(story):
+    """No one else removes anything in a story, and `met` is never said above a row that is too old."""
+    report, mirror = story.world.run("audit", "--format", "json", code=None).json, story.mirror
+    events = [finding for finding in report["findings"] if finding["kind"] in (*PAST_EVENTS, "history-altered")]
+    expect(not events, "audit", f"it reports what did not happen: {events}")
+    limit = month(-mirror.policy.retain - 2)
+    old = [row for row in mirror.rows.values() if row.tenant == MANAGED and row.at < limit]
+    unheld = [row for row in old if not any(hold.lower <= row.at < hold.upper for hold in mirror.holds.values())]
+    awaited = any(finding["kind"] == "late-rows" for table in report["tables"] for finding in table["findings"])
+    expect(not (report["passed"] and unheld) or awaited, "audit", f"it passes above {unheld[:1]}")
 
 
 def after_a_complete_run(story):

@@ -16,6 +16,7 @@ POLICY_KEYS = {
     "subpartition": st.sampled_from([False] * 4 + [True]),
     "columnar": st.booleans(),
     "create_with": st.sampled_from(["auto", "attach"]),
+    "late_rows": st.sampled_from(["report", "expire"]),
 }
 POLICIES = st.builds(Policy, **POLICY_KEYS)
 POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", *POLICY_KEYS]).flatmap(
@@ -37,6 +38,7 @@ def write_policy(story, policy):
         "subpartition": {"hash": "id", "count": 2} if subpartition else None,
         "columnar_after": "1 month" if columnar else None,
         "create_with": policy.create_with,
+        "late_rows": policy.late_rows,
         "retry_for": "300 ms",
     }
     settings["max_pause"] = "1 second"  # So that what a story does depends less on how busy the machine is.
@@ -63,9 +65,10 @@ def _run(story, arguments, disturbance, yes=False):
 
 def run_now(story, yes, disturbance):
     outcome = _run(story, ["run-now"], disturbance, yes)
+    story.afterwards.append(lambda: checks.the_audit_is_true(story))
     if outcome.code == 0:
         story.mirror.run_succeeded(yes)
-        if disturbance == Calm():
+        if disturbance == Calm() and not story.mirror.paused_at:
             story.afterwards.append(lambda: checks.after_a_complete_run(story))
 
 
@@ -95,6 +98,14 @@ def add_hold(story, on_ancestor, offset):
     outcome = _run(story, arguments, Calm())
     if outcome.code == 0:
         story.mirror.holds[outcome.json[0]["id"]] = Hold(lower, upper, story.now())
+
+
+def pause_or_resume(story):
+    if story.mirror.paused_at:
+        if _run(story, ["resume", "events"], Calm()).code == 0:
+            story.mirror.paused_at = None
+    elif _run(story, ["pause", "events", "--reason", "a bad night"], Calm()).code == 0:
+        story.mirror.paused_at = story.now()
 
 
 def release_hold(story, which):

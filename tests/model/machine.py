@@ -94,6 +94,10 @@ class Machine(RuleBasedStateMachine):
     def release_hold(self, which):
         commands.release_hold(self.story, which)
 
+    @rule()
+    def pause_or_resume(self):
+        commands.pause_or_resume(self.story)
+
     @rule(drawn=features.features())
     def add_feature(self, drawn):
         features.prepare(self.story, drawn)
@@ -126,6 +130,8 @@ class Machine(RuleBasedStateMachine):
         try:
             if error := sys.exception():
                 raise error
+            if self.story.mirror.paused_at:
+                self.pause_or_resume()
             for _ in range(2):
                 self.run_now(True, Calm())
                 self.agrees_with_the_mirror()

@@ -45,6 +45,7 @@ class Policy:
     subpartition: bool = False
     columnar: bool = False
     create_with: str = "auto"
+    late_rows: str = "report"
 
     def keeps_as_much_as(self, other):
         return (
@@ -66,6 +67,7 @@ class Mirror:
     dropped: list = field(default_factory=list)
     archived: set = field(default_factory=set)
     ever_expired: set = field(default_factory=set)
+    paused_at: datetime | None = None
     last_id: int = 0
 
     def new_row(self, at, tenant=MANAGED, padding=3):
@@ -99,6 +101,7 @@ class Mirror:
         name, at = record["partition"], time_of(record["at"])
         lower, upper = time_of(record["from"], BEGINNING), time_of(record["to"], END)
         subject = f"the {record['action']} of {name}"
+        expect(not self.paused_at or at < self.paused_at, "paused", f"{subject} went ahead despite a pause")
         for number, hold in self.holds.items():
             overlaps = hold.lower < upper and lower < hold.upper
             expect(not overlaps or at < hold.since, "held", f"{subject} went ahead despite hold {number}")

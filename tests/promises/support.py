@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from scheduler import Lifecycle
 from scheduler.demo.server import join_cluster
 from tests.servers import OWNER, execute
 from tests.world import COLUMNS, Outcome, World, eventually, month, named
@@ -94,6 +95,15 @@ def attention(world):
     """The message of each finding in `status`, which must exit 1."""
     tables = world.run("status", "--format", "json", code=1).json
     return {finding["kind"]: finding["message"] for table in tables for finding in table["findings"]}
+
+
+def verdicts(world):
+    """What `status`, the audit and the API say. Each command must exit 0 only for `met`."""
+    status, audit = (world.run(command, "--format", "json", code=None) for command in ("status", "audit"))
+    api = Lifecycle.from_file(world.config, world.dsn)
+    found = {audit.json["result"], api.status().verdict, api.audit().verdict}
+    assert {status.code, audit.code} == {0 if found == {"met"} else 1}, status.text + audit.text
+    return found
 
 
 def record_of(world, action, partition):

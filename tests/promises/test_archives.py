@@ -2,6 +2,7 @@
 
 import time
 
+import psycopg
 import pytest
 
 from scheduler.demo.server import Server
@@ -10,9 +11,11 @@ from tests.promises.support import (
     PATIENT,
     attention,
     contents,
+    dump,
     finished,
     kill,
     leftovers,
+    load,
     other_database,
     record_of,
 )
@@ -246,20 +249,25 @@ def test_a_restore_that_was_cut_off_is_a_finding_until_it_is_finished(one):
     assert one.count() == 20
 
 
-def test_the_table_of_a_restore_that_was_given_up_goes_with_its_hold(one):
-    cut_off_restore(one)
-    one.run("hold", "release", 1)
-    one.converge()
-    assert (one.exists(OLD), one.history("tidy")[-1]["partition"]) == (False, OLD)
-    one.run("restore", "events", OLD)
-    assert one.count() == 20
+def test_the_table_of_an_unfinished_restore_takes_no_row_and_no_run_drops_it(world):
+    cut_off_restore(world)
+    with pytest.raises(psycopg.errors.CheckViolation):
+        world.insert(month(-3), table=OLD)
+    world.run("hold", "release", 1)
+    world.policy(archive="kept", retain="6 months", start=f"{month(-3):%F}")
+    assert "has not finished" in world.run("run-now", "--yes", code=1).out
+    assert world.count(OLD) == 4
+    world.run("restore", "events", OLD)
+    world.insert(month(-3))
+    assert world.count() == 21
 
 
-def test_the_table_of_an_unfinished_restore_stays_while_it_is_inside_retention(one):
+@pytest.mark.parametrize("links", ["kept", "lost in a crash"])
+def test_in_a_restored_dump_the_table_of_an_unfinished_restore_is_not_taken_for_a_whole_one(one, links):
     cut_off_restore(one)
-    one.run("hold", "release", 1)
-    one.policy(archive="kept", retain="6 months", start=f"{month(-3):%F}")
-    assert "has not finished" in one.run("run-now", code=1).out
-    assert one.count(OLD) == 4
-    one.run("restore", "events", OLD)
-    assert one.count() == 20
+    one.sql(f"TRUNCATE {OLD}", *(["TRUNCATE lifecycle.links"] if links != "kept" else []))
+    one.excuse("leftovers")
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        outcome = copy.run("restore", "events", OLD, code=None)
+        assert (outcome.code, copy.count()) == ((0, 20) if links == "kept" else (1, 16)), outcome.text

@@ -2,11 +2,14 @@
 
 import time
 from contextlib import ExitStack
-from threading import Thread
+from threading import Thread, Timer
 
 import pytest
+from psycopg.conninfo import make_conninfo
 
 from scheduler.db.connection import Database
+from scheduler.db.watchdog import Watchdog
+from scheduler.engine import details
 from tests.promises.support import (
     PATIENT,
     dump,
@@ -19,6 +22,7 @@ from tests.promises.support import (
     overlapping_readers,
     record_of,
 )
+from tests.servers import OWNER
 from tests.world import COLUMNS, eventually, month, named
 
 OLD, LEAF = named(-3), "old_leaf"
@@ -74,7 +78,7 @@ def test_finishing_a_detach_does_not_queue_for_long_on_the_partition(plain):
     interrupt_detach(plain, OLD)
     with plain.traffic(f"SELECT count(*) FROM {OLD}"), plain.holding(f"SELECT FROM {OLD}"):
         plain.run("run-now", code=1)
-    plain.run("run-now")
+    assert "detached 1" in plain.run("run-now", code=1).out
     assert (OLD in plain.partitions(), plain.count(OLD)) == (False, 4)
 
 
@@ -109,7 +113,7 @@ def test_a_concurrent_detach_whose_connection_is_slow_to_open_is_watched_and_rec
     one.table(range(-3, 2), rows=4)
     one.policy()
     another = Database.another
-    monkeypatch.setattr(Database, "another", lambda self: time.sleep(3.5) or another(self))
+    monkeypatch.setattr(Database, "another", lambda self, **how: time.sleep(3.5) or another(self, **how))
     with overlapping_readers(one):
         one.run("run-now", code=None)
     assert (one.exists(OLD), [record["action"] for record in one.history()]) == (False, ["detach", "drop"])
@@ -163,18 +167,102 @@ def test_a_partition_that_someone_detaches_just_ahead_of_a_concurrent_detach_is_
     assert (one.exists(OLD), one.history("detach")) == (True, [])
 
 
-def test_a_partition_that_someone_detaches_as_our_concurrent_detach_begins_is_kept(one):
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_partition_that_someone_detaches_as_our_concurrent_detach_begins_is_kept(one, killed):
     one.table(range(-3, 2), rows=4)
     one.policy()
     ours = "current_query() LIKE '/* lifecycle */%'"
     until_detached = "WHILE NOT pg_try_advisory_xact_lock(1) LOOP PERFORM pg_sleep(0.01); END LOOP"
-    with one.connect() as owner, hook(one, ours, until_detached, event="ddl_command_start"):
+    with one.connect() as owner, hook(one, ours, until_detached, event="ddl_command_start") as probe:
         owner.execute("SELECT pg_advisory_lock(1)")
         with overlapping_readers(one):
             process = one.spawn("run-now")
-            eventually(lambda: one.admin("SELECT is_called FROM probe.began")[0][0])
-        owner.execute(f"ALTER TABLE events DETACH PARTITION {OLD}")
+            eventually(lambda: probe.began)
+        if killed:
+            process.kill()
+        owner.execute(f"SET lock_timeout = '5s'; ALTER TABLE events DETACH PARTITION {OLD}")
         owner.execute("SELECT pg_advisory_unlock(1)")
-        finished(process)
+        process.wait(60)
+        eventually(lambda: not one.lifecycle_connections())
     one.run("run-now", code=None)
-    assert one.count(OLD) == 4
+    assert (one.count(OLD), one.history("detach")) == (4, [])
+
+
+def test_a_concurrent_detach_that_someone_else_began_is_not_recorded_as_ours(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy()
+    alone, readers, threads = Database.alone, ExitStack(), []
+
+    def overtaken(self, seconds):
+        monkeypatch.undo()
+        readers.close()
+        reader.execute("BEGIN; SELECT FROM events")
+        threads.append(Thread(target=owner.execute, args=[f"ALTER TABLE events DETACH PARTITION {OLD} CONCURRENTLY"]))
+        threads.append(Thread(target=reader.execute, args=["SELECT pg_sleep(1); COMMIT"]))
+        threads[0].start()
+        eventually(lambda: one.count("pg_inherits WHERE inhdetachpending"))
+        threads[1].start()
+        return alone(self, seconds)
+
+    with one.connect() as owner, one.connect() as reader, readers, one.unwatched():
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            monkeypatch.setattr(Database, "alone", overtaken)
+            readers.enter_context(overlapping_readers(one))
+            one.run("run-now", code=None)
+        for thread in threads:
+            thread.join()
+    assert threads and not [record for record in one.history("detach") if "CONCURRENTLY" in record["sql"]]
+
+
+def test_no_concurrent_detach_begins_where_the_login_sets_its_role(one):
+    """The owner could not see the login's statement in pg_stat_activity."""
+    one.table(range(-3, 2))
+    one.policy()
+    dsn = one.role("lifecycle_login")
+    one.admin(f"GRANT {OWNER} TO lifecycle_login")
+    assert "CONCURRENTLY" in one.run("plan", "--sql", dsn=dsn).out
+    assert "CONCURRENTLY" not in one.run("plan", "--sql", dsn=make_conninfo(dsn, options=f"-c role={OWNER}")).out
+
+
+def test_a_concurrent_detach_that_succeeds_as_the_run_is_stopped_is_recorded(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy()
+    alone, cut, readers = Database.alone, Watchdog._cut, ExitStack()
+
+    def stopped_meanwhile(self, seconds):
+        def late(watchdog):
+            if "DETACH" in one.value(
+                f"SELECT left(query, 80) FROM pg_stat_activity WHERE pid = {watchdog._connection.info.backend_pid}"
+            ):
+                time.sleep(0.5)  # Any other connection has been cut by now.
+                report.execute("COMMIT")
+                time.sleep(0.2)
+            cut(watchdog)
+
+        readers.close()
+        report.execute("BEGIN; SELECT FROM events")
+        monkeypatch.setattr(Watchdog, "_cut", late)
+        Timer(1, self.stop.set).start()
+        return alone(self, seconds)
+
+    with one.connect() as report, readers, one.unwatched(), pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(Database, "alone", stopped_meanwhile)
+        readers.enter_context(overlapping_readers(one))
+        one.run("run-now", code=1)
+    one.converge()
+    assert (one.exists(OLD), one.history("vanish"), len(one.history("detach"))) == (False, [], 1)
+
+
+def test_a_table_that_is_renamed_while_it_is_read_is_not_said_to_have_nothing_to_do(one, monkeypatch):
+    one.table(range(-3, 0), rows=2)
+    one.policy(table="events*")
+    read = details.read
+
+    def renamed_first(*arguments):
+        monkeypatch.setattr(details, "read", read)
+        one.sql("ALTER TABLE events RENAME TO events_eu")
+        return read(*arguments)
+
+    monkeypatch.setattr(details, "read", renamed_first)
+    with one.unwatched():
+        assert "renamed or dropped while it was read" in one.run("run-now", code=1).out

@@ -76,7 +76,8 @@ def test_an_interrupted_concurrent_detach_is_finalized(plain, offset, survives):
     plain.table(range(-3, 2), rows=3)
     plain.policy()
     interrupt_detach(plain, named(offset))
-    plain.converge()
+    assert ("its drop is planned next" in plain.run("plan").out) != survives
+    plain.run("run-now", code=int(survives))
     assert plain.value("SELECT count(*) FROM pg_inherits WHERE inhdetachpending") == 0
     assert plain.exists(named(offset)) == survives
     assert not survives or plain.count(named(offset)) == 3

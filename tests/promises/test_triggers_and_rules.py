@@ -188,3 +188,24 @@ def test_a_move_changes_no_generated_value(world, rows):
     world.sql(define.format(2))
     world.run("rescue", "events", "--yes")
     assert world.count(f"{named(0)} WHERE cost = device_id * 2") == rows
+
+
+@pytest.mark.parametrize(
+    "column", ["text COLLATE any_case GENERATED ALWAYS AS (label(device_id))", "oid GENERATED ALWAYS AS (tableoid)"]
+)
+def test_a_move_changes_no_generated_value_that_only_seems_the_same(plain, column):
+    label = (
+        "CREATE OR REPLACE FUNCTION label(bigint) RETURNS text IMMUTABLE LANGUAGE sql AS $$SELECT '{}' || $1::text$$"
+    )
+    if "any_case" in column:
+        if not plain.count("pg_collation WHERE collprovider = 'i' AND collname <> 'unicode'"):
+            pytest.skip("needs ICU")
+        plain.sql("CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+    plain.sql(label.format("dev"))
+    plain.table(default=True, columns=f"{COLUMNS}, made {column} STORED")
+    plain.insert(month(), 2)
+    rows = contents(plain)
+    plain.sql(label.format("DEV"))
+    plain.policy()
+    assert "generated column" in plain.run("run-now", code=1).out
+    assert contents(plain) == rows

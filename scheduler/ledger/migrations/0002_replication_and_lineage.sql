@@ -8,7 +8,8 @@ ALTER TABLE lifecycle.tables
     ALTER relation TYPE oid,
     ADD key_confirmed boolean NOT NULL DEFAULT false,
     ADD moved boolean NOT NULL DEFAULT false,
-    ADD default_unchecked boolean NOT NULL DEFAULT false;
+    ADD default_unchecked boolean NOT NULL DEFAULT false,
+    ADD policy_file text;
 UPDATE lifecycle.tables
 SET approved_terms = CASE WHEN approved_terms IS NOT NULL
                           THEN (coalesce(policy, '{}')::jsonb || jsonb_build_object('retain', approved_terms))::text END;
@@ -23,6 +24,9 @@ ALTER TABLE lifecycle.history
     ADD id_from numeric,
     ADD id_to numeric,
     ADD hash_version smallint NOT NULL DEFAULT 1;
+-- The few records that are no partition's routine. `status` reads them all.
+CREATE INDEX ON lifecycle.history (table_id, number)
+WHERE action IN ('policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack');
 
 -- `last_name` is the schema and the name that the held table had at the last run.
 ALTER TABLE lifecycle.holds
@@ -39,7 +43,7 @@ ALTER TABLE lifecycle.partitions
     ALTER relation TYPE oid,
     DROP CONSTRAINT partitions_state_check,
     ADD CONSTRAINT partitions_state_check
-        CHECK (state IN ('attached', 'detached', 'kept', 'loading', 'building')) NOT VALID,
+        CHECK (state IN ('attached', 'detached', 'kept', 'displaced', 'loading', 'building')) NOT VALID,
     DROP seal,
     DROP archive,
     ADD unchecked boolean NOT NULL DEFAULT false,
@@ -99,7 +103,7 @@ SELECT detail::json ->> 'archive', table_id, partition, range_from, range_to, by
 FROM lifecycle.history WHERE action = 'archive' AND outcome = 'done' AND starts_with(detail, '{"archive"')
 ON CONFLICT DO NOTHING;
 
--- The last cause of each step that keeps failing, so that the history has it once.
+-- The last cause of each step that keeps failing, and each finding that stands, so that the history has it once.
 CREATE TABLE lifecycle.setbacks (
     table_id integer NOT NULL,
     step text NOT NULL,
@@ -116,17 +120,6 @@ CREATE TABLE lifecycle.pauses (
     placed_by text NOT NULL DEFAULT session_user,
     ended_at timestamptz,
     ended_by text
-);
-
--- It settles findings of one kind that rest on records up to `through_number`.
-CREATE TABLE lifecycle.acknowledgements (
-    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    table_id integer NOT NULL,
-    finding text NOT NULL,
-    through_number bigint NOT NULL,
-    reason text NOT NULL,
-    placed_at timestamptz NOT NULL DEFAULT now(),
-    placed_by text NOT NULL DEFAULT session_user
 );
 
 -- The findings that people have been told of, and that still stand.

@@ -70,6 +70,17 @@ BEGIN
     PERFORM lifecycle.expect(held IS NULL, held || ' is under a hold');
 END $$;
 
+-- Placing a pause takes the same advisory lock as placing a hold.
+CREATE OR REPLACE FUNCTION lifecycle.expect_unpaused(relations oid[], names text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = '' AS $$
+BEGIN
+    PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
+    PERFORM FROM lifecycle.pauses p JOIN lifecycle.tables t ON t.id = p.table_id
+    WHERE ended_at IS NULL AND (until IS NULL OR until > clock_timestamp())
+      AND (t.relation = ANY (relations) OR t.name = ANY (names));
+    PERFORM lifecycle.expect(NOT FOUND, 'the table is paused');
+END $$;
+
 CREATE OR REPLACE FUNCTION lifecycle.expect_state(parent oid, subject regclass, wanted text, filled_from text)
 RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
 BEGIN

@@ -108,30 +108,39 @@ BEGIN
     END LOOP;
 END $$;
 
--- Watches our own concurrent detach from a second connection. It cancels it when it waits for a table's lock, or
--- for too long, and returns once it has succeeded.
-CREATE OR REPLACE FUNCTION lifecycle.await_detach(subject oid, statement text, patience interval, most interval)
+-- Watches our own concurrent detach from a second connection, and cancels it when it waits for a table's lock, or
+-- for too long. It is called until the detach has 'begun', while the caller's lock on the partition keeps anyone
+-- from finishing one, and then until it is 'done'. So someone else's detach is never taken for ours.
+CREATE OR REPLACE FUNCTION lifecycle.await_detach(
+    subject oid, statement text, patience interval, most interval, goal text)
 RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
 DECLARE
     began timestamptz := clock_timestamp();
     watched integer;
-    seen boolean := false;
+    seen boolean := goal = 'done';
 BEGIN
-    WHILE EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject) LOOP
+    LOOP
         PERFORM pg_stat_clear_snapshot();
         SELECT pid INTO watched FROM pg_stat_activity
         WHERE state = 'active' AND usename = session_user AND datname = current_database()
           AND query <> '' AND starts_with(statement, query);  -- track_activity_query_size may have cut it short.
-        EXIT WHEN watched IS NULL AND (seen OR clock_timestamp() > began + interval '3 seconds');
+        IF goal = 'done' THEN
+            EXIT WHEN NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject);
+        ELSE  -- It waits for either only after it has marked the partition as pending.
+            EXIT WHEN EXISTS (
+                SELECT FROM pg_locks WHERE pid = watched AND NOT granted
+                  AND (locktype = 'virtualxid' OR relation = subject AND mode = 'AccessExclusiveLock'));
+        END IF;
+        PERFORM lifecycle.expect(watched IS NOT NULL OR NOT seen AND clock_timestamp() < began + interval '3 seconds',
+                                 'a concurrent detach waited too long for other transactions', '55P03');
         seen := seen OR watched IS NOT NULL;
         IF clock_timestamp() > began + most OR EXISTS (
             SELECT FROM pg_locks
-            WHERE pid = watched AND locktype = 'relation' AND NOT granted AND waitstart < clock_timestamp() - patience
+            WHERE locktype = 'relation' AND NOT granted AND waitstart < clock_timestamp() - patience
+              AND (pid = watched OR goal = 'begun' AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))
         ) THEN
             PERFORM pg_cancel_backend(watched);
         END IF;
         PERFORM pg_sleep(0.002);
     END LOOP;
-    PERFORM lifecycle.expect(NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject),
-                             'a concurrent detach waited too long for other transactions', '55P03');
 END $$;

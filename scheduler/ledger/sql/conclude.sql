@@ -1,12 +1,15 @@
--- A run that left some of a table's work to another can raise attention, but not clear it.
-WITH concluded AS (
-    UPDATE lifecycle.tables t
-    SET last_run = now(),
-        last_success = CASE WHEN r.whole AND r.attention IS NULL THEN now() ELSE t.last_success END,
-        attention = CASE WHEN r.whole THEN r.attention ELSE coalesce(r.attention, t.attention) END
-    FROM json_to_recordset({results}) r (id integer, attention text, whole boolean)
-    JOIN lifecycle.tables before USING (id)
-    WHERE t.id = r.id
-    RETURNING t.id, t.attention, before.attention AS earlier
+-- A run that left some of a table's work to another can note a failure, but not clear one.
+WITH results AS (
+    SELECT * FROM json_to_recordset({results}) r (id integer, attention text, whole boolean, standing text[])
+), ended AS (
+    DELETE FROM lifecycle.setbacks s USING results r
+    WHERE s.table_id = r.id AND r.whole AND s.step <> ALL (r.standing)
+      AND (r.attention IS NULL OR starts_with(s.step, 'finding '))
 )
-SELECT id, attention FROM concluded WHERE (attention IS NULL) <> (earlier IS NULL)
+UPDATE lifecycle.tables t
+SET last_run = now(),
+    last_success = CASE WHEN r.whole AND r.attention IS NULL AND cardinality(r.standing) = 0 THEN now()
+                        ELSE t.last_success END,
+    attention = CASE WHEN r.whole THEN r.attention ELSE coalesce(r.attention, t.attention) END,
+    policy_file = {policy_file}
+FROM results r WHERE t.id = r.id

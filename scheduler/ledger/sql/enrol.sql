@@ -1,15 +1,21 @@
 -- Gives a table its row, or follows it to a new name or, when it was replaced, to a new OID.
--- A table that does not exist has the OID 0.
+-- A table that does not exist has the OID 0. `inherits` is the row of the table that had its name before.
 WITH wanted AS (
     SELECT w.*, coalesce(
         (SELECT min(id) FROM lifecycle.tables WHERE relation = nullif(w.oid, 0)),
+        nullif(w.inherits, 0),
         (SELECT max(id) FROM lifecycle.tables t
          WHERE name = w.name AND NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation))
     ) AS id
-    FROM unnest({oids}, {names}::text[]) w (oid, name)
+    FROM unnest({oids}, {names}::text[], {ids}::int[]) w (oid, name, inherits)
 ), followed AS (
-    UPDATE lifecycle.tables t SET relation = w.oid, name = w.name FROM wanted w WHERE t.id = w.id
+    -- What was learned of one table's key and columns says nothing of another's.
+    UPDATE lifecycle.tables t SET relation = w.oid, name = w.name, key_confirmed = key_confirmed AND t.relation = w.oid
+    FROM wanted w WHERE t.id = w.id
     RETURNING t.name, t.id
+), renumbered AS (
+    UPDATE lifecycle.partitions p SET columns = NULL FROM wanted w JOIN lifecycle.tables t USING (id)
+    WHERE p.table_id = w.id AND t.relation <> w.oid AND p.columns IS NOT NULL
 ), added AS (
     INSERT INTO lifecycle.tables (relation, name) SELECT oid, name FROM wanted WHERE id IS NULL
     RETURNING name, id

@@ -6,12 +6,21 @@ WITH unusual AS MATERIALIZED (
     LEFT JOIN pg_inherits i ON i.inhrelid = p.relation AND i.inhparent = t.relation
     WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.unchecked)
 )
-SELECT p.table_id, p.relation, p.schema, p.name, p.bound, p.state, p.since, p.unchecked, p.columns, {kind} AS kind,
+SELECT p.table_id, p.relation, known.schema, known.name, p.bound, p.state, p.since, p.unchecked, p.columns,
+       {kind} AS kind,
        CASE WHEN p.attached THEN 'attached'
             WHEN c.oid IS NULL THEN 'gone'
-            WHEN c.relname = p.name AND (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) = p.schema
+            WHEN (c.relname, c.nspname) = (known.name, known.schema)
                  AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) THEN 'detached'
             ELSE 'elsewhere' END AS found
 FROM unusual p
-LEFT JOIN LATERAL (SELECT * FROM pg_class WHERE oid = p.relation AND relkind IN ('r', 'p', 'f') OFFSET 0) c ON true
+LEFT JOIN LATERAL (
+    SELECT *, (SELECT nspname FROM pg_namespace WHERE oid = relnamespace)
+    FROM pg_class WHERE oid = p.relation AND relkind IN ('r', 'p', 'f') OFFSET 0
+) c ON true
+-- Whoever renames a table that we detached has taken it over. Any other is followed to its new name.
+CROSS JOIN LATERAL (SELECT p.state IN ('attached', 'displaced') AND c.oid IS NOT NULL) followed (it)
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN it THEN c.nspname ELSE p.schema END, CASE WHEN it THEN c.relname ELSE p.name END
+) known (schema, name)
 ORDER BY p.since, p.name

@@ -1,0 +1,222 @@
+"""Every finding on every table of one database. `status`, the audit and the metrics are views of this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from scheduler import text
+from scheduler.archives import manifest
+from scheduler.db import cron_jobs, shards
+from scheduler.db.connection import Database
+from scheduler.engine.observe import Depth, Survey, survey
+from scheduler.engine.targets import Target
+from scheduler.errors import Rejected
+from scheduler.ledger.evidence import Chain, Evidence, Note, Totals
+from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import Server
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State
+from scheduler.model.step import Action, Step
+from scheduler.policy.names import Pattern
+from scheduler.policy.schedule import Schedule
+from scheduler.reports import ages, hold_replay, lateness, past, standing, tampering
+from scheduler.reports.past import Acknowledgement
+from scheduler.reports.tampering import Head
+from scheduler.retention.holds import holds_of, reach
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much is examined."""
+
+    at: datetime | None = None
+    scan_for: float = 5
+    """Seconds allowed for each scan of a partition."""
+    thorough: bool = False
+    """The whole history is read, and the archives are looked for."""
+    archives: bool = True
+    since: datetime = BEGINNING
+    until: datetime = END
+    earlier: Sequence[Head] = ()
+
+
+@dataclass
+class Examined:
+    name: str
+    memory: Memory
+    plan: TablePlan | None = None
+    """None for a table that has a history and no policy."""
+    findings: list[Finding] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)
+    missing: list[Step] = field(default_factory=list)
+    overdue: list[Step] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    totals: list[Totals] = field(default_factory=list)
+    chain: Chain | None = None
+
+    @property
+    def acknowledgements(self) -> list[Acknowledgement]:
+        return [Acknowledgement.of(note) for note in self.notes if note.action == Action.ACK]
+
+    def is_reached_by(self, hold: Note) -> bool:
+        if hold.table_id == self.memory.id:
+            return True
+        reached = reach(self.plan.observed.table) if self.plan and self.plan.observation else None
+        return bool(reached and hold.relation in reached.by_range + reached.whole)
+
+
+@dataclass
+class Examination:
+    server: Server
+    now: datetime
+    tables: list[Examined]
+    without_policy: list[str]
+    notices: list[Finding] = field(default_factory=list)
+    """Of the database as a whole."""
+    evidence: Evidence | None = None
+
+
+def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[Pattern], extent: Extent) -> Examination:
+    found = survey(db, target, chosen, Depth(scan_for=extent.scan_for, everything=True), at=extent.at)
+    now, loose = extent.at or found.server.now, [] if chosen else [str(table.name) for table in found.without_policy]
+    examination = Examination(found.server, now, [], loose)
+    _as_they_stand(db, found, schedule, extent, examination)
+    examination.tables += [_unmanaged(known, found, now) for known in found.unmanaged]
+    if found.ledger.sources:
+        ids = [table.memory.id for table in examination.tables if table.memory.id] if chosen else None
+        examination.evidence = Evidence(db, ids, extent.since, extent.until, found.ledger.sources)
+    try:
+        _from_history(examination, extent, narrowed=bool(chosen))
+    except Rejected as refusal:
+        examination.evidence = None
+        for table in examination.tables:
+            table.findings.append(Finding(FindingKind.UNREADABLE, f"its history could not be read: {refusal}."))
+    return examination
+
+
+def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Extent, into: Examination) -> None:
+    managed = [plan for plan in found.plans.values() if plan.observation]
+    tables, jobs = [plan.observed.table for plan in managed], cron_jobs.read(db, found.server)
+    silent, orphans = shards.silent_workers(db, tables), shards.awaiting_cleanup(db, tables)
+    too_old = ages.too_old(db, managed, schedule, extent.scan_for)
+    if jobs.unseen:
+        message = f"cannot see all jobs of pg_cron, since {jobs.unseen}. One that removes rows would ignore holds."
+        into.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
+    for plan in found.plans.values():
+        table = Examined(str(plan.name), plan.memory, plan, list(standing.of_the_plan(plan, schedule)))
+        into.tables.append(table)
+        if not plan.observation:
+            table.holds = _holds_by_name(plan.memory, found, plan.now)
+            continue
+        table.missing, table.overdue = lateness.missing(plan, schedule), lateness.overdue(plan, schedule)
+        table.holds = holds_of(plan.observed, plan.now)
+        table.findings = [
+            *standing.workers(silent.get(plan.oid, [])),
+            *standing.missing(plan, table.missing),
+            *table.findings,
+            *standing.overdue(plan, table.overdue),
+            *too_old[plan.oid],
+            *standing.detached(plan),
+            *standing.orphans(plan, orphans.get(plan.oid, [])),
+            *standing.competing_jobs(plan, jobs),
+            *standing.last_run(plan, schedule),
+        ]
+
+
+def _holds_by_name(known: Memory, found: Survey, now: datetime) -> list[Hold]:
+    holds = (hold for hold in found.ledger.holds or () if hold.in_force(now))
+    return [hold for hold in holds if hold.relation == known.oid or hold.table == known.name]
+
+
+def _unmanaged(known: Memory, found: Survey, now: datetime) -> Examined:
+    table = Examined(str(known.name_now or known.name), known, holds=_holds_by_name(known, found, now))
+    message = "is unmanaged: it has no policy here, so it has no verdict."
+    table.findings.append(Finding(FindingKind.UNMANAGED, message, attention=False))
+    graced = [str(one.name) for one in known.tracked if (one.state, one.found) == (State.DETACHED, Place.DETACHED)]
+    if graced and (known.policy == RETIRED or not known.name_now):
+        message = f"no run will drop {text.some(graced)}, though it has expired. Drop it, or put the policy back."
+        table.findings.append(Finding(FindingKind.OVER_AGE, message))
+    return table
+
+
+def _from_history(examination: Examination, extent: Extent, narrowed: bool) -> None:
+    evidence, by_id = examination.evidence, {t.memory.id: t for t in examination.tables if t.memory.id}
+    if extent.thorough:
+        _check_chains(examination, by_id, extent.earlier, narrowed)
+    if not evidence:
+        return
+    notes, hold_rows = evidence.notes()
+    settled, holds = past.settled(notes), hold_replay.replay(notes)
+    for note in notes:
+        if note.table_id in by_id and extent.since <= note.at < extent.until:
+            by_id[note.table_id].notes.append(note)
+    altered = {number: one for number, hold in holds.items() if (one := hold_replay.alteration(hold, hold_rows))}
+    for table in examination.tables:
+        table.findings += past.vanished(table.notes)
+        table.findings += (finding for number, finding in altered.items() if table.is_reached_by(holds[number].placed))
+        table.findings += hold_replay.unrecorded(table.holds, holds)
+    if extent.thorough:
+        totals = evidence.totals()
+        held = [(key, hold) for hold in holds.values() for key, t in by_id.items() if t.is_reached_by(hold.placed)]
+        given_up = {number: at for number, one in altered.items() if (at := settled.get((one.kind, one.event)))}
+        for table_id, table in by_id.items():
+            table.totals = totals.get(table_id, [])
+        for table_id, finding in (*past.early(evidence, totals), *hold_replay.breaches(evidence, held, given_up)):
+            if table_id in by_id:
+                by_id[table_id].findings.append(finding)
+        _check_archives(examination, evidence, by_id, extent)
+    for table in examination.tables:
+        table.findings = [f for f in table.findings if not f.event or (f.kind, f.event) not in settled]
+
+
+def with_advice(table: Examined) -> list[Finding]:
+    """Its findings, where the last past event of each kind says how to settle them."""
+    findings = list(table.findings)
+    for kind, place in {finding.kind: place for place, finding in enumerate(findings) if finding.event}.items():
+        advice = f"Once it is looked into: {text.command('ack', table.name, kind)} --reason TEXT"
+        findings[place] = replace(findings[place], message=f"{findings[place].message} {advice}")
+    return findings
+
+
+def _check_chains(
+    examination: Examination, by_id: dict[int, Examined], earlier: Sequence[Head], narrowed: bool
+) -> None:
+    evidence, tables = examination.evidence, examination.tables
+
+    def section(table_id: int, name: str) -> Examined:
+        """Also for a table that the ledger no longer lists."""
+        if table_id not in by_id:
+            unlinked = [table for table in tables if table.name == name and not table.memory.id]
+            if not unlinked:
+                tables.append(Examined(name, Memory(table_id, name)))
+            by_id[table_id] = unlinked[0] if unlinked else tables[-1]
+        return by_id[table_id]
+
+    chains = evidence.chains() if evidence else []
+    for chain in chains:
+        if chain.id in by_id:
+            by_id[chain.id].chain = chain
+        elif chain.length:
+            section(chain.id, chain.table).chain = chain
+    names = {table.name for table in tables}
+    earlier = [head for head in earlier if not narrowed or head.id in by_id or head.table in names]
+    for table_id, name, finding in tampering.alterations(chains, earlier, evidence):
+        section(table_id, name).findings.append(finding)
+
+
+def _check_archives(examination: Examination, evidence: Evidence, by_id: dict[int, Examined], extent: Extent) -> None:
+    if not (archives := evidence.archives()):
+        return
+    if not extent.archives:
+        message = f"{text.plural(sum(map(len, archives.values())), 'archive')} not checked, as was asked."
+        examination.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
+        return
+    from scheduler.reports.archive_check import Store  # fsspec and zstandard are slow to import.
+
+    store = Store()
+    for table_id, table in by_id.items():
+        plan, folder = table.plan, None
+        if plan and plan.observation and plan.policy.archive:
+            folder = manifest.folder(plan.policy.archive, examination.server.database, plan.observed.table.name)
+        table.findings += store.findings(archives.get(table_id, []), folder)

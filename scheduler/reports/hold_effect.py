@@ -1,0 +1,97 @@
+"""What a hold keeps, and what part of its range has gone already."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from scheduler.db import catalog, measure
+from scheduler.db.connection import Database
+from scheduler.engine.matching import policy_for
+from scheduler.engine.observe import Depth, observe
+from scheduler.engine.targets import Target
+from scheduler.ledger import history
+from scheduler.ledger.history import document
+from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.phase import Outcome
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import Hold
+from scheduler.model.results import Effect, Gone
+from scheduler.model.step import Action
+from scheduler.model.tree import Kind, Table
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name, Pattern
+from scheduler.retention.holds import hold_on
+
+
+def read(db: Database, target: Target, holds: Sequence[Hold]) -> list[Effect]:
+    """The holds need not have been placed."""
+    names = [Pattern.parse(hold.table).name for hold in holds]
+    tables = catalog.tables(db, catalog.server(db), names)
+    exact = [tables[p.table.name] for p in target.policies if p.table.exact and p.table.name in tables]
+    reached = {name: [tables[name], *_below(tables[name], exact)] for name in names if name in tables}
+    # A table with no policy here has its bounds read as if it had one.
+    wanted = {table.name for some in reached.values() for table in some}
+    policies = [_policy(target, name) for name in wanted]
+    plans = observe(db, Target(target.dsn, policies), list(map(Pattern, wanted)), Depth(most_scanned=0)).plans
+    effects = []
+    for hold, name in zip(holds, names, strict=True):
+        readable = [plans[table.name] for table in reached.get(name, ()) if plans[table.name].observation]
+        if readable:
+            effects.append(_effect(db, hold, readable[:1] if readable[0].name == name else readable))
+        else:
+            stored = measure.storage(db, [(table, table.oid) for table in reached.get(name, ())[:1]])
+            effects.append(Effect(None, next((found.bytes for found in stored.values()), None)))
+    return effects
+
+
+def _below(table: Table, others: list[Table]) -> list[Table]:
+    return [other for other in others if any(ancestor.oid == table.oid for ancestor in other.ancestors)]
+
+
+def _policy(target: Target, name: Name) -> Policy:
+    if found := policy_for(target.policies, name):
+        return found.model_copy(update={"table": Pattern(name)})
+    return Policy.model_validate({"table": str(name), "interval": "1 year", "retain": "forever"})
+
+
+def _effect(db: Database, hold: Hold, plans: list[TablePlan]) -> Effect:
+    kept, gone = [], list[Gone]()
+    for plan in plans:
+        observed = replace(plan.observed, memory=replace(plan.memory, holds=[hold]))
+        partitions = (*observed.detached.values(), *observed.partitions)
+        kept += [(observed, p) for p in sorted(partitions, key=lambda p: p.lower) if hold_on(observed, p, plan.now)]
+        gone += (one for one in _gone(db, plan) if one.lower < hold.upper and hold.lower < one.upper)
+    measure.measure(db, [(observed, p, False) for observed, p in kept if p.kind is not Kind.FOREIGN])
+    sizes = [observed.sizes.get(partition.oid) for observed, partition in kept if partition.kind is not Kind.FOREIGN]
+    return Effect(
+        partitions=[observed.label(partition.name) for observed, partition in kept],
+        bytes=sum(size.bytes for size in sizes if size) if all(sizes) else None,
+        partly_covered=[o.label(p.name) for o, p in kept if p.lower < hold.lower or hold.upper < p.upper],
+        default_bytes=sum(plan.observed.default_rows.bytes for plan in plans),
+        gone=gone,
+    )
+
+
+def _gone(db: Database, plan: TablePlan) -> Iterator[Gone]:
+    """All that has left and not come back."""
+    observed, found = plan.observed, list[Gone]()
+    actions = [Action.DROP, Action.VANISH, Action.RESTORE]
+    for values in history.read(db, [plan.memory.id], None, actions, Outcome.DONE) if plan.memory.id else ():
+        record = dict(zip(history.FIELDS, values, strict=True))
+        name, detail = record["partition"], document(record["detail"])
+        archive = detail.get("archive") if isinstance(detail, dict) else None
+        if record["action"] == Action.RESTORE:
+            found = [one for one in found if not one.is_undone_by(name, archive)]
+        else:
+            how = "was dropped" if record["action"] == Action.DROP else record["reason"]
+            bounds = _time(record["from"], BEGINNING), _time(record["to"], END)
+            found.append(Gone(name, *bounds, how, datetime.fromisoformat(record["at"]), archive))
+    for one in observed.vanished:
+        if one.partition:
+            found.append(Gone(plan.label(one.partition.name), one.partition.lower, one.partition.upper, one.how))
+    here = {plan.label(table.name) for table in (*observed.detached.values(), *observed.partitions)}
+    return (one for one in found if not (one.was_detached and one.partition in here))
+
+
+def _time(stored: str | None, open_end: datetime) -> datetime:
+    return datetime.fromisoformat(stored) if stored and stored[0].isdigit() else open_end

@@ -1,0 +1,76 @@
+"""Plays the holds again from the history, and compares them with the ledger's list and with what was dropped."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from scheduler import text
+from scheduler.ledger.evidence import Evidence, HoldRow, Note, Stretch
+from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.remembered import Hold
+from scheduler.model.step import Action
+
+
+@dataclass(frozen=True)
+class Replayed:
+    id: int
+    placed: Note
+    until: datetime | None
+    released: datetime | None = None
+
+    @property
+    def as_row(self) -> HoldRow:
+        lower, upper = self.placed.lower or BEGINNING, self.placed.upper or END
+        return HoldRow(self.placed.table, lower, upper, self.until, released=False)
+
+
+def replay(notes: Sequence[Note]) -> dict[int, Replayed]:
+    holds: dict[int, Replayed] = {}
+    for note in sorted(notes, key=lambda note: note.action != Action.HOLD):
+        number, until = note.detail.get("hold"), note.detail.get("until")
+        if note.action == Action.HOLD and isinstance(number, int):
+            holds[number] = Replayed(number, note, _time(until))
+        elif note.action == Action.RELEASE and number in holds:
+            holds[number] = replace(holds[number], released=note.at)
+    return holds
+
+
+def _time(stored: object) -> datetime | None:
+    try:
+        return datetime.fromisoformat(str(stored))
+    except ValueError:
+        return None
+
+
+def alteration(hold: Replayed, rows: Mapping[int, HoldRow]) -> Finding | None:
+    row = rows.get(hold.id)
+    if hold.released or row == hold.as_row:
+        return None
+    how = "deleted" if not row else "released" if row.released else "changed"
+    message = (
+        f"{hold.placed.reason}: it was {how} in lifecycle.holds with no record, so it may no longer keep its rows. "
+        "If it is still needed, place it again."
+    )
+    now = " ".join(map(str, row or ()))  # A further change is another event.
+    return Finding(FindingKind.HOLD_ALTERED, message, event=f"hold {hold.id} {how} {now}".strip())
+
+
+def unrecorded(holds: Sequence[Hold], replayed: Mapping[int, Replayed]) -> Iterator[Finding]:
+    for hold in holds:
+        if hold.id not in replayed or replayed[hold.id].released:
+            message = f"hold {hold.id}: {hold.reason}: it is in force in lifecycle.holds, but not in the history."
+            yield Finding(FindingKind.HOLD_ALTERED, message, event=f"hold {hold.id} added")
+
+
+def breaches(
+    evidence: Evidence, held: Sequence[tuple[int, Replayed]], settled: Mapping[int, datetime]
+) -> Iterator[tuple[int, Finding]]:
+    """`held` pairs tables with the holds that reach them. `settled` says when an altered hold was given up."""
+    stretches = []
+    for table_id, hold in held:
+        ends = min(filter(None, (hold.until, hold.released, settled.get(hold.id))), default=END)
+        stretches.append(Stretch(table_id, hold.id, hold.as_row.lower, hold.as_row.upper, hold.placed.at, ends))
+    for number, drop in evidence.drops_during(stretches):
+        message = f"{drop.partition} was dropped on {text.moment(drop.at)}, while hold {number} was in force."
+        yield drop.table_id, Finding(FindingKind.HOLD_BROKEN, message, event=f"{drop.key} in hold {number}")

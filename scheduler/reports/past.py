@@ -1,0 +1,69 @@
+"""Events in the history that a person must look into, and the acknowledgements that settle them."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from scheduler import text
+from scheduler.ledger.evidence import Evidence, Note, Totals
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.step import Action
+from scheduler.policy.durations import parse_duration
+
+
+class Acknowledgement(NamedTuple):
+    finding: str
+    reason: str
+    at: datetime
+    role: str
+    events: tuple[str, ...]
+
+    @classmethod
+    def of(cls, note: Note) -> "Acknowledgement":
+        finding, events = str(note.detail.get("finding")), note.detail.get("events")
+        named = tuple(map(str, events)) if isinstance(events, list) else ()
+        return cls(finding, note.reason.removeprefix(f"{finding}: "), note.at, note.role, named)
+
+    def described(self) -> dict[str, object]:
+        return self._asdict()
+
+    def as_notice(self) -> Finding:
+        events = text.plural(len(self.events), "event")
+        message = f"{self.finding} ({events}) was acknowledged by {self.role} on {text.moment(self.at)}: {self.reason}"
+        return Finding(FindingKind.ACKNOWLEDGED, message, attention=False)
+
+
+def settled(notes: Sequence[Note]) -> dict[tuple[str, str], datetime]:
+    """When each kind and event was first acknowledged. Only the history counts, since its hashes vouch for it."""
+    acknowledgements = (Acknowledgement.of(note) for note in reversed(notes) if note.action == Action.ACK)
+    return {(one.finding, event): one.at for one in acknowledgements for event in one.events}
+
+
+def vanished(notes: Sequence[Note]) -> Iterator[Finding]:
+    for note in notes:
+        if note.action == Action.VANISH:
+            message = f"{note.partition} {note.reason}, with no record. A run noticed on {text.moment(note.at)}."
+            yield Finding(FindingKind.VANISHED, message, event=note.key)
+
+
+def early(evidence: Evidence, totals: Mapping[int, list[Totals]]) -> Iterator[tuple[int, Finding]]:
+    for table_id, groups in totals.items():
+        for group in (group for group in groups if group.action == Action.DROP):
+            least = _least_retained(group.policy)
+            too_soon = group.youngest is not None and group.youngest < least
+            for drop in evidence.drops_sooner_than(table_id, group.policy, least) if too_soon else ():
+                age = text.span(max(drop.at - (drop.upper or drop.at), timedelta()))
+                message = f"{drop.partition} was dropped {age} after its upper bound, sooner than its policy allowed."
+                yield table_id, Finding(FindingKind.EARLY, message, event=drop.key)
+
+
+def _least_retained(policy: str | None) -> timedelta:
+    """The shortest that a recorded `retain` can be, over all months and clock changes."""
+    try:
+        retain = parse_duration(json.loads(policy or "")["retain"])
+    except (ValueError, KeyError, TypeError):
+        return timedelta.min
+    short_month = timedelta(days=3 if retain.months else 0)
+    clock_change = timedelta(hours=2 if retain.months or retain.days else 0)
+    return retain.typical - short_month - clock_change

@@ -1,0 +1,119 @@
+"""Faults that stand now, beyond those that a plan reports. Each ends when its cause does."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from scheduler import text
+from scheduler.db.cron_jobs import Jobs
+from scheduler.model.bounds import END
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.plan import TablePlan
+from scheduler.model.step import Step
+from scheduler.model.tree import Kind
+from scheduler.policy.schedule import Schedule
+from scheduler.reports import lateness
+from scheduler.retention.age import expired
+from scheduler.retention.holds import hold_on, holds_of, pause_on
+from scheduler.schemes.time_ranges import runway_end
+
+_SILENCE = timedelta(hours=25)
+
+
+def of_the_plan(plan: TablePlan, schedule: Schedule) -> Iterator[Finding]:
+    """What is only a notice to a run can still keep a verdict from being `met`."""
+    for finding in plan.findings:
+        if finding.kind in (FindingKind.UNREADABLE, FindingKind.VANISHED):
+            yield replace(finding, attention=True)
+        elif finding.kind is FindingKind.LATE_ROWS and not _runs_keep_up(plan, schedule):
+            yield Finding(FindingKind.OVER_AGE, f"{finding.message} But no recent run has done so.")
+        else:
+            yield finding
+
+
+def _runs_keep_up(plan: TablePlan, schedule: Schedule) -> bool:
+    known = plan.memory
+    recent = known.last_run and plan.now - known.last_run <= lateness.allowance(plan, schedule)
+    well = known.policy == plan.policy.recorded and not known.attention
+    return bool(recent and well and not pause_on(plan.observed, plan.now))
+
+
+def missing(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
+    if steps:
+        until, fate = (
+            runway_end(plan.observed, plan.now),
+            "go to the default partition" if plan.observed.default else "fail",
+        )
+        when = "now" if until <= plan.now else f"from {text.moment(until, plan.policy.timezone)}"
+        outlook = "" if until == END else f" Inserts {fate} {when}."
+        yield Finding(
+            FindingKind.MISSING, f"{text.plural(len(steps), 'partition')} missing.{outlook} Run: lifecycle run-now"
+        )
+
+
+def overdue(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
+    observed, policy = plan.observed, plan.policy
+    if steps:
+        names = text.some([step.label or "" for step in steps], 12)
+        since = text.moment(min(step.due for step in steps), policy.timezone)
+        message = f"{text.plural(len(steps), 'partition')} past expiry, the first since {since}: {names}"
+        yield Finding(FindingKind.OVERDUE, message)
+    foreign = (partition for partition in expired(policy, observed, plan.now) if partition.kind is Kind.FOREIGN)
+    if left := [plan.label(p.name) for p in foreign if not hold_on(observed, p, plan.now)]:
+        message = f"past expiry, and foreign tables, which must be removed by hand: {text.some(left)}"
+        yield Finding(FindingKind.OVERDUE, message)
+
+
+def detached(plan: TablePlan) -> Iterator[Finding]:
+    for partition in plan.observed.partitions:
+        if partition.pending:
+            message = (
+                f"a concurrent detach of {plan.label(partition.name)} has not finished, so queries do not find its "
+                f"rows. To finish it: {text.command('run-now', plan.name)}"
+            )
+            yield Finding(FindingKind.DETACH_PENDING, message)
+    if names := [plan.label(table.name) for table in plan.observed.detached.values()]:
+        yield Finding(FindingKind.DETACHED, f"detached, and still on disk: {text.some(names)}", attention=False)
+
+
+def last_run(plan: TablePlan, schedule: Schedule) -> Iterator[Finding]:
+    known = plan.memory
+    if known.attention and any(not step.waits for step in plan.steps):
+        yield Finding(FindingKind.LAST_RUN, f"in the last run, {known.attention}")
+    if known.last_run and plan.now - known.last_run > max(_SILENCE, 2 * lateness.allowance(plan, schedule)):
+        message = f"the last run was {text.span(plan.now - known.last_run)} ago. Is the service running?"
+        yield Finding(FindingKind.SILENT, message)
+
+
+def workers(silent: list[str]) -> Iterator[Finding]:
+    if silent:
+        message = (
+            f"it has shards on {text.some(silent)}, which cannot be reached. Queries and inserts that need them fail."
+        )
+        yield Finding(FindingKind.WORKER_DOWN, message)
+
+
+def orphans(plan: TablePlan, names: list[str]) -> Iterator[Finding]:
+    """A shard is named after its partition. One of a partition that still exists is left from a move."""
+    table = plan.observed.table
+    live = {partition.name.name for partition in (*plan.observed.partitions, *plan.observed.detached.values())}
+    ours = re.compile(re.escape(f"{table.name.name}_p"[:40]) + (r"\d" if len(table.name.name) < 38 else ""))
+    if left := [name for name in names if ours.match(name) and name.rpartition("_")[0] not in live]:
+        message = (
+            f"{text.plural(len(left), 'shard')} of dropped partitions still wait for clean-up on the workers: "
+            f"{text.some(left, 3)}. To remove them now: CALL citus_cleanup_orphaned_resources();"
+        )
+        yield Finding(FindingKind.CLEANUP_PENDING, message)
+
+
+def competing_jobs(plan: TablePlan, jobs: Jobs) -> Iterator[Finding]:
+    """A nightly DELETE is how a wide partition loses its old rows, so that is a fault only under a hold."""
+    name = plan.observed.table.name
+    for job in jobs.visible:
+        if (drops := job.drops(name)) or job.deletes(name):
+            message = (
+                f"the pg_cron job {job.id} seems to {'drop its partitions' if drops else 'delete its rows'} too, and "
+                f"ignores holds. To end it: SELECT cron.unschedule({job.id});"
+            )
+            yield Finding(FindingKind.COMPETING_JOB, message, drops or bool(holds_of(plan.observed, plan.now)))

@@ -1,0 +1,77 @@
+"""Partitions that left their table by someone else's hand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from scheduler import text
+from scheduler.model.bounds import Range
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import DETACHED_BY_HAND, Observation, Vanished
+from scheduler.model.remembered import Place, State, Tracked
+from scheduler.model.tree import Kind, Partition
+from scheduler.retention.age import has_expired
+from scheduler.schemes.layout import decode_bound
+
+
+def as_partition(observed: Observation, tracked: Tracked) -> Partition | None:
+    """None if it left an earlier table of this name, which had another kind of key."""
+    try:
+        return Partition(
+            tracked.oid, tracked.name, tracked.bound, *decode_bound(observed.key, tracked.bound), tracked.kind
+        )
+    except ValueError:
+        return None
+
+
+def note_rebuilt(observed: Observation) -> None:
+    """Citus reshards a table, or makes a partition columnar, by copying the rows to new tables with the same bounds.
+
+    A reshard makes the new parent after its partitions. Dropping a table and creating it anew does the reverse.
+    """
+    by_bound = {partition.bound: partition for partition in observed.partitions}
+    for place, tracked in enumerate(observed.memory.tracked):
+        new = by_bound.get(tracked.bound)
+        copied = new and (new.kind is Kind.COLUMNAR or tracked.oid < new.oid < observed.table.oid)
+        if copied and tracked.state is State.ATTACHED and tracked.found is Place.GONE:
+            observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT)
+
+
+def vanished(observed: Observation, cutoff: datetime | None) -> Iterator[Vanished]:
+    """Those that left without a record, and that no run has noticed yet. One that is kept for good is its owner's."""
+    for tracked in observed.memory.tracked:
+        partition, gone = as_partition(observed, tracked), tracked.found in (Place.GONE, Place.ELSEWHERE)
+        live = not (partition and has_expired(observed, partition, cutoff))
+        if tracked.state is State.ATTACHED and tracked.found is Place.DETACHED:
+            yield Vanished(tracked, partition, live, DETACHED_BY_HAND)
+        elif gone and (
+            tracked.state in (State.ATTACHED, State.DETACHED) or (tracked.state is State.DISPLACED and live)
+        ):
+            how = "was dropped by someone else" if tracked.found is Place.GONE else "was renamed or attached elsewhere"
+            yield Vanished(tracked, partition, live, how)
+
+
+def findings(observed: Observation) -> Iterator[Finding]:
+    for one in observed.vanished:
+        message = f"{observed.label(one.tracked.name)} {one.how}, with no record."
+        yield Finding(FindingKind.VANISHED, message, attention=one.live, event=f"table {one.tracked.oid}")
+
+
+def _displaced(observed: Observation, cutoff: datetime | None) -> list[Partition]:
+    """Detached by someone else, and inside retention."""
+    theirs = (t.oid for t in observed.memory.tracked if t.state in (State.ATTACHED, State.DISPLACED))
+    tables = (observed.detached[oid] for oid in theirs if oid in observed.detached)
+    return [table for table in tables if not has_expired(observed, table, cutoff)]
+
+
+def about_displaced(observed: Observation, cutoff: datetime | None, due: Sequence[Range]) -> Iterator[Finding]:
+    """`due` has the periods that get a partition."""
+    for table in _displaced(observed, cutoff):
+        label, parent = observed.label(table.name), observed.table.name
+        taken = [*due, *((other.lower, other.upper) for other in observed.partitions)]
+        if any(lower < table.upper and table.lower < upper for lower, upper in taken):
+            remedy = f"Inserts need another partition in its place, so insert its rows into {parent}, and then drop it."
+        else:
+            remedy = f"Its place is kept free. Drop it, or bring it back: {text.command('restore', parent, label)}"
+        message = f"{label} is inside retention and detached, so queries do not find its rows. {remedy}"
+        yield Finding(FindingKind.DISPLACED, message)

@@ -1,0 +1,75 @@
+"""Rows from devices with wrong clocks, which land in the default partition already past retention."""
+
+from tests.promises.support import KEYED, PATIENT, contents, verdicts
+from tests.world import INSERT, month, names
+
+LATE = ("0001-01-01", "1970-01-01", "2001-02-03", month(-3))
+
+
+def late_table(world, **policy):
+    world.table(range(-2, 2), rows=2, default=True, columns=policy.pop("columns", KEYED))
+    world.insert("2100-01-01")
+    kept = contents(world)
+    for at in LATE:
+        world.insert(at, 3)
+    world.policy(**{"late_rows": "expire", **PATIENT, **policy})
+    return kept
+
+
+def test_by_default_they_are_a_finding_and_stay(one):
+    late_table(one, late_rows=None)
+    assert "late_rows: expire" in one.run("run-now", code=1).out
+    assert one.count("events_default") == 13
+
+
+def test_they_get_partitions_and_expire_as_usual(world):
+    kept = late_table(world, archive="kept")
+    assert world.run("plan", code=0).out.count("for late rows") == 4
+    assert verdicts(world) == {"not met"}
+    world.converge()
+    assert (contents(world), world.partitions(), verdicts(world)) == (kept, names(range(-2, 2)), {"met"})
+    assert [record["rows"] for record in world.history("archive")] == [3] * 4
+    world.insert("1970-01-01")
+    assert (verdicts(world), "A run gives them partitions" in world.run("status").out) == ({"met"}, True)
+    world.sql("UPDATE lifecycle.tables SET last_run = now() - interval '3 hours'")
+    assert verdicts(world) == {"not met"}
+
+
+def test_a_hold_keeps_them(one):
+    late_table(one)
+    one.run("hold", "add", "events", "--reason", "case", "--from", "2001-01-01", "--to", "2002-01-01")
+    one.converge()
+    assert (one.count("events WHERE event_time < '2020-01-01'"), verdicts(one)) == (3, {"met"})
+
+
+def test_they_wait_for_a_pause_and_are_no_part_of_creation(one):
+    late_table(one)
+    one.run("run-now", "--only", "create")
+    one.run("pause", "events", "--reason", "a bad night")
+    one.run("run-now")
+    assert (one.count("events_default"), set(one.findings())) == (13, {"over-age"})
+
+
+def test_the_brake_holds_them_where_they_are_most_of_the_table(one):
+    late_table(one)
+    one.insert("1999-01-01")
+    assert "needs approval" in one.run("run-now", code=1).out
+    assert one.count() == 22
+
+
+def test_rows_that_cannot_move_stay_a_finding(one):
+    late_table(one)
+    one.sql("CREATE RULE keep AS ON DELETE TO events_default DO INSTEAD NOTHING")
+    one.run("run-now", code=1)
+    assert (one.count("events_default"), "over-age" in one.findings()) == (13, True)
+
+
+def test_a_run_ends_while_they_keep_coming(one):
+    late_table(one, retry_for="2 seconds")
+    year = "floor(random() * 3) * interval '1 year'"
+    stray = f"INSERT INTO events VALUES (1, '1971-01-01'::timestamptz + {year} + clock_timestamp()::time)"
+    with one.traffic(INSERT, stray, pause=0.02) as inserted:
+        one.run("run-now", "--yes", code=None)
+    assert one.count(f"events WHERE event_time > '{month(-2)}'") >= len(inserted) + 6
+    one.converge("--yes")
+    assert one.count(f"events WHERE event_time < '{month(-2)}'") == 0

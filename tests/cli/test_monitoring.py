@@ -1,0 +1,146 @@
+"""Metrics and notifications, and the alert rules and the dashboard that ship with them."""
+
+import json
+import re
+import shutil
+import subprocess
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import yaml
+
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.reports.status import Status, StatusReport
+from scheduler.service.metrics import Metrics
+from tests.cli.test_service import Service, inbox
+from tests.world import eventually, named
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+RULES = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
+DASHBOARD = json.loads((DEPLOY / "grafana.json").read_text())
+PANEL_QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
+WELL = {"last_success": datetime.fromtimestamp(0, UTC), "covered_until": datetime.now(UTC) + timedelta(days=9)}
+
+
+def promtool(folder, *arguments, document):
+    if not shutil.which("promtool"):
+        pytest.skip("promtool is not installed")
+    (folder / "input.yaml").write_text(yaml.safe_dump(document))
+    done = subprocess.run(["promtool", *arguments, folder / "input.yaml"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def case(alerts, after="20m", findings=(), tables=1, up=True, rejected=False, **figures):
+    """The service's own samples for a status, held steady, and the only alerts that may then fire."""
+    status = Status("db", "t", datetime.now(UTC), findings=list(findings), **WELL | figures)
+    metrics = Metrics(rejected, {"db": up}, {"db": StatusReport([status] * tables)})
+    series = [
+        {
+            "series": "{}{{{}}}".format(s.name, ",".join(f'{k}="{v}"' for k, v in s.labels.items())),
+            "values": f"{s.value:.0f}+0x4400",
+        }
+        for family in metrics.collect()
+        for s in family.samples
+    ]
+    firing = [{"labels": f'{{alertname="Lifecycle{name}"}}', "value": 1} for name in alerts]
+    query = {"expr": 'group by (alertname) (ALERTS{alertstate="firing"})', "eval_time": after, "exp_samples": firing}
+    return {"interval": "1m", "input_series": series, "promql_expr_test": [query]}
+
+
+def test_each_rule_fires_when_it_should_and_every_finding_fires_one(tmp_path):
+    cases = [
+        case([]),
+        case([], findings=[Finding(FindingKind.HELD, "", attention=False)]),
+        case(["CouldNotTell"], tables=0),
+        case(["CreationFailing"], missing=1),
+        case(["RunwayShort"], covered_until=datetime.now(UTC)),
+        case(["DatabaseDown"], up=False),
+        case(["ReloadRejected"], rejected=True),
+        case(["Overdue"], "7h", overdue=1),
+        case(["NoRecentSuccess", "PausedForLong"], "73h", pause=True),
+        case(["Absent"]) | {"input_series": []},
+        case(["DefaultPartitionGrowing"], tables=0),
+    ]
+    cases[-1]["input_series"] = [
+        {"series": "lifecycle_reload_rejected", "values": "0+0x30"},
+        {"series": "lifecycle_default_rows", "values": "0+100x30"},
+    ]
+    for kind in FindingKind:
+        findings = [Finding(kind, "")]
+        also = ["CouldNotTell"] if Status("", "", 0, 0, findings).verdict == "could not tell" else []
+        cases.append(case(["Finding", *also, *(["ApprovalPending"] if kind == "approval" else [])], findings=findings))
+    assert not [rule["alert"] for rule in RULES if rule["alert"] not in json.dumps(cases)]
+    promtool(tmp_path, "test", "rules", document={"rule_files": [str(DEPLOY / "alerts.yaml")], "tests": cases})
+
+
+def test_the_dashboards_queries_are_valid(tmp_path):
+    rules = [{"record": f"panel{number}", "expr": query} for number, query in enumerate(PANEL_QUERIES)]
+    promtool(tmp_path, "check", "rules", document={"groups": [{"name": "dashboard", "rules": rules}]})
+
+
+def test_rules_and_dashboard_use_the_names_and_labels_that_the_service_gives(one):
+    one.table(range(-3, 2), default=True)
+    one.insert("1970-01-01")
+    one.policy()
+    service = Service(one)
+    eventually(lambda: service.metric("steps_total") and service.metric("findings", kind="over-age"))
+    real = {sample.name: set(sample.labels) for sample in service.samples()}
+    variables = [variable["query"] for variable in DASHBOARD["templating"]["list"][1:]]
+    for query in (*PANEL_QUERIES, *variables, *(rule["expr"] for rule in RULES)):
+        (name,) = re.findall(r"lifecycle_\w+", query)
+        grouped = [label for some in re.findall(r"by \((.*?)\)", query) for label in some.split(", ")]
+        assert {*re.findall(r'(\w+)=~?"', query), *grouped} <= real[name], query
+
+
+def test_the_metrics_give_the_verdict_and_what_only_an_audit_finds(own_server):
+    world = own_server
+    world.table(range(-3, 2), rows=1)
+    world.policy(archive="kept", top={"schedule": "1 second"})
+    world.converge()
+    shutil.rmtree(world.folder / "kept")
+    service = Service(world)
+    eventually(
+        lambda: service.metric("findings", kind="archive-missing") == service.metric("verdict", verdict="not met") == 1
+    )
+    world.run("ack", "events", "archive-missing", "--reason", "known")
+    eventually(lambda: service.metric("verdict", verdict="met"))
+    world.host.server.stop()
+    eventually(lambda: service.metric("verdict", verdict="could not tell"))
+    assert (service.metric("verdict", verdict="met"), service.metric("needs_attention")) == (0, 1)
+
+
+def test_one_standing_finding_mutes_no_other(one, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    one.table(range(-2, 2), rows=1, default=True)
+    one.insert("1970-01-02")
+    with inbox() as ((_, url), received):
+
+        def told(*arguments, **policy):
+            one.policy(top={"notify": url}, **policy)
+            before = len(received)
+            one.run("run-now", *arguments, code=None)
+            return " | ".join(message["message"] for message in received[before:])
+
+        assert "1970-01-02" in told()
+        assert told() == ""
+        assert "needs approval" in (message := told(retain="1 month")) and "1970" not in message
+        assert told() == ""
+        one.sql(f"DROP TABLE {named(-1)}")
+        assert "dropped by someone else" in told()
+        one.sql("TRUNCATE events_default")
+        assert told() == ""
+        one.run("ack", "events", "vanished", "--reason", "seen")
+        assert "all is well again" in told()
+
+
+def test_the_service_tells_no_one_of_what_it_is_about_to_expire(one, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    one.table(range(-9, 2))
+    with inbox() as ((_, url), received), one.holding("SELECT FROM events") as reader:
+        one.policy(top={"notify": url, "schedule": "1 second"})
+        service = Service(one)
+        eventually(lambda: service.metric("findings", kind="overdue"))
+        reader.execute("ROLLBACK; BEGIN")
+        eventually(lambda: service.metric("verdict", verdict="met"))
+    assert received == []
