@@ -251,7 +251,7 @@ def test_a_restore_that_was_cut_off_is_a_finding_until_it_is_finished(one):
 
 def test_the_table_of_an_unfinished_restore_takes_no_row_and_no_run_drops_it(world):
     cut_off_restore(world)
-    with pytest.raises(psycopg.errors.CheckViolation):
+    with pytest.raises(psycopg.Error, match="lifecycle_loading"):
         world.insert(month(-3), table=OLD)
     world.run("hold", "release", 1)
     world.policy(archive="kept", retain="6 months", start=f"{month(-3):%F}")
