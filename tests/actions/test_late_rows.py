@@ -1,6 +1,6 @@
 """Rows from devices with wrong clocks, which land in the default partition already past retention."""
 
-from tests.promises.support import KEYED, PATIENT, contents, verdicts
+from tests.promises.support import KEYED, PATIENT, closed_window, contents, hook, verdicts
 from tests.world import INSERT, month, names
 
 LATE = ("0001-01-01", "1970-01-01", "2001-02-03", month(-3))
@@ -50,6 +50,21 @@ def test_they_wait_for_a_pause_and_are_no_part_of_creation(one):
     assert (one.count("events_default"), set(one.findings())) == (13, {"over-age"})
 
 
+def test_they_wait_for_the_window(one):
+    late_table(one, window=closed_window())
+    assert "4 steps wait for the window" in one.run("run-now").out
+    assert one.count("events_default") == 13
+
+
+def test_a_run_ends_though_each_new_partition_brings_another_row(one):
+    late_table(one)
+    one.run("hold", "add", "events", "--reason", "makes the ledger", "--from", "2100-01-01")
+    another = "INSERT INTO public.events VALUES (1, '1950-01-01'::date + 40 * currval('probe.began')::int)"
+    with hook(one, "tg_tag = 'CREATE TABLE' AND nextval('probe.ended') < 400", another) as probe, one.unwatched():
+        one.run("run-now", "--yes")
+        assert 4 <= probe.began < 60
+
+
 def test_the_brake_holds_them_where_they_are_most_of_the_table(one):
     late_table(one)
     one.insert("1999-01-01")
@@ -64,7 +79,7 @@ def test_rows_that_cannot_move_stay_a_finding(one):
     assert (one.count("events_default"), "over-age" in one.findings()) == (13, True)
 
 
-def test_a_run_ends_while_they_keep_coming(one):
+def test_they_expire_under_traffic(one):
     late_table(one, retry_for="2 seconds")
     year = "floor(random() * 3) * interval '1 year'"
     stray = f"INSERT INTO events VALUES (1, '1971-01-01'::timestamptz + {year} + clock_timestamp()::time)"

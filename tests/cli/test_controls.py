@@ -6,17 +6,20 @@ from pathlib import Path
 
 import pytest
 
-from tests.promises.support import attention, finished, nested_table, other_database, verdicts, waiting_run
+from tests.promises.support import (
+    attention,
+    closed_window,
+    finished,
+    nested_table,
+    other_database,
+    verdicts,
+    waiting_run,
+)
 from tests.servers import OWNER, execute
 from tests.world import lifecycle, month, named, names
 
 OLD = named(-3)
 NIGHT = ("--reason", "incident 88")
-
-
-def closed_window():
-    hour = datetime.now(UTC).hour
-    return f"{(hour + 3) % 24:02}:00-{(hour + 4) % 24:02}:00"
 
 
 def test_a_pause_stops_everything_but_creation(world):
@@ -64,6 +67,15 @@ def test_a_pause_stops_a_saved_plan_and_not_a_restore(one):
     assert "now waits for pause" in one.run("apply", one.folder / "plan.json", "--yes", code=1).out
     one.run("restore", "events", OLD)
     assert (one.exists("older"), one.count(OLD)) == (True, 1)
+
+
+def test_a_pause_does_not_stop_a_rescue(one):
+    one.table(range(2), default=True)
+    one.insert(month(-1), 3)
+    one.policy()
+    one.run("pause", "events", *NIGHT)
+    one.run("rescue", "events")
+    assert (one.count(named(-1)), len(one.history("vacuum"))) == (3, 1)
 
 
 def test_a_pause_on_the_table_above_reaches_down(one):

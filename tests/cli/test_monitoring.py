@@ -140,7 +140,8 @@ def test_the_service_tells_no_one_of_what_it_is_about_to_expire(one, monkeypatch
     with inbox() as ((_, url), received), one.holding("SELECT FROM events") as reader:
         one.policy(top={"notify": url, "schedule": "1 second"})
         service = Service(one)
-        eventually(lambda: service.metric("findings", kind="overdue"))
+        eventually(lambda: service.metric("findings", kind="overdue") and service.metric("runs_total"))
+        assert one.count("lifecycle.notified") == 0
         reader.execute("ROLLBACK; BEGIN")
         eventually(lambda: service.metric("verdict", verdict="met"))
     assert received == []

@@ -3,6 +3,7 @@
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from itertools import count
 
 import pytest
@@ -104,6 +105,11 @@ def verdicts(world):
     found = {audit.json["result"], api.status().verdict, api.audit().verdict}
     assert {status.code, audit.code} == {0 if found == {"met"} else 1}, status.text + audit.text
     return found
+
+
+def closed_window():
+    hour = datetime.now(UTC).hour
+    return f"{(hour + 3) % 24:02}:00-{(hour + 4) % 24:02}:00"
 
 
 def record_of(world, action, partition):
