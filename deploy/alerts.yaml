@@ -46,11 +46,11 @@ groups:
         annotations:
           summary: "Runs cannot work on {{ $labels.database }}."
       - alert: LifecycleNoRecentSuccess
-        expr: time() - lifecycle_last_success_timestamp_seconds > 26 * 3600
+        expr: time() - lifecycle_last_success_timestamp_seconds > scalar(max(lifecycle_schedule_gap_seconds)) + 25 * 3600
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "No run has finished {{ $labels.table }} for over a day. See lifecycle status."
+          summary: "No run has finished {{ $labels.table }} for a day longer than the schedule allows. See lifecycle status."
       - alert: LifecycleOverdue
         expr: lifecycle_overdue_partitions > 0
         for: 6h

@@ -7,6 +7,7 @@ GRANT SELECT ON ALL TABLES IN SCHEMA lifecycle TO lifecycle_auditor;
 
 -- The partition key alone, of each table with a policy: enough to date the rows without seeing them.
 -- On its default partition too, since a query through the table would not find rows that are hidden there.
+-- And on its detached tables. Run this again if the audit says that it cannot read a later one.
 DO $$
 DECLARE
     managed record;
@@ -16,7 +17,9 @@ BEGIN
         FROM lifecycle.tables t
         JOIN pg_partitioned_table p ON p.partrelid = t.relation
         JOIN pg_class c ON c.oid IN (p.partrelid, p.partdefid)
+            OR c.oid IN (SELECT relation FROM lifecycle.partitions WHERE table_id = t.id AND state <> 'attached')
         JOIN pg_attribute a ON a.attrelid = p.partrelid AND a.attnum = p.partattrs[0]
+        WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = a.attname)
     LOOP
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO lifecycle_auditor', managed.schema);
         BEGIN

@@ -187,6 +187,12 @@ class Lifecycle(Controls):
 
         return [one for some in targets.in_each(self._targets, work)[0] for one in some]
 
+    def take_back(self, lost: Sequence[News]) -> None:
+        """This news reached no one, so it is given out again."""
+        from scheduler.reports import news
+
+        targets.in_each(self._targets, lambda db, _: news.take_back(db, lost))
+
     def plan_rescue(self, table: str) -> Plan:
         from scheduler.on_demand import rescue_command
 

@@ -48,7 +48,7 @@ class Controls(Selection):
             tables = interventions.tables_for(db, server, target, pattern)
             holds = [Hold(0, t.oid, str(t.name), lower, upper, until, reason, server.now, server.role) for t in tables]
             if holds and not dry_run:
-                holds = interventions.place_holds(db, target, tables, holds)
+                holds = interventions.place_holds(db, tables, holds)
             listed = [ListedHold(hold, db.label, in_force=not dry_run) for hold in holds]
             with suppress(*([] if dry_run else [LifecycleError])):  # The holds stand, measured or not.
                 effects = hold_effect.read(db, target, holds) if holds else []
@@ -111,22 +111,22 @@ class Controls(Selection):
         """Settles the table's past events of one kind, and returns them. A later one is a finding again."""
         from scheduler.reports.examination import Extent, examine
 
-        (target, name), reason = self._one(table, need_policies=False), checked_reason(reason)
+        (pattern, wanted), reason = self._some(table), checked_reason(reason)
         if finding not in PAST_EVENTS:
             known = finding in list(FindingKind)
             why = "stands until its cause ends, and cannot be acknowledged" if known else "is no kind of finding"
             raise UsageError(f'"{finding}" {why}. These can be: {", ".join(PAST_EVENTS)}.')
-        thorough, archives = finding in ONLY_IF_THOROUGH, finding == FindingKind.ARCHIVE_MISSING
+        extent = Extent(thorough=finding in ONLY_IF_THOROUGH, archives=finding == FindingKind.ARCHIVE_MISSING)
         settled: list[Finding] = []
-        with Database(target.dsn) as db:
-            interventions.notice_departures(db, target, Pattern(name))
-            extent = Extent(thorough=thorough, archives=archives)
-            for one in examine(db, target, self.policies.schedule, [Pattern(name)], extent).tables:
-                if (events := [f for f in one.findings if f.kind == finding]) and one.memory.id:
-                    interventions.acknowledge(db, one.memory.id, one.name, events, reason)
-                    settled += [replace(event, table=one.name, database=db.label) for event in events]
+        for target in wanted:
+            with Database(target.dsn) as db:
+                interventions.notice_departures(db, target, pattern)
+                for one in examine(db, target, self.policies.schedule, [pattern], extent).tables:
+                    if (events := [f for f in one.findings if f.kind == finding and f.event]) and one.memory.id:
+                        interventions.acknowledge(db, one.memory.id, one.name, events, reason)
+                        settled += [replace(event, table=one.name, database=db.label) for event in events]
         if not settled:
-            raise LifecycleError(f"{name}: has no finding {finding} to acknowledge. See: lifecycle audit")
+            raise LifecycleError(f"{pattern}: has no past event {finding} to acknowledge. See: lifecycle audit")
         return settled
 
     def _in_its_zone(self, table: str, moment: datetime | None) -> datetime | None:

@@ -37,8 +37,10 @@ def from_archive(
 ) -> Step:
     """`half_loaded` says that a restore which was cut off has left a table of this name."""
     table, name = situation.table, new.name
-    # Some applications write to partitions by name. Until it is attached the table may be dropped, so it takes no row.
-    closing = f"ALTER TABLE {ident(name)} ADD CONSTRAINT lifecycle_loading CHECK (false) NOT VALID"
+    # Some applications write to partitions by name. Until it is attached the table may be dropped, so it takes no row
+    # but the archive's.
+    only_ours = "pg_catalog.current_setting('lifecycle.loading', true) IS NOT DISTINCT FROM 'on'"
+    closing = f"ALTER TABLE {ident(name)} ADD CONSTRAINT lifecycle_loading CHECK ({only_ours}) NOT VALID"
     opening = f"ALTER TABLE {ident(name)} DROP CONSTRAINT lifecycle_loading"
     # A publication of all tables, or of a schema, would send the rows of a table that no subscriber has.
     published = bool(subscribers.publications(situation.observed.line))
@@ -65,15 +67,14 @@ def from_archive(
             manifest,
             (
                 *manifests.PORTABLE,
-                f"LOCK TABLE {ident(name)} IN ACCESS EXCLUSIVE MODE",
+                f"LOCK TABLE {ident(name)} IN EXCLUSIVE MODE",
                 expect_state(table, name, State.LOADING),
                 expect_none(ident(name), "another restore has loaded it", Refusal.STALE),
                 arrival.expect_quiet(name),
                 set_local("lifecycle.contents", location),
-                opening,
+                set_local("lifecycle.loading", "on"),
             ),
             f"COPY {ident(name)} ({columns}) FROM STDIN (ENCODING {literal(manifest['encoding'])})",
-            (closing,),
             (loading,),
         )
     )

@@ -9,7 +9,7 @@ from scheduler.model.bounds import BEGINNING, END, Bound
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Mode, Record, Transaction
 from scheduler.model.remembered import Place, State, Tracked
-from scheduler.model.step import Action, Lane, Step, Way
+from scheduler.model.step import Action, Step, Way
 from scheduler.model.tree import Partition, Relation
 from scheduler.situation import Situation
 
@@ -27,8 +27,7 @@ def needs(situation: Situation) -> Needs:
 
 def plan(situation: Situation) -> Iterator[Step]:
     for table in _half_built(situation):
-        step = _step(situation, Relation(table.oid, table.name), removal.discard(situation, table.name, State.BUILDING))
-        yield step._replace(lane=Lane.CREATION) if situation.missing else step  # A new partition may need its name.
+        yield _step(situation, Relation(table.oid, table.name), removal.discard(situation, table.name, State.BUILDING))
     leftovers = situation.observed.leftovers
     for relation in dict.fromkeys(leftover.relation for leftover in leftovers):
         names = [leftover.constraint for leftover in leftovers if leftover.relation == relation]

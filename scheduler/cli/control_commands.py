@@ -33,9 +33,9 @@ def pause(
     placed, errors = opened(config, dsn, database, needs_policies=False).pause(table, reason, until)
     ending = f" until {text.moment(until, clock=True)}" if until else ""
     for one in placed:
-        output.show(f"{one.pause.table} is paused{ending}. Only creation runs.", "good")
+        output.show(f"{one.pause.table} in {one.database} is paused{ending}. Only creation runs.", "good")
     if placed:
-        output.show(f"To go on: {text.command('resume', table)}")
+        output.show(f"To go on: {text.command('resume', table, *(['--database', database] if database else []))}")
     finish(errors)
 
 
@@ -59,7 +59,7 @@ def resume(
         if one.in_force:
             output.show(f"The pause on {one.pause.table} still stops it: {one.pause.reason}", "notice")
         else:
-            output.show(f"The pause on {one.pause.table} has ended.", "good")
+            output.show(f"The pause on {one.pause.table} in {one.database} has ended.", "good")
     finish(errors, any(one.in_force for one in found))
 
 
@@ -73,14 +73,14 @@ def ack(
 ) -> None:
     """Record that a past event has been looked into.
 
-    FINDING is vanished, early, hold-altered, hold-broken or archive-missing. A later event is a finding again, and a
-    fault that still stands cannot be acknowledged.
+    TABLE may be a pattern. FINDING is vanished, early, hold-altered, hold-broken or archive-missing. A later event
+    is a finding again, and a fault that still stands cannot be acknowledged.
 
     Example: lifecycle ack events vanished --reason "dropped on purpose, ticket 512"
     """
     from scheduler.cli.scope import opened
 
     settled = opened(config, dsn, database).acknowledge(table, finding, reason)
-    output.show(f"{settled[0].table}: acknowledged {text.plural(len(settled), 'event')}.", "good")
+    output.show(f"Acknowledged {text.plural(len(settled), 'event')}.", "good")
     for one in settled:
-        output.show(one.message, indent=2)
+        output.show(f"{one.table}: {one.message}", indent=2)

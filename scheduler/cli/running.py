@@ -15,7 +15,7 @@ from scheduler.errors import LifecycleError, Stopped
 from scheduler.model.finding import FindingKind
 from scheduler.model.results import Plan, Result, TableResult
 from scheduler.model.step import Action, Step, Wait
-from scheduler.service.notify import Notifier, require_apprise
+from scheduler.service.notify import Notifier, lost, require_apprise
 
 
 def _watched(work: Callable[[Control], Result], doing: str) -> Result:
@@ -73,10 +73,11 @@ def _finish(lifecycle: Lifecycle, tables: list[str], result: Result) -> NoReturn
     if lifecycle.policies.notify and result.tables and not stopped:
         notifier = Notifier()
         try:
-            notifier.send(lifecycle.policies.notify, lifecycle.news(lifecycle.status(*tables), result))
+            sent = notifier.send(lifecycle.policies.notify, lifecycle.news(lifecycle.status(*tables), result))
+            notifier.drain(5)
+            lifecycle.take_back(lost(sent))
         except LifecycleError as error:
-            logs.warning(f"no notification was sent, because the status could not be taken: {error}")
-        notifier.drain(5)
+            logs.warning(f"notifications failed: {error}")
     finish(result.errors, not result.ok)
 
 

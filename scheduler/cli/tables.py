@@ -31,17 +31,23 @@ def show(
     cells = ([printable(scrub("" if cell is None else str(cell))) for cell in row] for row in rows)
     first, room = list(islice(cells, _MEASURED)), (output.width() or sys.maxsize) - indent
     widths = {place: max(map(cell_len, column)) for place, column in enumerate(zip(headings, *first, strict=True))}
+    words = widths
+    if _total(widths.values()) > room:
+        words = {n: max(map(cell_len, set(" ".join(row[n] for row in (headings, *first)).split()))) for n in widths}
     lifted = [headings.index(name) for name in lift] if _total(widths.values()) > room else []
     kept = [place for place in widths if place not in lifted]
-    fitted = [widths[place] for place in kept]
-    if _total(fitted) > room:
-        words = [(word for row in (headings, *first) for word in row[place].split()) for place in kept]
-        fitted = _narrowed(fitted, [max(map(cell_len, some), default=1) for some in words], room)
+    while len(kept) > 1 and _total(words[place] for place in kept) > room:  # So that a name can be copied whole.
+        lifted.append(kept.pop(kept.index(max(kept, key=words.__getitem__))))
+    fitted = _narrowed([widths[place] for place in kept], [words[place] for place in kept], room)
+
+    def caption(row: Row) -> str:
+        return "; ".join(f"{headings[place]}: {row[place]}" for place in sorted(lifted) if row[place])
+
     _print([[headings[place] for place in kept]], fitted, indent, many, "soft")
     many = many or len(first) > _FEW
-    for caption, run in groupby(chain(first, cells), lambda row: ", ".join(filter(None, (row[p] for p in lifted)))):
+    for words_above, run in groupby(chain(first, cells), caption):
         if lifted:
-            output.show(f"{caption}:" if caption else "", "soft", indent)
+            output.show(words_above, "soft", indent)
         while some := [[row[place] for place in kept] for row in islice(run, _FEW)]:
             _print(some, fitted, indent, many)
 

@@ -23,7 +23,7 @@ _KINDS = {kind.value: kind for kind in Kind}
 
 
 def server(db: Database) -> Server:
-    (facts,) = db.rows(query(__package__, "server"), named=True)
+    (facts,) = db.rows(query(__package__, "server", pid=f"{db.pid:d}"), named=True)
     found = Server(label=db.label, skew=facts["now"] - datetime.now(UTC), **facts)
     if found.version < 140000:
         raise LifecycleError(f"{db.label} runs PostgreSQL {found.version // 10000}. Upgrade it to 14 or later.")
@@ -118,6 +118,16 @@ def leftovers(db: Database) -> list[Leftover]:
 def with_stale_statistics(db: Database, parents: Sequence[int]) -> set[int]:
     rows = db.rows(query(__package__, "stale_statistics", parents=oids(parents))) if parents else []
     return {oid for (oid,) in rows}
+
+
+def incomplete(db: Database, partitions: Sequence[int]) -> set[int]:
+    rows = db.rows(query(__package__, "incomplete", partitions=oids(partitions))) if partitions else []
+    return {oid for (oid,) in rows}
+
+
+def last_replayed(db: Database) -> datetime | None:
+    found: datetime | None = db.rows("SELECT pg_last_xact_replay_timestamp()")[0][0]
+    return found
 
 
 def taken_names(db: Database, schemas: Iterable[str]) -> set[Name]:

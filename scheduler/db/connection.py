@@ -67,6 +67,11 @@ class Database:
         twin.citus = self.citus
         return twin
 
+    @property
+    def pid(self) -> int:
+        """Of the server's process. A pooler makes one up."""
+        return self._connect().info.backend_pid
+
     def close(self) -> None:
         if self._connection:
             self._watchdog.dismiss()
@@ -128,8 +133,7 @@ class Database:
         Its settings end with it. Behind a pooler they would pass to the next client, so there the role's own apply.
         """
         with self.another() as own:
-            pid = own.rows("SELECT pg_backend_pid()")[0][0]
-            if pid == own._connect().info.backend_pid:
+            if own.rows("SELECT pg_backend_pid()")[0][0] == own.pid:
                 limits = dict.fromkeys(("statement_timeout", "lock_timeout"), milliseconds(seconds))
                 if own._connect().info.server_version >= 170000:
                     limits["transaction_timeout"] = "0"

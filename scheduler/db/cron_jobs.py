@@ -39,7 +39,7 @@ class Jobs(NamedTuple):
 def _written(table: Name) -> str:
     """The table, or the start of a partition's name, but not one in another schema."""
     schema, name = (f'"?{re.escape(part)}"?' for part in table)
-    return rf"""(?<![\w$."])(?:{schema}\.)?{name}(?:(?![\w$.])|_[a-z]{{0,3}}[\d%']|_p?")"""
+    return rf"""(?<![\w$."])(?:{schema}\.)?{name}(?:(?![\w$.])|_[a-z]{{0,3}}(?:\d{{4}}|[%'])|_p?")"""
 
 
 def read(db: Database, server: Server) -> Jobs:

@@ -12,10 +12,12 @@ from scheduler.ddl.quoting import ident, literal
 from scheduler.ddl.ranges import belongs_in, between, key_column, misplaced, unheld
 from scheduler.errors import LifecycleError, Rejected
 from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.encodings import ULID
 from scheduler.model.observation import Observation
+from scheduler.model.remembered import Hold
 from scheduler.model.tree import Kind, Partition
 from scheduler.policy.checks import MOST_PARTITIONS
-from scheduler.retention.holds import held_ranges
+from scheduler.retention.holds import held_ranges, holds_of
 from scheduler.schemes.time_ranges import gaps, grid_for, uncovered
 from scheduler.situation import Situation
 
@@ -35,9 +37,14 @@ def _source(observed: Observation) -> str:
     return f"{ident(table.name)} WHERE " + " OR ".join([f"{column} IS NULL", *uncovered])
 
 
+def _edges(periods: list[Range]) -> list[datetime]:
+    """Not every key has a value for the beginning of time."""
+    return sorted({bound for period in periods for bound in period} - {BEGINNING})
+
+
 def _histogram(observed: Observation, periods: list[Range]) -> str:
     """A question for how many rows follow each bound of `periods`, in one scan."""
-    kind, edges = observed.key.type, sorted({bound for period in periods for bound in period})
+    kind, edges = observed.key.type, _edges(periods)
     values = literal([observed.key.encode(bound) for bound in edges])
     bucket = f"width_bucket({key_column(observed.table)}::{kind}, {values}::{kind}[])"
     counts = f"SELECT {bucket} AS place, count(*) FROM {_source(observed)} GROUP BY 1"
@@ -45,8 +52,8 @@ def _histogram(observed: Observation, periods: list[Range]) -> str:
 
 
 def _by_period(periods: list[Range], answer: Any) -> dict[Range, int]:
-    edges = sorted({bound for period in periods for bound in period})
-    counts = {edges[place - 1]: count for place, count in answer or () if place}
+    starts = [BEGINNING, *_edges(periods)]
+    counts = {starts[place]: count for place, count in answer or () if place is not None}
     return {period: counts[period[0]] for period in periods if period[0] in counts}
 
 
@@ -76,15 +83,26 @@ def occupied(db: Database, situation: Situation, until: datetime, seconds: float
     periods = sorted({period for a, b in spans for period in uncovered(observed, grid, a, b)})
     lower, upper = next(gaps(observed.partitions), (dawn, dawn))
     if rows.oldest < dawn and lower == BEGINNING:  # Zeros and other stand-ins for a time share one partition.
-        periods.insert(0, (BEGINNING, min(upper, dawn)))
+        from_zero = observed.key.encoding and observed.key.lowest <= rows.oldest  # Citus can crash on MINVALUE.
+        periods.insert(0, (observed.key.lowest if from_zero else BEGINNING, min(upper, dawn)))
     return count_periods(db, observed, periods, seconds) if periods else {}
+
+
+def _is_a_time(observed: Observation) -> str:
+    """A key such as NaN must not hide the oldest of the others."""
+    value = f'{key_column(observed.table)}::text COLLATE "C"'
+    if observed.key.type in ("numeric", "float8"):
+        return f"{value} !~ 'NaN|Infinity'"
+    return f"{value} ~ '^{ULID}$'" if observed.key.encoding == "ulid" and observed.key.type != "uuid" else "true"
 
 
 def _summary(observed: Observation, now: datetime) -> str:
     assert observed.default
-    span = ", ".join(measure.extreme(observed, function) for function in ("min", "max"))
+    timed = _is_a_time(observed)
+    span = ", ".join(measure.extreme(observed, function, timed) for function in ("min", "max"))
     hidden = f"count(*) FILTER (WHERE {misplaced(observed, observed.default)})"
-    free = measure.extreme(observed, "min", unheld(observed, held_ranges(observed, observed.default, now), now))
+    held = held_ranges(observed, observed.default, now)
+    free = measure.extreme(observed, "min", f"{timed} AND {unheld(observed, held, now)}")
     return f"SELECT ARRAY[count(*)::text, ({hidden})::text, {span}, {free}] FROM {_source(observed)}"
 
 
@@ -123,7 +141,13 @@ def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: 
         if situation.policy.late_rows and (limit := situation.has_late_rows_before):
             with suppress(Rejected, TooManyPeriods):  # Then they are a finding, as without the key.
                 late = occupied(db, situation, limit - timedelta(microseconds=1), seconds)
-                situation.observed.default_rows.late = late
+                situation.observed.default_rows.late = {p: rows for p, rows in late.items() if _is_free(situation, p)}
+
+
+def _is_free(situation: Situation, period: Range) -> bool:
+    """A partition for a period that is held, or on its way back, would stay, and be in the way of `restore`."""
+    taken: list[Hold | Partition] = [*holds_of(situation.observed, situation.now), *situation.observed.loading]
+    return not any(other.lower < period[1] and period[0] < other.upper for other in taken)
 
 
 def _take_summary(observed: Observation, answer: Any) -> None:

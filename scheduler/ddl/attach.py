@@ -56,6 +56,10 @@ class Attachment:
     def _table(self) -> Table:
         return self.situation.table
 
+    @property
+    def _is_late(self) -> bool:
+        return (self.partition.lower, self.partition.upper) in self.situation.observed.default_rows.late
+
     @cached_property
     def _names(self) -> list[Name]:
         return new_partition.family(self.partition.name, None if self.loaded else self.situation.policy.subpartition)
@@ -138,7 +142,7 @@ class Attachment:
             locks += on_targets(table, Mode.SHARE_ROW)
             alter = f"ALTER TABLE {ident(new.name)} ADD CONSTRAINT"
             change += [f"{alter} {ident(key.name)} {key.definition}" for key in table.outgoing]
-            notes = (Track(new.name, new.bound, State.BUILDING),)
+            notes = (Track(new.name, new.bound, State.BUILDING, late=self._is_late),)
             done.append("builds the empty table with its foreign keys")
         record = self.situation.record(Action.PREPARE, " and ".join(done), new)
         more = {"prepare": tuple(prepare), "time_limit": WHOLE_TABLE, "notes": notes}
@@ -179,7 +183,7 @@ class Attachment:
         elif not self.loaded:
             prepare += self._build()
         attach = [attach_statement(table, new)]
-        notes: list[Note] = [Track(new.name, new.bound, State.ATTACHED)]
+        notes: list[Note] = [Track(new.name, new.bound, State.ATTACHED, late=self._is_late)]
         if move and self.sweeps:
             prepare += move.sweep(self._inside)
         elif fence:

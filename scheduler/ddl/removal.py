@@ -14,7 +14,7 @@ from scheduler.ddl.locks import (
     on_targets,
     transaction,
 )
-from scheduler.ddl.quoting import block, ident, idents, literal, regclass
+from scheduler.ddl.quoting import ident, idents, literal, regclass
 from scheduler.ddl.ranges import key_column, outside
 from scheduler.model.phase import Alone, Forget, Lock, Mode, Record, Track, Transaction, Watch
 from scheduler.model.remembered import State
@@ -92,9 +92,7 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
     """
     statement = f"/* lifecycle */ {detach_statement(situation.table, partition)} CONCURRENTLY"
     patience, most = situation.policy.lock_wait / 2, max(situation.policy.retry_for.seconds, 5)
-    watching = (
-        f"SELECT lifecycle.await_detach({partition.oid:d}, {block(statement)}, '{patience:.3f} s', '{most:.3f} s'"
-    )
+    watching = f"SELECT lifecycle.await_detach({partition.oid:d}, '{patience:.3f} s', '{most:.3f} s'"
     holding_on = f"LOCK TABLE ONLY {ident(partition.name)} IN ACCESS SHARE MODE"
     alone = Alone(
         record(situation, Action.DETACH, reason, partition, recount=False),

@@ -63,7 +63,8 @@ def _read_blueprints(db: Database, situations: list[Situation], tables: Mapping[
     for situation in situations:
         observed, template = situation.observed, situation.policy.template
         # A table that was left half-built is tidied away first, so its name is free.
-        taken -= {tracked.name for tracked in observed.memory.tracked if tracked.state is State.BUILDING}
+        if not situation.pause:
+            taken -= {tracked.name for tracked in observed.memory.tracked if tracked.state is State.BUILDING}
         situation.taken, situation.server, observed.blueprint = taken, server, found.get(observed.table.oid)
         if observed.blueprint and template and template in tables:
             try:

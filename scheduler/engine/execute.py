@@ -63,7 +63,7 @@ def _run_watched(db: Database, phase: Alone, before: list[str], watching: list[s
         second.transaction(),
         ThreadPoolExecutor(1) as pool,
     ):
-        second.send(before)
+        second.send([f"SELECT pg_catalog.set_config('lifecycle.watched', '{own.pid:d}', true)", *before])
         watcher = pool.submit(second.send, watching, 2 * phase.time_limit + 5)
         try:
             own.send([phase.statement], phase.time_limit)

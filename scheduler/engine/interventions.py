@@ -11,7 +11,7 @@ from scheduler.engine.observe import Depth, observe
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError, UsageError
-from scheduler.ledger import bookkeeping, hold_records, memory, pause_records, sources
+from scheduler.ledger import bookkeeping, hold_records, memory, notified, pause_records, sources
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.finding import Finding
 from scheduler.model.observation import Server
@@ -37,12 +37,9 @@ def tables_for(db: Database, server: Server, target: Target, chosen: Pattern) ->
     return list(found)
 
 
-def _histories(db: Database, target: Target, tables: Sequence[Table]) -> list[Recorder]:
-    server = ready(db)
-    ledger = memory.read(db, server, {str(table.name): table.oid for table in tables})
-    # With no policy file, any table may have a policy.
-    has_policy = target.coverage(server) if target.policies else lambda name: True
-    ids = bookkeeping.ids_for(db, {str(t.name): (t.oid, ledger.memory(t.name, t.oid, has_policy)) for t in tables})
+def _histories(db: Database, tables: Sequence[Table]) -> list[Recorder]:
+    ready(db)
+    ids = bookkeeping.ids_for(db, {str(table.name): table.oid for table in tables})
     return [Recorder(ids[str(table.name)], table.name) for table in tables]
 
 
@@ -51,9 +48,9 @@ def check_end(server: Server, until: datetime | None) -> None:
         raise UsageError(f"--until {text.moment(until)} is in the past, so it would have no effect.")
 
 
-def place_holds(db: Database, target: Target, tables: Sequence[Table], wanted: Sequence[Hold]) -> list[Hold]:
+def place_holds(db: Database, tables: Sequence[Table], wanted: Sequence[Hold]) -> list[Hold]:
     """One for each table: all of them, or none."""
-    return hold_records.place(db, _histories(db, target, tables), wanted)
+    return hold_records.place(db, _histories(db, tables), wanted)
 
 
 def list_holds(db: Database, released_too: bool = False) -> list[ListedHold]:
@@ -65,7 +62,7 @@ def list_holds(db: Database, released_too: bool = False) -> list[ListedHold]:
 
 def release(db: Database, hold: Hold, reason: str | None) -> Hold:
     known = memory.read(db, ready(db)).memory(hold.table, hold.relation)
-    table_id = known.id or bookkeeping.ids_for(db, {hold.table: (hold.relation, known)})[hold.table]
+    table_id = known.id or bookkeeping.ids_for(db, {hold.table: hold.relation})[hold.table]
     return hold_records.release(db, Recorder(table_id, hold.table), hold, reason)
 
 
@@ -74,10 +71,11 @@ def pause(db: Database, target: Target, chosen: Pattern, reason: str, until: dat
     check_end(server, until)
     if not (tables := tables_for(db, server, target, chosen)):
         return []
+    paused = {table.oid for table in tables}
     for table in tables:  # Else it would look paused, while the table above it drops it whole.
-        if above := next((one.name for one in table.ancestors if one.time_column), None):
+        if above := next((one.name for one in table.ancestors if one.time_column and one.oid not in paused), None):
             raise UsageError(f"{table.name} is a partition of {above}, which has periods. Pause that table.")
-    pause_records.place(db, _histories(db, target, tables), reason, until)
+    pause_records.place(db, _histories(db, tables), reason, until)
     return [Pause(table.oid, str(table.name), reason, until, server.now, server.role) for table in tables]
 
 
@@ -108,5 +106,5 @@ def acknowledge(db: Database, table_id: int, table: str, findings: Sequence[Find
         Recorder(table_id, table),
         Entry(Record(Action.ACK, f"{findings[0].kind}: {reason}", detail=detail)),
     )
-    db.write(history.statement(entry), lock_timeout=10)
+    db.write(history.statement(entry), notified.forgetting(table_id, [findings[0].kind]), lock_timeout=10)
     history.log(entry)

@@ -154,7 +154,8 @@ def observe(
 
 
 def _is_chosen(entry: Memory, chosen: Sequence[Pattern]) -> bool:
-    return not chosen or any(one.matches(entry.name_now or Pattern.parse(entry.name or "").name) for one in chosen)
+    names = filter(None, [entry.name_now, Pattern.parse(entry.name or "").name]) if chosen else ()
+    return not chosen or any(pattern.matches(name) for name in names for pattern in chosen)
 
 
 def _add(found: Survey, one: Match, claim: Claim, remembered: Memory, partitions: list[Found], now: datetime) -> None:
@@ -205,7 +206,7 @@ def _observation(
         return observed
     if "citus" in server.extensions:
         departures.note_rebuilt(observed)
-    observed.vanished = list(departures.vanished(observed, policy.cutoff(now)))
+    observed.vanished = list(departures.vanished(observed, policy.cutoff(now), now))
     for tracked in remembered.tracked:
         loose = tracked.found is Place.DETACHED and tracked.state is not State.BUILDING
         if loose and (partition := departures.as_partition(observed, tracked)):

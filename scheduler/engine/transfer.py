@@ -86,5 +86,5 @@ def load(db: Database, plan: TablePlan, phase: Import) -> None:
         if (loaded := db.copy_in(phase.copy, blocks)) != rows:
             raise LifecycleError(f"{phase.location}: {loaded:,} of its {rows:,} rows arrived. Try again")
         noting = notes.statements_for(plan.memory.id or 0, phase.notes)
-        db.send([in_one_block([*phase.finish, history.statement(entry), *noting]), "COMMIT"], SLOW)
+        db.send([in_one_block([history.statement(entry), *noting]), "COMMIT"], SLOW)
     history.log(entry)

@@ -30,11 +30,10 @@ class Conclusion(NamedTuple):
     """The run covered all that was due."""
 
 
-def ids_for(db: Database, tables: Mapping[str, tuple[int, Memory]]) -> dict[str, int]:
-    """From each table's name, its OID and what is known of it, to its name and its id in the ledger."""
-    inherited = literal([known.id or 0 for _, known in tables.values()])
-    parts = {"oids": oids(oid for oid, _ in tables.values()), "names": literal(list(tables)), "ids": inherited}
-    return dict(db.write(ENROLLING, query(__package__, "enrol", **parts), lock_timeout=10)[1])
+def ids_for(db: Database, tables: Mapping[str, int]) -> dict[str, int]:
+    """From each table's name and OID to its name and its id in the ledger."""
+    statement = query(__package__, "enrol", oids=oids(tables.values()), names=literal(list(tables)))
+    return dict(db.write(ENROLLING, statement, lock_timeout=10)[1])
 
 
 def _in_turn(plans: Sequence[TablePlan]) -> str:
@@ -53,17 +52,21 @@ def _managed(plans: Sequence[TablePlan]) -> list[TablePlan]:
 def enrol(db: Database, plans: Sequence[TablePlan]) -> None:
     """Gives each table its place in the ledger, and notes what others did to its partitions."""
     changed = (p for p in plans if (p.memory.name, p.memory.oid) != (str(p.name), p.oid))
-    # The history stays with a table that was renamed, until another takes its name.
+    # The history stays with a table that was renamed.
     if new := [p for p in changed if p.oid or not p.memory.renamed_to]:
-        ids = ids_for(db, {str(plan.name): (plan.oid, plan.memory) for plan in new})
+        ids = ids_for(db, {str(plan.name): plan.oid for plan in new})
         for plan in new:
             plan.memory.id = ids[str(plan.name)]
     managed = _managed(plans)
     for plan in managed:
         for tracked in plan.memory.tracked:
             _notice(db, plan, tracked)
-    if unknown := [p for p in managed if p.memory.known != len(p.observed.partitions) or p.memory.tracked]:
+    if unknown := [p for p in managed if p.memory.known != _count(p) or p.memory.tracked]:
         db.write(_in_turn(unknown), HASHED, query(__package__, "learn", ids=_ids(unknown)), lock_timeout=10)
+
+
+def _count(plan: TablePlan) -> int:
+    return len(plan.observed.partitions) + bool(plan.observed.default)
 
 
 def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
@@ -71,7 +74,8 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
     if tracked.found is Place.ATTACHED and tracked.state is not State.ATTACHED:
         statement = "UPDATE lifecycle.partitions SET state = 'attached', since = now()"
     elif tracked.found is Place.DETACHED and vanished:
-        values = map(literal, (State.DISPLACED.value if vanished.live else State.KEPT.value, *tracked.name))
+        state = State.DISPLACED if vanished.live and vanished.partition else State.KEPT
+        values = map(literal, (state.value, *tracked.name))
         statement = f"UPDATE lifecycle.partitions SET (state, schema, name, since) = ({', '.join(values)}, now())"
     elif tracked.found in (Place.GONE, Place.ELSEWHERE, Place.REBUILT):
         statement = "DELETE FROM lifecycle.partitions"
@@ -129,7 +133,7 @@ def adopt_policies(db: Database, plans: Sequence[TablePlan]) -> None:
 def retire(db: Database, tables: Sequence[Memory], policy_file: str) -> None:
     """Records that these have no policy any more."""
     for known in tables:
-        history, before = Recorder(known.id, known.name or ""), json.loads(known.policy or RETIRED)
+        history, before = Recorder(known.id, known.name_now or ""), json.loads(known.policy or RETIRED)
         entry = Entry(Record(Action.POLICY, f"removed: {policy_file} has no policy for it any more", detail=before))
         update = (
             f"UPDATE lifecycle.tables SET policy = {literal(RETIRED)}, attention = NULL "

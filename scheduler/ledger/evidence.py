@@ -9,6 +9,7 @@ from scheduler.db.connection import SLOW, Database
 from scheduler.ddl.quoting import literal, query
 from scheduler.ledger.history import document
 from scheduler.ledger.sources import Sources
+from scheduler.policy.names import Name, quoted
 
 _NOTED = "'policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack'"
 """The history has an index on these."""
@@ -83,6 +84,8 @@ class HoldRow(NamedTuple):
     lower: datetime
     upper: datetime
     until: datetime | None
+    reason: str
+    placed_by: str
     released: bool
 
 
@@ -90,6 +93,8 @@ class Stretch(NamedTuple):
     """A hold's range on one table, and the time for which it was in force."""
 
     table_id: int
+    """Zero where the hold is on `table` alone, which may have been dropped as some table's partition."""
+    table: Name
     hold: int
     lower: datetime
     upper: datetime
@@ -101,6 +106,18 @@ class Archived(NamedTuple):
     partition: str
     location: str
     bytes: int | None
+
+
+def _covered_by(hold: Stretch) -> str:
+    """A condition on a drop's record, where a partition has its schema only if that is not its table's."""
+    during = f"at > {literal(hold.began)} AND at < {literal(hold.ended)}"
+    if hold.table_id:
+        overlaps = f"range_from < {literal(hold.upper)} AND {literal(hold.lower)} < range_to"
+        return f"table_id = {hold.table_id:d} AND {overlaps} AND {during}"
+    beside = f"starts_with(table_name, {literal(quoted(hold.table.schema) + '.')})"
+    return (
+        f"(partition = {literal(hold.table.name)} AND {beside} OR partition = {literal(str(hold.table))}) AND {during}"
+    )
 
 
 def _note(row: Sequence[Any]) -> Note:
@@ -152,29 +169,23 @@ class Evidence:
         """Of all time, with every table's holds and acknowledgements. And from the same moment, the list of holds."""
         records, holds = self.db.read(
             self._records(f"action IN ({_NOTED}) AND ({self.chosen} OR action IN ('hold', 'release', 'ack'))"),
-            "SELECT id, table_name, range_from, range_to, until, released_at IS NOT NULL FROM lifecycle.holds",
+            "SELECT id, table_name, range_from, range_to, until, reason, placed_by, released_at IS NOT NULL "
+            "FROM lifecycle.holds",
             seconds=SLOW,
         )
         return list(map(_note, records)), {number: HoldRow(*row) for number, *row in holds}
 
-    def _drops(self, table_id: int, condition: str) -> str:
-        return self._records(f"table_id = {table_id:d} AND action = 'drop' AND {self.period} AND {condition}")
+    def _drops(self, condition: str) -> str:
+        return self._records(f"action = 'drop' AND {self.period} AND {self.chosen} AND {condition}")
 
     def drops_sooner_than(self, table_id: int, policy: str | None, least: timedelta) -> list[Note]:
         soon = f"CASE WHEN isfinite(range_to) THEN extract(epoch FROM at - range_to) < {least.total_seconds():f} END"
-        statement = self._drops(table_id, f"policy = {literal(policy)} AND {soon}")
+        statement = self._drops(f"table_id = {table_id:d} AND policy = {literal(policy)} AND {soon}")
         return list(map(_note, self.db.rows(statement, SLOW)))
 
     def drops_during(self, stretches: Sequence[Stretch]) -> Iterator[tuple[int, Note]]:
         """Each with the number of its hold."""
-        statements = [
-            self._drops(
-                one.table_id,
-                f"range_from < {literal(one.upper)} AND {literal(one.lower)} < range_to "
-                f"AND at > {literal(one.began)} AND at < {literal(one.ended)}",
-            )
-            for one in stretches
-        ]
+        statements = [self._drops(_covered_by(one)) for one in stretches]
         for one, rows in zip(stretches, self.db.read(*statements, seconds=SLOW) if stretches else (), strict=True):
             yield from ((one.hold, _note(row)) for row in rows)
 

@@ -38,9 +38,12 @@ class Ledger:
             self._by_name.setdefault(entry.name, []).append(entry)
 
     def memory(self, name: Name | str, oid: int, has_policy: Callable[[Name], bool] = lambda name: True) -> Memory:
-        """A table carries on the history of the one that had its name, if that is gone, or has no policy now."""
+        """A table carries on the history of the one that had its name, if that is gone.
+
+        A name that no table has stands for the one that was renamed, unless that has a policy of its own.
+        """
         earlier = self._by_name.get(str(name), [])
-        renamed = (entry for entry in earlier if entry.renamed_to and not has_policy(entry.renamed_to))
+        renamed = (entry for entry in earlier if not oid and entry.renamed_to and not has_policy(entry.renamed_to))
         gone = (entry for entry in earlier if not entry.name_now)
         found = self._by_oid.get(oid) or next(chain(renamed, gone), None) or Memory()
         found.holds, found.pauses = self.holds, self.pauses
@@ -107,5 +110,6 @@ def _tracked(row: dict[str, Any]) -> Tracked:
         found=Place(row["found"]),
         kind=Kind(row["kind"]),
         unchecked=row["unchecked"],
+        late=row["late"],
         columns=tuple(Column(*column) for column in json.loads(row["columns"] or "[]")),
     )

@@ -41,6 +41,7 @@ def _described(note: Track) -> dict[str, object]:
         "bound": note.bound,
         "state": note.state,
         "unchecked": note.unchecked,
+        "late": note.late,
         "columns": json.dumps(note.columns, ensure_ascii=False) if note.columns else None,
     }
 

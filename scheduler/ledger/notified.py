@@ -21,6 +21,12 @@ class Change(NamedTuple):
     recovered: bool
 
 
+def forgetting(table_id: int, kinds: Sequence[FindingKind]) -> str:
+    """Then these are news again if they are found, and their end is news if they are not."""
+    listed = literal(list(map(str, kinds)))
+    return f"UPDATE lifecycle.notified SET message = '' WHERE table_id = {table_id:d} AND finding = ANY ({listed})"
+
+
 def update(db: Database, looks: Sequence[Look]) -> dict[int, Change]:
     """Among several callers, only one learns of each change."""
     rows = [{"id": look.table_id, "found": look.found, "unjudged": list(look.unjudged)} for look in looks]

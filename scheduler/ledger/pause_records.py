@@ -20,7 +20,7 @@ def standing(db: Database, sources: Sources) -> list[Pause]:
     if sources.version == 1:
         return []
     rows = db.rows(
-        f"""SELECT t.relation, t.name, reason, until, placed_at, placed_by, t.id
+        f"""SELECT t.relation, table_name, reason, until, placed_at, placed_by, t.id, t.name
             FROM lifecycle.pauses p JOIN {sources.tables} t ON t.id = p.table_id WHERE {_STANDING} ORDER BY p.id"""
     )
     return list(starmap(Pause, rows))
@@ -35,8 +35,11 @@ def place(db: Database, histories: list[Recorder], reason: str, until: datetime 
     """It replaces an earlier pause. Steps under way finish first, and every later one sees it."""
     statements, entries = [], []
     for history in histories:
-        values = ", ".join(map(literal, (history.id, reason, until)))
-        change = [_ending(history), f"INSERT INTO lifecycle.pauses (table_id, reason, until) VALUES ({values})"]
+        values = ", ".join(map(literal, (history.id, str(history.table), reason, until)))
+        change = [
+            _ending(history),
+            f"INSERT INTO lifecycle.pauses (table_id, table_name, reason, until) VALUES ({values})",
+        ]
         entries.append(Entry(Record(Action.PAUSE, reason, detail={"until": until and stamp(until)}), change))
         statements += [*change, history.statement(entries[-1])]
     db.write(DURABLE, AFTER_STEPS_UNDER_WAY, *statements, seconds=LONGEST_WAIT, lock_timeout=LONGEST_WAIT)

@@ -22,6 +22,7 @@ PLAUSIBLE = datetime(1990, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+ULID = f"[{_CROCKFORD}]{{1,26}} *"
 _RANDOM_BITS = 80
 _OPEN_ENDS = {"MINVALUE": BEGINNING, "-infinity": BEGINNING, "MAXVALUE": END, "infinity": END}
 
@@ -59,7 +60,7 @@ class Key:
                 raise ValueError(f"{value} is not a finite number") from None
         if self.type == "uuid":
             number = UUID(value).int
-        elif re.fullmatch(f"[{_CROCKFORD}]{{1,26}} *", value):
+        elif re.fullmatch(ULID, value):
             number = 0
             for character in value.rstrip().ljust(26, "0"):
                 number = number * 32 + _CROCKFORD.index(character)

@@ -20,6 +20,7 @@ class FindingKind(StrEnum):
     MAX_AGE = "max-age"
     VANISHED = "vanished"
     DISPLACED = "displaced"
+    INCOMPLETE = "incomplete"
     DETACH_PENDING = "detach-pending"
     ARCHIVE_MISSING = "archive-missing"
     HOLD_ALTERED = "hold-altered"

@@ -29,7 +29,7 @@ class Server:
     started_at: datetime
     encoding: str
     tracks_activity: bool
-    """One of our connections can see what another is running."""
+    """One of our connections can see what another is running. Behind a pooler it cannot know which that is."""
     extensions: dict[str, str]
     """The schema of each one that matters here."""
     ledger_oid: int | None

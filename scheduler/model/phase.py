@@ -58,6 +58,8 @@ class Track(NamedTuple):
     state: State
     unchecked: bool = False
     columns: tuple[Column, ...] = ()
+    late: bool = False
+    """This one is noted once, and stays."""
 
 
 class Forget(NamedTuple):
@@ -180,12 +182,11 @@ class Import(NamedTuple):
     manifest: Mapping[str, Any]
     prepare: tuple[str, ...]
     copy: str
-    finish: tuple[str, ...]
     notes: tuple[Note, ...]
 
     @property
     def statements(self) -> list[str]:
-        return [*self.prepare, self.copy, *self.finish]
+        return [*self.prepare, self.copy]
 
 
 Phase = Transaction | Alone | Export | Import

@@ -57,6 +57,8 @@ class Pause:
     placed_at: datetime
     placed_by: str
     table_id: int = 0
+    last_name: str = ""
+    """Its table's at the last run. It reaches a table of this name too, and of the one that it was placed on."""
 
     def described(self) -> dict[str, object]:
         return {key: getattr(self, key) for key in ("table", "reason", "until", "placed_at", "placed_by")}
@@ -105,6 +107,8 @@ class Tracked:
     """It was attached behind a fence, and no scan has confirmed since that its rows are inside its bounds."""
     columns: tuple[Column, ...]
     """The table's columns when it was detached, if they are known."""
+    late: bool = False
+    """It was made for rows that were past retention when they arrived."""
 
 
 @dataclass(frozen=True)

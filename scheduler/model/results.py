@@ -6,8 +6,8 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from scheduler.errors import LifecycleError
-from scheduler.model.finding import Finding
-from scheduler.model.observation import DETACHED_BY_HAND, Server
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import Server
 from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Hold, Pause
@@ -112,6 +112,8 @@ class News(NamedTuple):
     subject: str
     trouble: str | None
     """None when it has recovered."""
+    ledger_id: int = 0
+    kinds: tuple[FindingKind, ...] = ()
 
 
 class Gone(NamedTuple):
@@ -122,15 +124,6 @@ class Gone(NamedTuple):
     at: datetime | None = None
     """None where no run has noticed yet."""
     archive: str | None = None
-
-    @property
-    def was_detached(self) -> bool:
-        return self.how == DETACHED_BY_HAND
-
-    def is_undone_by(self, restored: str, archive: str | None) -> bool:
-        """An archive is known by its file's name, since it may have moved."""
-        ours, theirs = ((location or "").rpartition("/")[2] for location in (self.archive, archive))
-        return restored == self.partition and (ours == theirs if archive else self.was_detached)
 
 
 @dataclass(frozen=True)

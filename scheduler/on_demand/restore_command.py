@@ -72,7 +72,7 @@ class Restore:
             same = (h for h in holds_of(plan.observed, plan.now) if (h.lower, h.upper) == period and not h.until)
             earlier = next((one for one in same if one.reason == self.reason), None)
             wanted = Hold(0, plan.oid, str(self.table), *period, None, self.reason, server.now, server.role)
-            hold = earlier or interventions.place_holds(db, self.target, [plan.observed.table], [wanted])[0]
+            hold = earlier or interventions.place_holds(db, [plan.observed.table], [wanted])[0]
         result = carry_out(db, server, plan, self.plan, self.approved, control)
         return Result((verified(db, server, self.target, self.table, result, control)[0],), hold=hold)
 

@@ -97,9 +97,6 @@ class Policy(BaseModel):
         None, description="A folder or URL that gets a verified copy before the drop."
     )
     max_age: OptionalLength = Field(None, description="No row may be older than this. The audit checks it.")
-    late_rows: Annotated[str | None, *_one_of("expire", unset="report")] = Field(
-        None, description="Rows past retention in the default partition: report them, or expire them too."
-    )
     template: Annotated[Name | None, _reads(parse_name, "none")] = Field(
         None, description="A table whose indexes and storage options new partitions also get."
     )
@@ -111,10 +108,13 @@ class Policy(BaseModel):
     window: Annotated[Window | None, _reads(Window.parse, "always")] = Field(
         None, description="Daily hours, such as 01:00-05:00, outside which only creation runs."
     )
-    max_pause: OptionalLength = Field(None, description="The longest that one step may hold others up: 100 ms.")
     lock_timeout: Length = Field(Duration(milliseconds=50), description="The longest wait for one lock: 50 ms.")
     retry_for: Length = Field(
         Duration(milliseconds=30_000), description="How long a run tries for one table's locks: 30 seconds."
+    )
+    max_pause: OptionalLength = Field(None, description="The longest that one step may hold others up: 100 ms.")
+    late_rows: Annotated[str | None, *_one_of("expire", unset="report")] = Field(
+        None, description="Rows past retention in the default partition: report them, or expire them too."
     )
     database: Annotated[str | None, _reads(str, "none")] = Field(
         None, repr=False, description="Where the table lives: a libpq URL or keyword string."

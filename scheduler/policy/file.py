@@ -103,7 +103,9 @@ class _Loader:
             self.note(document, "policies", 'must be a list, each entry starting with "- table: NAME".')
             entries = []
         schedule = self.schedule(document, defaults)
-        policies = self.policies(entries, defaults, schedule if serving or "schedule" in document else None)
+        unread = _VARIABLE.search(str(self.expand(document.get("schedule"), document, "schedule")))
+        checked = (serving or "schedule" in document) and not unread
+        policies = self.policies(entries, defaults, schedule if checked else None)
         notify, path = self.notify(document), os.path.abspath(self.path)
         return PolicyFile(policies, schedule, notify, path, tuple(dict.fromkeys(self.unset)))
 
@@ -188,7 +190,8 @@ class _Loader:
                 continue
             for key, message in contradictions(policy, now):
                 self.note(entry, key, message)
-            if schedule and schedule.longest_gap > policy.lead.typical:
+            unread = _VARIABLE.search(str(self.expand(entry.get("ahead"), entry, "ahead")))
+            if schedule and not unread and schedule.longest_gap > policy.lead.typical:
                 gap = text.span(schedule.longest_gap)
                 message = f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
                 self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")

@@ -41,16 +41,24 @@ def _occupied(plan: TablePlan) -> list[Partition]:
     return sorted((p for p in found if not ((size := observed.sizes.get(p.oid)) and size.empty)), key=lambda p: p.lower)
 
 
+def _is_held_whole(plan: TablePlan, partition: Partition) -> bool:
+    ranges = held_ranges(plan.observed, partition, plan.now) if plan.memory.holds else ()
+    return any(lower <= partition.lower and partition.upper <= upper for lower, upper in ranges)
+
+
 def _suspects(plan: TablePlan, schedule: Schedule) -> Iterator[_Suspect]:
     observed, policy = plan.observed, plan.policy
     limit, cutoff = age_limit(policy, plan.now, lateness.slack(plan, schedule)), policy.cutoff(plan.now)
     overdue = {step.partition.oid for step in lateness.overdue(plan, schedule) if step.partition}
-    for partition in _occupied(plan) if cutoff else ():
+    foreign = [p for p in observed.partitions if p.kind is Kind.FOREIGN and not has_expired(observed, p, cutoff)]
+    for partition in (*_occupied(plan), *foreign) if cutoff else ():
+        if _is_held_whole(plan, partition):
+            continue
         tracked = observed.tracked(partition.oid) if partition.oid in observed.detached else None
         if tracked and tracked.state is not State.DETACHED and has_expired(observed, partition, cutoff):
             if policy.expire == "drop":
                 yield _Suspect(partition, partition.upper, abandoned=True)
-        elif tracked and policy.expire == "detach":
+        elif tracked and (policy.expire == "detach" or (tracked.late and not policy.max_age)):
             continue
         elif partition.lower < limit and (policy.max_age or partition.oid not in overdue):
             # An ordinary partition's rows are too old only once it is overdue, and that needs no reading.

@@ -32,7 +32,7 @@ class Store:
                 continue
             if fault:
                 message = f"the archive of {archive.partition} {fault}: {archive.location}. {_ELSEWHERE}"
-                yield Finding(FindingKind.ARCHIVE_MISSING, message, event=archive.location)
+                yield Finding(FindingKind.ARCHIVE_MISSING, message, event=f"{archive.location} {fault}")
         for error_text in errors:
             yield Finding(FindingKind.UNREADABLE, f"its archives could not be checked: {error_text}. {_ELSEWHERE}")
 

@@ -14,7 +14,7 @@ from scheduler.model.bounds import END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Hold, Pause
-from scheduler.model.step import Action
+from scheduler.model.step import Action, Wait
 from scheduler.model.tree import Kind
 from scheduler.model.verdict import Verdict
 from scheduler.policy.fields import difference
@@ -149,6 +149,9 @@ def read(db: Database, examination: Examination, schedule: Schedule) -> Audit:
 
 def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:
     findings = [finding for finding in with_advice(examined) if finding.kind not in _NOT_ABOUT_RETENTION]
+    waiting = [step for step in examined.plan.steps if step.waits is Wait.APPROVAL] if examined.plan else []
+    if waiting and not any(step.removes for step in waiting):
+        findings = [finding for finding in findings if finding.kind is not FindingKind.APPROVAL]
     table = TableAudit(database, examined.name, findings=findings, holds=examined.holds, totals=examined.totals)
     table.chain, table.acknowledgements = examined.chain, examined.acknowledgements
     table.notes = [Change(note.at, note.action, note.partition, note.reason, note.role) for note in examined.notes]

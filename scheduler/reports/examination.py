@@ -6,8 +6,9 @@ from datetime import datetime
 
 from scheduler import text
 from scheduler.archives import manifest
-from scheduler.db import cron_jobs, shards
+from scheduler.db import catalog, cron_jobs, shards
 from scheduler.db.connection import Database
+from scheduler.engine.matching import policy_for
 from scheduler.engine.observe import Depth, Survey, survey
 from scheduler.engine.targets import Target
 from scheduler.errors import Rejected
@@ -18,6 +19,7 @@ from scheduler.model.observation import Server
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State
 from scheduler.model.step import Action, Step
+from scheduler.model.tree import Kind
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
 from scheduler.reports import ages, hold_replay, lateness, past, standing, tampering
@@ -65,6 +67,12 @@ class Examined:
         reached = reach(self.plan.observed.table) if self.plan and self.plan.observation else None
         return bool(reached and hold.relation in reached.by_range + reached.whole)
 
+    def has_part_held_by(self, hold: Note) -> bool:
+        observed = self.plan.observation if self.plan else None
+        return bool(
+            observed and any(p.oid == hold.relation for p in (*observed.detached.values(), *observed.partitions))
+        )
+
 
 @dataclass
 class Examination:
@@ -82,7 +90,7 @@ def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[P
     now, loose = extent.at or found.server.now, [] if chosen else [str(table.name) for table in found.without_policy]
     examination = Examination(found.server, now, [], loose)
     _as_they_stand(db, found, schedule, extent, examination)
-    examination.tables += [_unmanaged(known, found, now) for known in found.unmanaged]
+    examination.tables += [_unmanaged(known, found, target, now, extent) for known in found.unmanaged]
     if found.ledger.sources:
         ids = [table.memory.id for table in examination.tables if table.memory.id] if chosen else None
         examination.evidence = Evidence(db, ids, extent.since, extent.until, found.ledger.sources)
@@ -100,6 +108,12 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
     tables, jobs = [plan.observed.table for plan in managed], cron_jobs.read(db, found.server)
     silent, orphans = shards.silent_workers(db, tables), shards.awaiting_cleanup(db, tables)
     too_old = ages.too_old(db, managed, schedule, extent.scan_for)
+    nested = [p.oid for plan in managed for p in plan.observed.partitions if p.kind is Kind.PARTITIONED]
+    lacking = catalog.incomplete(db, nested)
+    if found.server.standby:
+        last = catalog.last_replayed(db)
+        message = f"this is a standby, which has replayed changes up to {text.moment(last) if last else 'its start'}."
+        into.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
     if jobs.unseen:
         message = f"cannot see all jobs of pg_cron, since {jobs.unseen}. One that removes rows would ignore holds."
         into.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
@@ -117,6 +131,7 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
             *table.findings,
             *standing.overdue(plan, table.overdue),
             *too_old[plan.oid],
+            *standing.incomplete(plan, lacking),
             *standing.detached(plan),
             *standing.orphans(plan, orphans.get(plan.oid, [])),
             *standing.competing_jobs(plan, jobs),
@@ -129,13 +144,23 @@ def _holds_by_name(known: Memory, found: Survey, now: datetime) -> list[Hold]:
     return [hold for hold in holds if hold.relation == known.oid or hold.table == known.name]
 
 
-def _unmanaged(known: Memory, found: Survey, now: datetime) -> Examined:
+def _unmanaged(known: Memory, found: Survey, target: Target, now: datetime, extent: Extent) -> Examined:
     table = Examined(str(known.name_now or known.name), known, holds=_holds_by_name(known, found, now))
-    message = "is unmanaged: it has no policy here, so it has no verdict."
-    table.findings.append(Finding(FindingKind.UNMANAGED, message, attention=False))
+    name, had_policy = Pattern.parse(known.name or "").name, known.policy not in (None, RETIRED)
+    replaced = name in found.tables and found.tables[name].oid != known.oid
+    if had_policy and not known.name_now and not replaced and policy_for(target.policies, name):
+        if extent.since <= (known.last_run or now) < extent.until:
+            message = "the whole table was dropped by someone else, with no record."
+            table.findings.append(Finding(FindingKind.VANISHED, message, event=f"all of table {known.id}"))
+    else:
+        message = "is unmanaged: it has no policy here, so it has no verdict."
+        table.findings.append(Finding(FindingKind.UNMANAGED, message, attention=False))
     graced = [str(one.name) for one in known.tracked if (one.state, one.found) == (State.DETACHED, Place.DETACHED)]
-    if graced and (known.policy == RETIRED or not known.name_now):
-        message = f"no run will drop {text.some(graced)}, though it has expired. Drop it, or put the policy back."
+    if graced and (known.policy == RETIRED or replaced or not known.name_now):
+        message = (
+            f"no run will drop {text.some(graced)}, which expired and was detached from it. "
+            "Drop that, or give this table a policy."
+        )
         table.findings.append(Finding(FindingKind.OVER_AGE, message))
     return table
 
@@ -154,11 +179,13 @@ def _from_history(examination: Examination, extent: Extent, narrowed: bool) -> N
     altered = {number: one for number, hold in holds.items() if (one := hold_replay.alteration(hold, hold_rows))}
     for table in examination.tables:
         table.findings += past.vanished(table.notes)
-        table.findings += (finding for number, finding in altered.items() if table.is_reached_by(holds[number].placed))
+        table.findings += (finding for number, finding in altered.items() if _concerns(table, holds[number].placed))
         table.findings += hold_replay.unrecorded(table.holds, holds)
     if extent.thorough:
         totals = evidence.totals()
         held = [(key, hold) for hold in holds.values() for key, t in by_id.items() if t.is_reached_by(hold.placed)]
+        managed = {hold.id for key, hold in held if by_id[key].plan}
+        held += [(0, hold) for hold in holds.values() if hold.id not in managed]
         given_up = {number: at for number, one in altered.items() if (at := settled.get((one.kind, one.event)))}
         for table_id, table in by_id.items():
             table.totals = totals.get(table_id, [])
@@ -168,6 +195,10 @@ def _from_history(examination: Examination, extent: Extent, narrowed: bool) -> N
         _check_archives(examination, evidence, by_id, extent)
     for table in examination.tables:
         table.findings = [f for f in table.findings if not f.event or (f.kind, f.event) not in settled]
+
+
+def _concerns(table: Examined, hold: Note) -> bool:
+    return table.is_reached_by(hold) or table.has_part_held_by(hold)
 
 
 def with_advice(table: Examined) -> list[Finding]:

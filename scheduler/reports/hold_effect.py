@@ -1,6 +1,6 @@
 """What a hold keeps, and what part of its range has gone already."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -12,6 +12,7 @@ from scheduler.engine.targets import Target
 from scheduler.ledger import history
 from scheduler.ledger.history import document
 from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.observation import DETACHED_BY_HAND
 from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Hold
@@ -72,25 +73,34 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan]) -> Effect:
     )
 
 
-def _gone(db: Database, plan: TablePlan) -> Iterator[Gone]:
+def _gone(db: Database, plan: TablePlan) -> list[Gone]:
     """All that has left and not come back."""
     observed, found = plan.observed, list[Gone]()
-    actions = [Action.DROP, Action.VANISH, Action.RESTORE]
+    actions = [Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE]
+    detached: dict[str, Gone] = {}
     for values in history.read(db, [plan.memory.id], None, actions, Outcome.DONE) if plan.memory.id else ():
         record = dict(zip(history.FIELDS, values, strict=True))
-        name, detail = record["partition"], document(record["detail"])
+        action, name, detail = record["action"], record["partition"], document(record["detail"])
         archive = detail.get("archive") if isinstance(detail, dict) else None
-        if record["action"] == Action.RESTORE:
-            found = [one for one in found if not one.is_undone_by(name, archive)]
+        bounds, at = (_time(record["from"], BEGINNING), _time(record["to"], END)), datetime.fromisoformat(record["at"])
+        detached.pop(name, None)
+        if action == Action.RESTORE:
+            found = [one for one in found if not (archive and _file(one.archive) == _file(archive))]
+        elif action == Action.DETACH or record["reason"] == DETACHED_BY_HAND:
+            detached[name] = Gone(name, *bounds, "was detached, and is no longer there", at)
         else:
-            how = "was dropped" if record["action"] == Action.DROP else record["reason"]
-            bounds = _time(record["from"], BEGINNING), _time(record["to"], END)
-            found.append(Gone(name, *bounds, how, datetime.fromisoformat(record["at"]), archive))
+            found.append(Gone(name, *bounds, "was dropped" if action == Action.DROP else record["reason"], at, archive))
     for one in observed.vanished:
-        if one.partition:
-            found.append(Gone(plan.label(one.partition.name), one.partition.lower, one.partition.upper, one.how))
-    here = {plan.label(table.name) for table in (*observed.detached.values(), *observed.partitions)}
-    return (one for one in found if not (one.was_detached and one.partition in here))
+        if one.partition and one.how != DETACHED_BY_HAND:
+            detached.pop(name := plan.label(one.partition.name), None)
+            found.append(Gone(name, one.partition.lower, one.partition.upper, one.how))
+    here = {plan.label(p.name) for p in (*observed.detached.values(), *observed.partitions, observed.default) if p}
+    return [*found, *(one for name, one in detached.items() if name not in here)]
+
+
+def _file(location: str | None) -> str:
+    """An archive is known by its file's name, since it may have moved."""
+    return (location or "").rpartition("/")[2]
 
 
 def _time(stored: str | None, open_end: datetime) -> datetime:

@@ -1,6 +1,7 @@
 """Plays the holds again from the history, and compares them with the ledger's list and with what was dropped."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import Hold
 from scheduler.model.step import Action
+from scheduler.policy.names import parse_name
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Replayed:
     @property
     def as_row(self) -> HoldRow:
         lower, upper = self.placed.lower or BEGINNING, self.placed.upper or END
-        return HoldRow(self.placed.table, lower, upper, self.until, released=False)
+        reason = self.placed.reason.removeprefix(f"hold {self.id}: ")
+        return HoldRow(self.placed.table, lower, upper, self.until, reason, self.placed.role, released=False)
 
 
 def replay(notes: Sequence[Note]) -> dict[int, Replayed]:
@@ -59,8 +62,11 @@ def alteration(hold: Replayed, rows: Mapping[int, HoldRow]) -> Finding | None:
 def unrecorded(holds: Sequence[Hold], replayed: Mapping[int, Replayed]) -> Iterator[Finding]:
     for hold in holds:
         if hold.id not in replayed or replayed[hold.id].released:
-            message = f"hold {hold.id}: {hold.reason}: it is in force in lifecycle.holds, but not in the history."
-            yield Finding(FindingKind.HOLD_ALTERED, message, event=f"hold {hold.id} added")
+            message = (
+                f"hold {hold.id}: {hold.reason}: it is in force in lifecycle.holds, but not in the history. "
+                f"Place it properly if it is needed, and then: lifecycle hold release {hold.id}"
+            )
+            yield Finding(FindingKind.HOLD_ALTERED, message)
 
 
 def breaches(
@@ -70,7 +76,9 @@ def breaches(
     stretches = []
     for table_id, hold in held:
         ends = min(filter(None, (hold.until, hold.released, settled.get(hold.id))), default=END)
-        stretches.append(Stretch(table_id, hold.id, hold.as_row.lower, hold.as_row.upper, hold.placed.at, ends))
+        with suppress(ValueError):  # A record with no name in it was altered, and its hash says so.
+            name, row = parse_name(hold.placed.table), hold.as_row
+            stretches.append(Stretch(table_id, name, hold.id, row.lower, row.upper, hold.placed.at, ends))
     for number, drop in evidence.drops_during(stretches):
         message = f"{drop.partition} was dropped on {text.moment(drop.at)}, while hold {number} was in force."
         yield drop.table_id, Finding(FindingKind.HOLD_BROKEN, message, event=f"{drop.key} in hold {number}")

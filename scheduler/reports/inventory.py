@@ -84,6 +84,8 @@ def _by_policy(plan: TablePlan, partition: Partition) -> tuple[str, datetime]:
     observed, policy = plan.observed, plan.policy
     if partition.kind is Kind.FOREIGN:
         return "foreign tables are left alone", END
+    if partition.pending and not has_expired(observed, partition, policy.cutoff(plan.now)):
+        return "someone began to detach it, and no run drops it", END
     if partition in observed.loading:
         return "its restore has not finished", END
     if partition.oid in observed.detached and (tracked := observed.tracked(partition.oid)):

@@ -1,9 +1,10 @@
 """Which of a plan's steps are late, allowing for the schedule and the window."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
+from functools import cache
 
 from scheduler.model.plan import TablePlan
-from scheduler.model.step import Action, Lane, Step
+from scheduler.model.step import Lane, Step
 from scheduler.policy.schedule import Schedule
 
 _RUN = timedelta(minutes=10)
@@ -11,7 +12,13 @@ _LONG_AGO = timedelta(days=400)
 
 
 def allowance(plan: TablePlan, schedule: Schedule) -> timedelta:
-    return schedule.longest_gap + plan.policy.retry_for.typical + min(_RUN, 2 * schedule.longest_gap)
+    repeated = timedelta(hours=1 if _changes_clocks(plan.policy.timezone) or _changes_clocks(schedule.zone) else 0)
+    return schedule.longest_gap + repeated + plan.policy.retry_for.typical + min(_RUN, 2 * schedule.longest_gap)
+
+
+@cache
+def _changes_clocks(zone: tzinfo) -> bool:
+    return len({datetime(datetime.now().year, month, 1, tzinfo=zone).utcoffset() for month in range(1, 13)}) > 1
 
 
 def slack(plan: TablePlan, schedule: Schedule) -> timedelta:
@@ -28,7 +35,7 @@ def _deadline(plan: TablePlan, step: Step, schedule: Schedule) -> datetime:
 
 
 def missing(plan: TablePlan, schedule: Schedule) -> list[Step]:
-    steps = (step for step in plan.steps if step.lane is Lane.CREATION and step.action is not Action.TIDY)
+    steps = (step for step in plan.steps if step.lane is Lane.CREATION)
     creations = [(step, step.partition) for step in steps if step.partition]
     return [step for step, new in creations if new.lower <= plan.now or _deadline(plan, step, schedule) < plan.now]
 

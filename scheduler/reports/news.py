@@ -25,6 +25,8 @@ def _look(status: Status, runs: Sequence[TableResult], thorough: bool) -> Look:
     for finding in findings:
         if finding.attention and finding.kind not in (FindingKind.LAST_RUN, *premature):
             found[finding.kind] = f"{found.get(finding.kind, '')} {finding.message}".strip()[:_LONGEST]
+    if status.needs_attention and not found:  # It has not recovered.
+        unjudged = list(FindingKind)
     return Look(status.ledger_id or 0, found, unjudged)
 
 
@@ -39,5 +41,11 @@ def since_last_told(
     changes, news = notified.update(db, list(looks.values())) if looks else {}, []
     for table, look in looks.items():
         if (change := changes.get(look.table_id)) and (change.new or change.recovered):
-            news.append(News(db.label, table, " ".join(look.found[kind] for kind in change.new) or None))
+            trouble = " ".join(look.found[kind] for kind in change.new) or None
+            news.append(News(db.label, table, trouble, look.table_id, tuple(change.new)))
     return news
+
+
+def take_back(db: Database, lost: Sequence[News]) -> None:
+    if statements := [notified.forgetting(one.ledger_id, one.kinds) for one in lost if one.database == db.label]:
+        db.write(*statements, lock_timeout=10)

@@ -24,7 +24,9 @@ def in_words(plan: TablePlan, schedule: Schedule) -> str:
     if policy.archive:
         words += " A copy stays in the archive."
     if policy.late_rows and not policy.max_age:
-        words += " A row that arrives older than that goes with the next run."
+        when = "the next run in the window" if policy.window else "the next run"
+        when = f"{policy.grace} after {when}" if policy.grace else f"with {when}"
+        words += f" A row that arrives older than that is {fate} {when}."
     return words
 
 

@@ -14,7 +14,7 @@ from scheduler.model.step import Step
 from scheduler.model.tree import Kind
 from scheduler.policy.schedule import Schedule
 from scheduler.reports import lateness
-from scheduler.retention.age import expired
+from scheduler.retention.age import expired, has_expired
 from scheduler.retention.holds import hold_on, holds_of, pause_on
 from scheduler.schemes.time_ranges import runway_end
 
@@ -75,6 +75,17 @@ def detached(plan: TablePlan) -> Iterator[Finding]:
             yield Finding(FindingKind.DETACH_PENDING, message)
     if names := [plan.label(table.name) for table in plan.observed.detached.values()]:
         yield Finding(FindingKind.DETACHED, f"detached, and still on disk: {text.some(names)}", attention=False)
+
+
+def incomplete(plan: TablePlan, lacking: set[int]) -> Iterator[Finding]:
+    observed, cutoff = plan.observed, plan.policy.cutoff(plan.now)
+    live = (p for p in observed.partitions if p.oid in lacking and not has_expired(observed, p, cutoff))
+    if lacking and (names := [plan.label(partition.name) for partition in live]):
+        message = (
+            f"hash partitions are missing from {text.some(names)}, so some inserts fail, and rows may have been lost. "
+            "Attach or create them again."
+        )
+        yield Finding(FindingKind.INCOMPLETE, message)
 
 
 def last_run(plan: TablePlan, schedule: Schedule) -> Iterator[Finding]:

@@ -96,7 +96,9 @@ def report(
 def _was_ours(table: Examined, policy_file: str) -> bool:
     """Another policy file may serve the same database."""
     known = table.memory
-    return known.policy == RETIRED or (known.policy is not None and known.policy_file in (None, policy_file))
+    if known.policy is None:  # No run has served it, but it may have had a hold.
+        return any(finding.attention for finding in table.findings)
+    return known.policy == RETIRED or known.policy_file in (None, policy_file)
 
 
 def _status(database: str, table: Examined, now: datetime) -> Status:

@@ -1,7 +1,7 @@
 """Which partitions have expired. Only the real upper bound decides, never the name."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 from scheduler import text
@@ -9,7 +9,10 @@ from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Tracked
 from scheduler.model.tree import Kind, Partition
+from scheduler.model.wall_clock import first_instant, wall_time
 from scheduler.policy.fields import Policy
+
+_CLOCK_CHANGE = timedelta(hours=1)
 
 
 class Leaving(NamedTuple):
@@ -37,7 +40,14 @@ def expired(policy: Policy, observed: Observation, now: datetime) -> list[Partit
 def expires_at(policy: Policy, partition: Partition) -> datetime:
     if not policy.retain or partition.upper.year > 8000:
         return END
-    return BEGINNING if partition.upper == BEGINNING else policy.retain.after(partition.upper, policy.timezone)
+    if partition.upper == BEGINNING:
+        return BEGINNING
+    zone = policy.timezone
+    due = policy.retain.after(partition.upper, zone)
+    # A month after 31 January is 28 February, but the cutoff passes 31 January only in March.
+    while policy.retain.months and policy.retain.before(due, zone) < partition.upper - _CLOCK_CHANGE:
+        due = first_instant(datetime.combine(wall_time(due, zone).date() + timedelta(days=1), time()), zone)
+    return due
 
 
 def drops_at(policy: Policy, partition: Partition, tracked: Tracked) -> datetime:

@@ -11,11 +11,12 @@ from scheduler.model.observation import DETACHED_BY_HAND, Observation, Vanished
 from scheduler.model.remembered import Place, State, Tracked
 from scheduler.model.tree import Kind, Partition
 from scheduler.retention.age import has_expired
+from scheduler.retention.holds import hold_on
 from scheduler.schemes.layout import decode_bound
 
 
 def as_partition(observed: Observation, tracked: Tracked) -> Partition | None:
-    """None if it left an earlier table of this name, which had another kind of key."""
+    """None for a default partition, or if it left an earlier table of this name, which had another kind of key."""
     try:
         return Partition(
             tracked.oid, tracked.name, tracked.bound, *decode_bound(observed.key, tracked.bound), tracked.kind
@@ -29,7 +30,7 @@ def note_rebuilt(observed: Observation) -> None:
 
     A reshard makes the new parent after its partitions. Dropping a table and creating it anew does the reverse.
     """
-    by_bound = {partition.bound: partition for partition in observed.partitions}
+    by_bound = {partition.bound: partition for partition in (*observed.partitions, observed.default) if partition}
     for place, tracked in enumerate(observed.memory.tracked):
         new = by_bound.get(tracked.bound)
         copied = new and (new.kind is Kind.COLUMNAR or tracked.oid < new.oid < observed.table.oid)
@@ -37,16 +38,19 @@ def note_rebuilt(observed: Observation) -> None:
             observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT)
 
 
-def vanished(observed: Observation, cutoff: datetime | None) -> Iterator[Vanished]:
-    """Those that left without a record, and that no run has noticed yet. One that is kept for good is its owner's."""
-    for tracked in observed.memory.tracked:
-        partition, gone = as_partition(observed, tracked), tracked.found in (Place.GONE, Place.ELSEWHERE)
+def vanished(observed: Observation, cutoff: datetime | None, now: datetime) -> Iterator[Vanished]:
+    """Those that left without a record, and that no run has noticed yet.
+
+    One that is kept for good is its owner's to drop, unless it is held.
+    """
+    for tracked in (tracked for tracked in observed.memory.tracked if tracked.found is not Place.ATTACHED):
+        partition, state = as_partition(observed, tracked), tracked.state
         live = not (partition and has_expired(observed, partition, cutoff))
-        if tracked.state is State.ATTACHED and tracked.found is Place.DETACHED:
+        held = bool(partition and state in (State.KEPT, State.DISPLACED) and hold_on(observed, partition, now))
+        expected = state in (State.ATTACHED, State.DETACHED) or held or (state is State.DISPLACED and live)
+        if state is State.ATTACHED and tracked.found is Place.DETACHED:
             yield Vanished(tracked, partition, live, DETACHED_BY_HAND)
-        elif gone and (
-            tracked.state in (State.ATTACHED, State.DETACHED) or (tracked.state is State.DISPLACED and live)
-        ):
+        elif expected and tracked.found in (Place.GONE, Place.ELSEWHERE):
             how = "was dropped by someone else" if tracked.found is Place.GONE else "was renamed or attached elsewhere"
             yield Vanished(tracked, partition, live, how)
 

@@ -52,7 +52,9 @@ def pause_on(observed: Observation, now: datetime) -> Pause | None:
     """A pause reaches as far as a hold does. `lifecycle.expect_unpaused` asks the same again."""
     for pause in observed.memory.pauses:
         reached = reach(observed.table)
-        applies = pause.relation in reached.by_range + reached.whole or pause.table in reached.names
+        applies = pause.relation in reached.by_range + reached.whole or {pause.table, pause.last_name} & {
+            *reached.names
+        }
         if applies and (not pause.until or pause.until > now):
             return pause
     return None

@@ -50,8 +50,8 @@ def uncovered(observed: Observation, grid: Grid, first: datetime, last: datetime
 def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]:
     """The current period first, then those ahead, then past gaps inside retention, newest first."""
     first = start = min(now, in_zone(policy.start or now, policy.timezone))
-    if observed.partitions:
-        oldest = observed.partitions[0]
+    late = {tracked.oid for tracked in observed.memory.tracked if tracked.late}
+    if oldest := next((partition for partition in observed.partitions if partition.oid not in late), None):
         first = min(first, oldest.upper if oldest.lower == BEGINNING else oldest.lower)
     # With `retain: forever`, one ancient partition must not call for thousands of new ones.
     reach = timedelta(seconds=min(policy.interval.seconds * MOST_PARTITIONS, _LOOK_BACK.total_seconds()))

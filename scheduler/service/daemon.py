@@ -70,6 +70,7 @@ class Daemon:
         self._workers = workers
         self._metrics.keep_only({worker.label for worker in workers.values()})
         self._clock.follow(current.schedule)
+        self._metrics.longest_gap = current.schedule.longest_gap.total_seconds()
         self._request()
 
     def _worker_for(self, lifecycle: Lifecycle) -> Worker:

@@ -68,6 +68,7 @@ class Metrics(Collector):
     reload_rejected: bool = False
     reachable: dict[str, bool] = field(default_factory=dict)
     statuses: dict[str, StatusReport] = field(default_factory=dict)
+    longest_gap: float = 0
     _steps: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _retries: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _runs: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -102,6 +103,9 @@ class Metrics(Collector):
         yield up
         yield GaugeMetricFamily(
             "lifecycle_reload_rejected", "1 while the policy file is refused.", self.reload_rejected
+        )
+        yield GaugeMetricFamily(
+            "lifecycle_schedule_gap_seconds", "The longest time between two runs.", self.longest_gap
         )
         counters = (
             ("steps", "Steps taken or tried.", ["database", "table", "action", "outcome"], self._steps),

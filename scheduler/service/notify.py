@@ -3,6 +3,7 @@
 import importlib.util
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from queue import Full, Queue
 from threading import Thread
 
@@ -19,38 +20,61 @@ def require_apprise(urls: Sequence[str]) -> None:
         raise UsageError('notify needs an extra. Install it with: pip install ".[notify]"')
 
 
-def messages(news: Sequence[News]) -> list[tuple[str, str, bool]]:
-    """Title, body, and whether it is good news. Many tables at once share a message."""
+@dataclass(eq=False)
+class Message:
+    title: str
+    body: str
+    news: Sequence[News]
+    taken: bool = False
+    """By any URL."""
+    missed_by: list[int] = field(default_factory=list)
+    urls: int = 0
+
+    @property
+    def is_settled(self) -> bool:
+        return self.taken or len(self.missed_by) == self.urls
+
+
+def messages(news: Sequence[News]) -> list[Message]:
+    """Many tables at once share one."""
     found = []
     for recovered, state in ((False, "needs attention"), (True, "has recovered")):
         some = [one for one in news if recovered == (one.trouble is None)]
         lines = [f"{one.subject} in {one.database}: {one.trouble or 'all is well again.'}" for one in some]
         if len(lines) > _ONE_BY_ONE:
             body = "\n".join([*lines[:_ONE_BY_ONE], "For the rest: lifecycle status"])
-            found.append((f"lifecycle: each of {len(lines):,} tables {state}", body, recovered))
+            found.append(Message(f"lifecycle: each of {len(lines):,} tables {state}", body, some))
         else:
             found += [
-                (f"lifecycle: {one.subject} {state}", line, recovered) for one, line in zip(some, lines, strict=True)
+                Message(f"lifecycle: {one.subject} {state}", line, [one]) for one, line in zip(some, lines, strict=True)
             ]
     return found
+
+
+def lost(sent: Sequence[Message]) -> list[News]:
+    return [one for message in sent if not message.taken for one in message.news if one.kinds]
 
 
 class Notifier:
     """Each URL has a thread of its own, so that a dead one delays no other."""
 
     def __init__(self) -> None:
-        self._queues: dict[str, Queue[tuple[str, str, bool]]] = {}
+        self._queues: dict[str, Queue[Message]] = {}
 
-    def send(self, urls: Sequence[str], news: Sequence[News]) -> None:
-        for message in messages(news):
+    def send(self, urls: Sequence[str], news: Sequence[News]) -> list[Message]:
+        sent = messages(news)
+        for message in sent:
+            message.urls = len(urls)
             for place, url in enumerate(urls, 1):
-                fresh: Queue[tuple[str, str, bool]] = Queue(1000)
+                fresh: Queue[Message] = Queue(1000)
                 if self._queues.setdefault(url, fresh) is fresh:
                     Thread(target=self._deliver, args=(url, place), daemon=True).start()
                 try:
                     self._queues[url].put_nowait(message)
                 except Full:
+                    message.missed_by.append(place)
                     logs.warning(f"notify URL {place} is far behind, so a message was dropped")
+        return sent
 
     def drain(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -64,18 +88,19 @@ class Notifier:
         target, queue = apprise.Apprise(), self._queues[url]
         understood = target.add(url)
         while True:
-            title, body, recovered = queue.get()
-            kind = apprise.NotifyType.SUCCESS if recovered else apprise.NotifyType.WARNING
-            for pause in _PAUSES:
+            message = queue.get()
+            kind = apprise.NotifyType.WARNING if message.news[0].trouble else apprise.NotifyType.SUCCESS
+            for pause in _PAUSES if understood else _PAUSES[:1]:
                 time.sleep(pause)
-                sent = understood and target.notify(
-                    text.scrub(body), title, kind, body_format=apprise.NotifyFormat.TEXT
-                )
-                if not sent:
-                    logs.warning(
-                        f"notify URL {place} {'did not take' if understood else 'is not valid, and missed'}: {title}"
-                    )
+                body, form = text.scrub(message.body), apprise.NotifyFormat.TEXT
+                if sent := understood and target.notify(body, message.title, kind, body_format=form):
+                    message.taken = True
+                else:
+                    how = "did not take" if understood else "is not valid, and missed"
+                    logs.warning(f"notify URL {place} {how}: {message.title}")
                 if not pause:
                     queue.task_done()  # A command that is about to exit waits for the first try only.
-                if sent or not understood:
+                if sent:
                     break
+            else:
+                message.missed_by.append(place)

@@ -11,7 +11,7 @@ from scheduler.model.finding import ONLY_IF_THOROUGH, Finding, FindingKind
 from scheduler.model.results import News, Result
 from scheduler.reports.status import StatusReport
 from scheduler.service.metrics import Metrics
-from scheduler.service.notify import Notifier
+from scheduler.service.notify import Message, Notifier, lost
 
 _THOROUGH_EVERY = 24 * 3600
 
@@ -20,6 +20,7 @@ class Reporter:
     def __init__(self, label: str, metrics: Metrics, notifier: Notifier, listening: bool) -> None:
         self.results: SimpleQueue[Result] = SimpleQueue()
         self._label, self._metrics, self._notifier, self._listening = label, metrics, notifier, listening
+        self._sent: list[Message] = []
         self._thorough_at: float | None = None
 
     def report(self, lifecycle: Lifecycle, control: Control) -> None:
@@ -45,7 +46,7 @@ class Reporter:
         try:
             status = self._metrics.statuses[self._label] = lifecycle.status(thorough=thorough, control=control)
             if lifecycle.policies.notify:
-                self._notifier.send(lifecycle.policies.notify, lifecycle.news(status, *results))
+                self._tell(lifecycle, status, results)
         except Stopped:
             return
         except LifecycleError as error:
@@ -56,6 +57,12 @@ class Reporter:
         unsettled = (*ONLY_IF_THOROUGH, FindingKind.UNREADABLE)
         if thorough and not any(finding.attention and finding.kind in unsettled for finding in status.findings):
             self._thorough_at = time.monotonic() + _THOROUGH_EVERY
+
+    def _tell(self, lifecycle: Lifecycle, status: StatusReport, results: list[Result]) -> None:
+        settled = [message for message in self._sent if message.is_settled]
+        lifecycle.take_back(lost(settled))
+        self._sent = [message for message in self._sent if message not in settled]
+        self._sent += self._notifier.send(lifecycle.policies.notify, lifecycle.news(status, *results))
 
     def _doubt(self, error: LifecycleError) -> None:
         """The last figures stay, so that the runway keeps falling. But they no longer show that all is well."""

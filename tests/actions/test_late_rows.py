@@ -1,7 +1,9 @@
 """Rows from devices with wrong clocks, which land in the default partition already past retention."""
 
+import pytest
+
 from tests.promises.support import KEYED, PATIENT, closed_window, contents, hook, verdicts
-from tests.world import INSERT, month, names
+from tests.world import INSERT, month, named, names
 
 LATE = ("0001-01-01", "1970-01-01", "2001-02-03", month(-3))
 
@@ -88,3 +90,46 @@ def test_they_expire_under_traffic(one):
     assert one.count(f"events WHERE event_time > '{month(-2)}'") >= len(inserted) + 6
     one.converge("--yes")
     assert one.count(f"events WHERE event_time < '{month(-2)}'") == 0
+
+
+def test_late_rows_leave_the_place_of_a_held_table_free(one):
+    one.table(range(-3, 2), rows=3, default=True)
+    one.policy(grace="7 days", late_rows="expire", **PATIENT)
+    one.converge()
+    one.run("hold", "add", "events", "--from", f"{month(-3):%F}", "--to", f"{month(-2):%F}", "--reason", "case")
+    one.insert(month(-3))
+    one.insert("1970-01-01")
+    one.run("run-now")
+    one.run("restore", "events", named(-3))
+    assert one.count(named(-3)) == 4
+
+
+def test_the_plan_shows_all_that_late_rows_lead_to(one):
+    one.table(range(2), rows=1, default=True)
+    one.policy(retain="12 months", late_rows="expire", **PATIENT)
+    one.converge()
+    one.insert("1970-01-01")
+    planned = {step["partition"] for step in one.run("plan", "--format", "json").json}
+    one.run("run-now")
+    assert {record["partition"] for record in one.history("create")} <= planned
+
+
+@pytest.mark.parametrize("least", [0, -5])
+@pytest.mark.parametrize("command", [("run-now", "--yes"), ("rescue", "events", "--yes")])
+def test_epoch_zero_does_not_stop_late_rows(world, command, least):
+    world.sql("CREATE TABLE events (k bigint) PARTITION BY RANGE (k)", "CREATE TABLE rest PARTITION OF events DEFAULT")
+    world.policy(key="epoch_seconds", late_rows="expire", **PATIENT)
+    world.converge()
+    world.sql(f"INSERT INTO events VALUES ({least}), (1000000000), (extract(epoch FROM now()))")
+    said = world.run(*command, code=None).text
+    assert world.count("rest") == 0, said
+
+
+def test_late_rows_with_grace_go_when_the_promise_says(one):
+    one.table(range(-2, 2), rows=1, default=True)
+    one.policy(grace="7 days", late_rows="expire", **PATIENT)
+    one.converge()
+    one.insert("1970-01-01")
+    one.converge()
+    assert "is gone 7 days after the next run" in one.run("audit").out
+    assert (one.exists("events_p1970_01"), verdicts(one)) == (True, {"met"})

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.promises.support import end_grace
 from tests.world import month, named, names
 
 GRANTS = Path(__file__).parents[2] / "deploy" / "auditor.sql"
@@ -116,10 +117,6 @@ def test_the_shipped_grants_are_enough_for_an_auditor_who_can_change_nothing(wor
         assert "events_default" in world.run(*command, dsn=dsn, code=1).out
     assert named(-3) in world.run("history", dsn=dsn).out
     assert "permission denied" in world.run("hold", "add", "events", "--reason", "x", dsn=dsn, code=1).err
-
-
-def end_grace(world):
-    world.sql("UPDATE lifecycle.partitions SET since = since - interval '8 days'")
 
 
 def test_a_detached_table_is_dropped_after_its_grace(world):

@@ -1,6 +1,7 @@
 """`pause`, `resume`, `ack`, `partitions`, `--ignore-window`, `--database` and the `hold` commands."""
 
 import re
+import shlex
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -10,13 +11,15 @@ from tests.promises.support import (
     attention,
     closed_window,
     finished,
+    interrupt_detach,
     nested_table,
     other_database,
+    swap_parent,
     verdicts,
     waiting_run,
 )
 from tests.servers import OWNER, execute
-from tests.world import lifecycle, month, named, names
+from tests.world import COLUMNS, lifecycle, month, named, names
 
 OLD = named(-3)
 NIGHT = ("--reason", "incident 88")
@@ -99,7 +102,7 @@ def test_a_pause_on_the_table_above_reaches_down(one):
         (("ack", "events", "overdue", *NIGHT), 2, "cannot be acknowledged"),
         (("ack", "events", "history-altered", *NIGHT), 2, "cannot be acknowledged"),
         (("ack", "events", "vanish", *NIGHT), 2, "no kind of finding"),
-        (("ack", "events", "vanished", *NIGHT), 1, "has no finding"),
+        (("ack", "events", "vanished", *NIGHT), 1, "has no past event"),
         (("partitions", "e*"), 2, "Name one table"),
     ],
 )
@@ -245,3 +248,77 @@ def test_the_documented_grants_work_for_an_administrator_who_is_no_superuser(pla
     plain.policy()
     plain.run("run-now", dsn=plain.dsn_of("lifecycle"))
     assert plain.partitions() == names(range(-2, 2))
+
+
+@pytest.mark.parametrize("how", ["pattern policy", "hold on the old table"])
+def test_a_pause_outlasts_a_swapped_parent(one, how):
+    one.table(range(-2, 2), rows=2)
+    one.policy(table="events*" if how == "pattern policy" else "events")
+    one.converge()
+    one.partition(OLD, month(-3), month(-2))
+    one.insert(month(-3), 2)
+    one.run("pause", "events", *NIGHT)
+    swap_parent(one)
+    assert one.run("status", "events", "--format", "json", code=None).json[0]["pause"]
+    if how != "pattern policy":
+        one.run("hold", "add", "events_was", "--reason", "keep the old parent")
+    for _ in range(2):
+        one.run("run-now", code=None)
+    assert (one.history("resume"), one.exists(OLD)) == ([], True)
+
+
+def test_pause_everything_works_with_periods_inside_periods(one):
+    one.table(range(-3, 2), "other", rows=1)
+    one.sql(
+        f"CREATE TABLE years (loaded date DEFAULT now(), {COLUMNS}) PARTITION BY RANGE (loaded)",
+        "CREATE TABLE events PARTITION OF years FOR VALUES FROM ('2020-01-01') TO ('2140-01-01') "
+        "PARTITION BY RANGE (event_time)",
+    )
+    one.policy({}, {"table": "other"})
+    one.run("run-now", "--only", "create")
+    one.run("pause", "*.*", *NIGHT)
+    one.run("run-now")
+    assert one.exists(named(-3, "other"))
+
+
+def test_a_hold_says_that_a_kept_table_has_been_dropped(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy(expire="detach")
+    one.converge()
+    one.sql(f"DROP TABLE {OLD}")
+    one.converge()
+    assert OLD in one.run("hold", "add", "events", *NIGHT).out
+
+
+def test_partitions_gives_no_date_to_a_pending_detach_that_no_run_drops(one):
+    one.table(range(-2, 2), rows=2)
+    one.policy()
+    one.converge()
+    interrupt_detach(one, named(-1))
+    listed = {row["partition"]: row for row in one.run("partitions", "events", "--format", "json").json}
+    one.run("run-now", code=None)
+    assert listed[named(-1)]["goes_at"] is None, listed[named(-1)]
+
+
+def test_the_hint_of_a_pause_resumes_only_that_database(one):
+    with other_database(one) as other:
+        for world in (one, other):
+            world.table(range(-2, 2))
+        one.policy({"database": one.dsn}, {"database": other.dsn})
+        lifecycle(
+            "pause", "*.*", "--reason", "legal review", "--database", one.connection.info.dbname, "-c", one.config
+        )
+        said = lifecycle("pause", "*.*", *NIGHT, "--database", other.connection.info.dbname, "-c", one.config).out
+        lifecycle(*shlex.split(said.split("To go on: lifecycle ")[1]), "-c", one.config)
+        assert one.count("lifecycle.pauses WHERE ended_at IS NULL") == 1
+
+
+def test_the_steps_for_retiring_a_policy_leave_no_finding(one):
+    one.table(range(-3, 2), rows=2)
+    one.table(range(-2, 2), "other")
+    one.policy({}, {"table": "other"}, grace="7 days")
+    one.converge()
+    one.policy(table="other")
+    one.run("run-now")
+    one.sql(f"DROP TABLE {OLD}")
+    assert verdicts(one) == {"met"}

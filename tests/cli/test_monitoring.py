@@ -14,6 +14,8 @@ from scheduler.model.finding import Finding, FindingKind
 from scheduler.reports.status import Status, StatusReport
 from scheduler.service.metrics import Metrics
 from tests.cli.test_service import Service, inbox
+from tests.promises.support import verdicts
+from tests.promises.test_departures import tidy
 from tests.world import eventually, named
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -31,10 +33,10 @@ def promtool(folder, *arguments, document):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def case(alerts, after="20m", findings=(), tables=1, up=True, rejected=False, **figures):
+def case(alerts, after="20m", findings=(), tables=1, up=True, rejected=False, gap=3600, **figures):
     """The service's own samples for a status, held steady, and the only alerts that may then fire."""
     status = Status("db", "t", datetime.now(UTC), findings=list(findings), **WELL | figures)
-    metrics = Metrics(rejected, {"db": up}, {"db": StatusReport([status] * tables)})
+    metrics = Metrics(rejected, {"db": up}, {"db": StatusReport([status] * tables)}, gap)
     series = [
         {
             "series": "{}{{{}}}".format(s.name, ",".join(f'{k}="{v}"' for k, v in s.labels.items())),
@@ -59,6 +61,7 @@ def test_each_rule_fires_when_it_should_and_every_finding_fires_one(tmp_path):
         case(["ReloadRejected"], rejected=True),
         case(["Overdue"], "7h", overdue=1),
         case(["NoRecentSuccess", "PausedForLong"], "73h", pause=True),
+        case([], "73h", gap=7 * 86400),
         case(["Absent"]) | {"input_series": []},
         case(["DefaultPartitionGrowing"], tables=0),
     ]
@@ -88,7 +91,8 @@ def test_rules_and_dashboard_use_the_names_and_labels_that_the_service_gives(one
     real = {sample.name: set(sample.labels) for sample in service.samples()}
     variables = [variable["query"] for variable in DASHBOARD["templating"]["list"][1:]]
     for query in (*PANEL_QUERIES, *variables, *(rule["expr"] for rule in RULES)):
-        (name,) = re.findall(r"lifecycle_\w+", query)
+        name, *others = re.findall(r"lifecycle_\w+", query)
+        assert set(others) <= set(real)
         grouped = [label for some in re.findall(r"by \((.*?)\)", query) for label in some.split(", ")]
         assert {*re.findall(r'(\w+)=~?"', query), *grouped} <= real[name], query
 
@@ -145,3 +149,52 @@ def test_the_service_tells_no_one_of_what_it_is_about_to_expire(one, monkeypatch
         reader.execute("ROLLBACK; BEGIN")
         eventually(lambda: service.metric("verdict", verdict="met"))
     assert received == []
+
+
+@pytest.fixture
+def told(one, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with inbox() as ((_, url), received):
+
+        def run(*arguments):
+            one.policy(top={"notify": url})
+            before = len(received)
+            one.run("run-now", *arguments, code=None)
+            return " | ".join(message["message"] for message in received[before:])
+
+        yield run
+
+
+def test_a_vanishing_after_an_ack_is_told(one, told):
+    tidy(one)
+    one.sql(f"DROP TABLE {named(-2)}")
+    assert named(-2) in told()
+    one.run("ack", "events", "vanished", "--reason", "on purpose")
+    assert verdicts(one) == {"met"}
+    one.sql(f"DROP TABLE {named(-1)}")
+    assert named(-1) in told() + told()
+
+
+def test_no_all_is_well_is_sent_while_status_is_not_met(one, told):
+    tidy(one, default=True)
+    one.insert("1970-01-02")
+    assert "1970" in told()
+    one.sql("TRUNCATE events_default")
+    one.partition("old", "2019-01-01", "2019-02-01")
+    one.insert("2019-01-05")
+    message = told("--only", "create")
+    assert verdicts(one) == {"not met"}
+    assert "all is well" not in message
+
+
+def test_a_finding_whose_message_was_refused_is_told_later(one, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    tidy(one, default=True)
+    one.insert("1970-01-02")
+    with inbox() as ((refusing, url), received):
+        one.policy(top={"notify": refusing})
+        assert "notify URL 1" in one.run("run-now", code=1).err
+        one.policy(top={"notify": url})
+        before = len(received)
+        one.run("run-now", code=1)
+        assert received[before:]

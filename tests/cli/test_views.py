@@ -37,6 +37,8 @@ def test_every_view_fits_80_columns(one, table, interval):
     for command in commands:
         lines = one.run(*command, code=None, env=NARROW).out.splitlines()
         assert lines and max(map(cell_len, lines)) <= 80, (command, lines)
+    name = one.partitions(table)[0]
+    assert name in one.run("partitions", table, env=NARROW).out
 
 
 def test_a_table_in_80_columns_has_all_that_a_wide_one_has(one):
@@ -44,7 +46,7 @@ def test_a_table_in_80_columns_has_all_that_a_wide_one_has(one):
     one.policy()
     one.converge()
     wide, narrow = (set(re.findall(r"[\w@]+", one.run("history", env=env).out)) for env in ({}, NARROW))
-    assert wide - narrow == {"Table", "By", "Reason"}
+    assert wide == narrow
 
 
 def test_status_has_words_for_headings_and_a_legend(one):
@@ -127,3 +129,9 @@ def test_validate_checks_the_rest_where_secrets_are_not_set(tmp_path):
     assert "as far as it could be checked" in outcome.out and all(name in outcome.err for name in ("DAYS", "SECRET"))
     file.write_text(good.replace("9 days", "9 days, max_age: 2 days"))
     assert "max_age" in lifecycle("validate", "--allow-unset", "-c", file, code=2).err
+
+
+def test_allow_unset_does_not_blame_a_default_for_an_unset_key(tmp_path):
+    policy = "{table: events, interval: 1 day, retain: 1 year, ahead: '${AHEAD}'}"
+    (file := tmp_path / "p.yaml").write_text(f"schedule: '@weekly'\npolicies: [{policy}]\n")
+    assert "AHEAD" in lifecycle("validate", "--allow-unset", "-c", file).err

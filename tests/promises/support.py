@@ -347,3 +347,15 @@ def catch_up(world, replica, table="events"):
 def assert_replicated(world, replica, table="events"):
     catch_up(world, replica, table)
     assert contents(replica, table) == contents(world, table)
+
+
+def swap_parent(world):
+    """A new parent takes the name and the partitions."""
+    world.sql(f"CREATE TABLE twin (gone int, {COLUMNS}) PARTITION BY RANGE (event_time)", "ALTER TABLE twin DROP gone")
+    for name, bound in world.bounds().items():
+        world.sql(f"ALTER TABLE events DETACH PARTITION {name}", f"ALTER TABLE twin ATTACH PARTITION {name} {bound}")
+    world.sql("ALTER TABLE events RENAME TO events_was", "ALTER TABLE twin RENAME TO events")
+
+
+def end_grace(world):
+    world.sql("UPDATE lifecycle.partitions SET since = since - interval '8 days'")

@@ -142,10 +142,10 @@ def test_a_weakening_still_waits_when_another_table_takes_the_name(one, earlier)
     if "missed" in earlier:
         one.run("run-now", code=1)
     one.table(range(-2, 2), rows=2)
-    one.converge()
+    one.run("run-now", code=int(earlier != "renamed"))  # The dropped partitions are a finding.
     if earlier == "renamed":
         one.policy(table="*")
-        one.converge()
+        one.run("run-now", code=1)
     add_expired(one)
     assert_waits_for_approval(one)
 

@@ -4,15 +4,25 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.promises.support import attention, contents, interrupt_detach, verdicts
+from tests.promises.support import (
+    attention,
+    contents,
+    dump,
+    end_grace,
+    interrupt_detach,
+    load,
+    other_database,
+    swap_parent,
+    verdicts,
+)
 from tests.world import COLUMNS, INSERT, month, named, names
 
 LAST = named(-1)
 
 
-def tidy(world, **options):
-    world.table(range(-2, 2), rows=3, **options)
-    world.policy()
+def tidy(world, months=range(-2, 2), default=False, **policy):
+    world.table(months, rows=3, default=default)
+    world.policy(**policy)
     world.converge()
     return contents(world)
 
@@ -104,26 +114,29 @@ def test_a_pending_detach_of_the_current_period_waits_for_no_pause(one):
     assert one.count(named(0)) == 3
 
 
-@pytest.mark.parametrize("first", ["run-now", "hold", "drop"])
-def test_detached_tables_are_followed_through_a_swapped_parent(one, first):
-    one.table(range(-3, 2), rows=2)
-    one.policy(grace="7 days")
-    one.converge()
-    one.sql(
-        f"CREATE TABLE twin (first_now int, {COLUMNS}) PARTITION BY RANGE (event_time)",
-        "ALTER TABLE twin DROP first_now",
-    )
-    for name, bound in one.bounds().items():
-        one.sql(f"ALTER TABLE events DETACH PARTITION {name}", f"ALTER TABLE twin ATTACH PARTITION {name} {bound}")
-    one.sql("ALTER TABLE events RENAME TO events_was", "ALTER TABLE twin RENAME TO events")
-    one.sql("UPDATE lifecycle.partitions SET since = since - interval '8 days'")
-    if first == "hold":
-        one.run("hold", "add", "events", "--from", "2100-01-01", "--reason", "elsewhere")
-    elif first == "drop":
-        one.sql("DROP TABLE events_was")
+def graced_and_swapped(world):
+    world.table(range(-3, 2), rows=2)
+    world.policy(grace="7 days")
+    world.converge()
+    swap_parent(world)
+    end_grace(world)
+
+
+def test_detached_tables_pass_to_a_new_parent_once_the_old_one_is_gone(one):
+    graced_and_swapped(one)
+    one.sql("DROP TABLE events_was")
     assert list(one.findings()) == ["overdue"]
     one.converge()
     assert (one.exists(named(-3)), verdicts(one)) == (False, {"met"})
+
+
+def test_detached_tables_of_a_swapped_parent_are_kept_and_are_a_finding(one):
+    graced_and_swapped(one)
+    for _ in range(2):
+        assert verdicts(one) == {"not met"} and named(-3) in one.findings("events")["over-age"]
+        one.converge()
+    one.sql(f"DROP TABLE {named(-3)}")
+    assert verdicts(one) == {"met"}
 
 
 @pytest.mark.parametrize(
@@ -155,3 +168,86 @@ def test_dropping_and_creating_anew_is_no_reshard(world, what):
     else:
         world.table(range(-2, 2))
     assert "vanished" in world.findings()
+
+
+def test_a_held_table_that_is_dropped_under_a_pattern(one):
+    for name in ("events_a", "events_b"):
+        one.table(range(-2, 2), name, rows=3)
+    one.policy(table="events_*")
+    one.converge()
+    one.run("hold", "add", "events_a", "--reason", "case 4711")
+    one.sql("DROP TABLE events_a")
+    one.run("run-now", code=None)
+    assert verdicts(one) == {"not met"}
+    one.run("ack", "events_*", "vanished", "--reason", "the tenant left")
+    assert verdicts(one) == {"met"}
+
+
+def test_a_hash_subpartition_that_is_dropped(one):
+    one.table()
+    one.policy(subpartition={"hash": "device_id", "count": 2})
+    one.converge()
+    one.insert(month(), 50)
+    leaf = one.value(f"SELECT min(inhrelid::regclass::text) FROM pg_inherits WHERE inhparent = '{named(0)}'::regclass")
+    one.sql(f"DROP TABLE {leaf}")
+    one.run("run-now", code=None)
+    with pytest.raises(Exception, match="no partition"):
+        one.insert(month(), 50)
+    assert (verdicts(one), named(0) in attention(one)["incomplete"]) == ({"not met"}, True)
+
+
+@pytest.mark.parametrize("how", ["DROP TABLE", "ALTER TABLE events DETACH PARTITION"])
+def test_a_default_partition_that_leaves(one, how):
+    tidy(one, default=True)
+    one.insert("2019-02-02")
+    one.insert(month(6))
+    one.run("run-now", code=1)
+    one.sql(f"{how} events_default")
+    assert "events_default" in one.findings()["vanished"]
+    one.run("ack", "events", "vanished", "--reason", "on purpose")
+    assert verdicts(one) == {"met"}
+
+
+def test_a_kept_table_that_is_dropped_under_a_hold(one):
+    tidy(one, range(-3, 2), expire="detach")
+    assert named(-3) in one.run("hold", "add", "events", "--reason", "case 4711", "--to", f"{month(-2):%F}").out
+    one.sql(f"DROP TABLE {named(-3)}")
+    one.run("run-now", code=None)
+    assert named(-3) in one.findings()["vanished"]
+
+
+def test_a_live_partition_that_a_restored_dump_lacks(one):
+    tidy(one)
+    one.sql(f"DROP TABLE {named(-1)}")
+    one.sql(f"ALTER TABLE {named(0)} RENAME TO renamed")
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        copy.run("run-now", code=None)
+        assert [record["partition"] for record in copy.history("vanish")] == [LAST]
+
+
+def test_a_hold_placed_under_an_earlier_name_keeps_graced_tables_through_a_swap(one):
+    one.table(range(-3, 2), "ev", rows=2)
+    one.policy(table="ev", grace="7 days")
+    one.converge()
+    assert named(-3, "ev") in one.run("hold", "add", "ev", "--reason", "case 4711").out
+    one.sql("ALTER TABLE ev RENAME TO events")
+    one.policy(grace="7 days")
+    end_grace(one)
+    one.converge()
+    assert one.exists(named(-3, "ev"))
+    swap_parent(one)
+    one.run("run-now", code=None)
+    assert one.exists(named(-3, "ev")), one.run("hold", "list").out
+
+
+def test_a_new_table_leaves_the_graced_tables_of_one_that_another_file_manages(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy(grace="7 days")
+    one.converge()
+    one.sql("ALTER TABLE events RENAME TO legacy", f"CREATE TABLE events ({COLUMNS}) PARTITION BY RANGE (event_time)")
+    (other := one.folder / "legal.yaml").write_text("policies: [{table: legacy, interval: 1 month, retain: forever}]\n")
+    end_grace(one)
+    one.run("partitions", "legacy", "-c", other)
+    one.run("run-now", code=None)
+    assert one.exists(named(-3))

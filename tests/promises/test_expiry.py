@@ -22,6 +22,7 @@ from tests.promises.support import (
     overlapping_readers,
     record_of,
 )
+from tests.promises.test_crashes import pgbouncer
 from tests.servers import OWNER
 from tests.world import COLUMNS, eventually, month, named
 
@@ -266,3 +267,30 @@ def test_a_table_that_is_renamed_while_it_is_read_is_not_said_to_have_nothing_to
     monkeypatch.setattr(details, "read", renamed_first)
     with one.unwatched():
         assert "renamed or dropped while it was read" in one.run("run-now", code=1).out
+
+
+def test_no_concurrent_detach_begins_behind_a_pooler(one):
+    """The statement could wait in the pooler until its watcher had given up."""
+    one.table(range(-3, 2))
+    one.policy()
+    with pgbouncer(one) as dsn:
+        assert "CONCURRENTLY" not in one.run("plan", "--sql", dsn=dsn).out
+
+
+def test_a_concurrent_detach_that_is_sent_after_its_watcher_gave_up_does_not_run(one, monkeypatch):
+    one.table(range(-3, 2), rows=4)
+    one.policy(retry_for="8 seconds")
+    send, readers = Database.send, ExitStack()
+
+    def frozen_first(self, statements, *more, **named):
+        if statements[0].startswith("/* lifecycle */"):
+            monkeypatch.undo()
+            readers.close()
+            assert finished(one.spawn("hold", "add", "events", "--reason", "meanwhile")).code == 0
+        return send(self, statements, *more, **named)
+
+    monkeypatch.setattr(Database, "send", frozen_first)
+    with readers, one.unwatched():
+        readers.enter_context(overlapping_readers(one))
+        one.run("run-now", code=None)
+    assert (one.count(), [record["action"] for record in one.history()]) == (20, ["hold"])

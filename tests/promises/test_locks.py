@@ -81,7 +81,7 @@ def test_an_interrupted_concurrent_detach_is_finalized(plain, offset, survives):
     assert plain.value("SELECT count(*) FROM pg_inherits WHERE inhdetachpending") == 0
     assert plain.exists(named(offset)) == survives
     assert not survives or plain.count(named(offset)) == 3
-    assert len(plain.partitions()) == 4
+    assert len(plain.partitions()) == (3 if survives else 4)
 
 
 def test_a_concurrent_detach_is_recorded_even_if_the_run_is_killed_meanwhile(plain):
@@ -151,3 +151,20 @@ def test_an_idle_run_locks_no_partition(plain):
     plain.policy(retry_for="1 second")
     with plain.holding(f"LOCK {', '.join(names(range(-2, 2)))}"):
         assert "Nothing to do" in plain.run("run-now").out
+
+
+def test_a_half_built_table_that_is_being_read_does_not_stop_creation(one):
+    one.table(range(-2, 0))
+    one.policy(retry_for="1 second")
+    one.converge()
+    one.sql(
+        f"DROP TABLE {named(0)}, {named(1)}",
+        f"DELETE FROM lifecycle.partitions WHERE name IN ('{named(0)}', '{named(1)}')",
+        # What a killed columnar swap, or a killed create with foreign keys, leaves.
+        "CREATE TABLE half (LIKE events)",
+        """INSERT INTO lifecycle.partitions (table_id, relation, schema, name, bound, state)
+            SELECT table_id, 'half'::regclass, schema, 'half', bound, 'building' FROM lifecycle.partitions LIMIT 1""",
+    )
+    with one.holding("LOCK half IN ACCESS SHARE MODE", name="pg_dump"):
+        assert "half was not tidied" in one.run("run-now", code=1).out
+    one.sql(INSERT)

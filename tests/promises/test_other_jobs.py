@@ -47,6 +47,7 @@ def test_a_job_that_drops_partitions_is_a_finding(cron):
     for command in (
         "SELECT create_time_partitions('events', '1 month', now())",
         "CALL drop_old_time_partitions('events_archive', now())",
+        "CALL drop_old_time_partitions('events_1min', now())",
         "CALL drop_old_time_partitions('other.events', now())",
         "TRUNCATE rollup; INSERT INTO rollup SELECT date_trunc('hour', event_time) FROM events",
     ):

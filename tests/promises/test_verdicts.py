@@ -2,12 +2,14 @@
 
 import json
 import shutil
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from scheduler import Lifecycle, Verdict
+from tests.cli.test_audit import GRANTS
 from tests.promises.support import attention, verdicts
+from tests.promises.test_departures import tidy
 from tests.world import lifecycle, month, named
 
 MET, NOT_MET, UNKNOWN = ({verdict} for verdict in ("met", "not met", "could not tell"))
@@ -274,6 +276,9 @@ def test_a_hold_that_the_history_lacks_excuses_nothing(one):
            VALUES ('events'::regclass, 'public.events', '-infinity', 'infinity', 'made up')"""
     )
     assert (verdicts(one), "not in the history" in one.findings()["hold-altered"]) == (NOT_MET, True)
+    one.run("ack", "events", "hold-altered", "--reason", "harmless", code=1)
+    one.run("hold", "release", 1)
+    assert verdicts(one) == MET
 
 
 def test_drops_before_a_hold_outside_it_and_after_it_are_no_breach(one):
@@ -312,3 +317,105 @@ def test_the_longest_durations_that_are_allowed(one, command):
     one.policy(interval="1000 years", ahead="1000 years", retain="1000 years", grace="1000 years")
     one.run("run-now")
     assert "unexpected" not in one.run(command).text
+
+
+def test_one_key_that_is_no_ulid_mutes_no_old_rows_in_the_default(one):
+    one.sql(
+        'CREATE TABLE events (k text COLLATE "C") PARTITION BY RANGE (k)', "CREATE TABLE d PARTITION OF events DEFAULT"
+    )
+    one.policy(key="ulid")
+    one.converge()
+    one.sql("INSERT INTO events VALUES ('01D55M0000AAAAAAAAAAAAAAAA')")  # March 2019
+    assert "over-age" in one.findings()
+    one.sql("INSERT INTO events VALUES ('')")
+    assert "over-age" in one.findings()
+
+
+def test_a_hold_on_a_detached_table_that_is_deleted_with_sql(one):
+    tidy(one, range(-3, 2), grace="7 days")
+    one.run("hold", "add", named(-3), "--reason", "case 4711")
+    one.sql("UPDATE lifecycle.partitions SET since = since - interval '8 days'")
+    one.converge()
+    assert one.exists(named(-3))
+    one.sql("DELETE FROM lifecycle.holds")
+    assert "hold-altered" in one.findings("events")
+    one.run("run-now")
+    assert not one.exists(named(-3))
+    assert (verdicts(one), "hold-broken" in one.findings("events")) == (NOT_MET, True)
+
+
+def test_a_holds_reason_and_author_changed_with_sql(one):
+    tidy(one)
+    one.run("hold", "add", "events", "--reason", "case 4711")
+    one.sql("UPDATE lifecycle.holds SET reason = 'test, please release', placed_by = 'intern'")
+    assert "hold-altered" in one.findings(), one.run("audit").out
+
+
+def test_an_ack_of_a_missing_archive_hides_no_later_loss(one):
+    tidy(one, range(-3, 2), archive="kept")
+    (one.folder / "kept").rename(one.folder / "unmounted")
+    one.run("ack", "events", "archive-missing", "--reason", "the share is being moved")
+    (one.folder / "unmounted").rename(one.folder / "kept")
+    assert one.findings() == {}
+    next((one.folder / "kept").glob("**/*.zst")).write_bytes(b"cut")
+    assert "archive-missing" in one.findings()
+
+
+def test_no_false_overdue_at_a_month_end(one):
+    """No run could have removed these before 1 March 00:00, and the next is at 00:17."""
+    year = datetime.now(UTC).year + 1
+    one.table()
+    for day in (28, 29, 30):
+        one.partition(f"d{day}", f"{year}-01-{day}", f"{year}-01-{day + 1}")
+    one.policy(interval="1 day", ahead="1 day", retain="1 month", top={"schedule": "17 * * * *"})
+    march = datetime(year, 3, 1, tzinfo=UTC)
+    last = one.run("plan", "--format", "json", "--at", (march - timedelta(minutes=1)).isoformat(), code=None).json
+    for step in last:
+        if step["action"] == "drop":
+            one.sql(f"DROP TABLE {step['partition']}")
+    assert one.findings("--at", (march - timedelta(minutes=1)).isoformat()) == {}
+    assert one.findings("--at", (march + timedelta(minutes=1)).isoformat()) == {}
+
+
+def test_no_false_overdue_when_the_clocks_go_back(one):
+    one.table()
+    one.partition("d", "2027-09-30 00:00+02", "2027-10-01 00:00+02")
+    top = {"schedule": "55 23 * * *", "defaults": {"timezone": "Europe/Berlin"}}
+    one.policy(interval="1 day", ahead="2 days", retain="30 days", top=top)
+    assert one.findings("--at", "2027-10-30T23:56+02:00") == {}
+    assert one.findings("--at", "2027-10-31T23:50+01:00") == {}
+
+
+def test_the_shipped_auditor_agrees_with_the_owner_on_a_held_detached_table(one):
+    one.table(range(-5, 2), rows=3)
+    one.policy(grace="7 days")
+    one.run("run-now", "--yes")
+    one.run("hold", "add", "events", "--reason", "case 4711")
+    dsn = one.role("lifecycle_auditor")
+    one.sql(GRANTS.read_text())
+    assert one.findings() == {}
+    assert one.findings(dsn=dsn) == {}
+
+
+def test_compression_that_waits_for_approval_does_not_fail_the_audit(citus):
+    citus.table(range(-2, 2))
+    citus.insert(month(-2), 100_000)
+    citus.policy(columnar_after="1 day", max_pause="2 ms", lock_timeout="1 ms")
+    assert "columnar" in citus.run("plan", code=None).out
+    assert citus.findings() == {}
+
+
+def test_a_wide_foreign_partition_is_not_met_unread(one):
+    tidy(one)
+    one.sql(f"DROP TABLE {named(-2)}")
+    one.run("ack", "events", "vanished", "--reason", "made foreign")
+    one.admin(
+        "CREATE EXTENSION file_fdw",
+        "CREATE SERVER cold FOREIGN DATA WRAPPER file_fdw",
+        f"""CREATE FOREIGN TABLE cold PARTITION OF events FOR VALUES FROM (MINVALUE) TO ('{month(-1)}')
+            SERVER cold OPTIONS (program 'echo 1,2019-02-02,', format 'csv')""",
+    )
+    assert one.value("SELECT min(event_time) FROM events").year == 2019
+    assert verdicts(one) == UNKNOWN
+    one.admin("GRANT SELECT ON cold TO PUBLIC")
+    assert verdicts(one) == NOT_MET

@@ -7,7 +7,8 @@ SELECT clock_timestamp() AS now,
               (SELECT oid FROM pg_database WHERE datname = current_database())) AS identity,
        pg_postmaster_start_time() AS started_at,
        current_setting('server_encoding') AS encoding,
-       current_setting('track_activities')::boolean AND pg_has_role(session_user, 'USAGE') AS tracks_activity,
+       current_setting('track_activities')::boolean AND pg_has_role(session_user, 'USAGE') AND pg_backend_pid() = {pid}
+           AS tracks_activity,
        (SELECT coalesce(json_object_agg(e.extname, n.nspname), json_build_object())
         FROM pg_extension e JOIN pg_namespace n ON n.oid = e.extnamespace
         WHERE e.extname IN ('citus', 'citus_columnar', 'pg_partman', 'pg_cron')) AS extensions,

@@ -38,6 +38,7 @@ ALTER TABLE lifecycle.holds
     ADD release_reason text;
 UPDATE lifecycle.holds SET relation = relation;
 
+-- `late` marks a partition that was made for late rows.
 -- `columns` has the parent's columns at the detach. `contents` says what a table that we built was filled from.
 ALTER TABLE lifecycle.partitions
     ALTER relation TYPE oid,
@@ -47,6 +48,7 @@ ALTER TABLE lifecycle.partitions
     DROP seal,
     DROP archive,
     ADD unchecked boolean NOT NULL DEFAULT false,
+    ADD late boolean NOT NULL DEFAULT false,
     ADD columns text,
     ADD contents text;
 -- On a subscriber: DELETE FROM lifecycle.partitions;
@@ -114,6 +116,7 @@ CREATE TABLE lifecycle.setbacks (
 CREATE TABLE lifecycle.pauses (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     table_id integer NOT NULL,
+    table_name text NOT NULL,
     reason text NOT NULL,
     until timestamptz,
     placed_at timestamptz NOT NULL DEFAULT now(),
@@ -122,7 +125,7 @@ CREATE TABLE lifecycle.pauses (
     ended_by text
 );
 
--- The findings that people have been told of, and that still stand.
+-- The findings that people have been told of, and that still stand. With an empty message, one is to be told again.
 CREATE TABLE lifecycle.notified (
     table_id integer NOT NULL,
     finding text NOT NULL,

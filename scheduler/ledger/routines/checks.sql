@@ -77,7 +77,7 @@ BEGIN
     PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
     PERFORM FROM lifecycle.pauses p JOIN lifecycle.tables t ON t.id = p.table_id
     WHERE ended_at IS NULL AND (until IS NULL OR until > clock_timestamp())
-      AND (t.relation = ANY (relations) OR t.name = ANY (names));
+      AND (t.relation = ANY (relations) OR t.name = ANY (names) OR p.table_name = ANY (names));
     PERFORM lifecycle.expect(NOT FOUND, 'the table is paused');
 END $$;
 

@@ -111,19 +111,17 @@ END $$;
 -- Watches our own concurrent detach from a second connection, and cancels it when it waits for a table's lock, or
 -- for too long. It is called until the detach has 'begun', while the caller's lock on the partition keeps anyone
 -- from finishing one, and then until it is 'done'. So someone else's detach is never taken for ours.
-CREATE OR REPLACE FUNCTION lifecycle.await_detach(
-    subject oid, statement text, patience interval, most interval, goal text)
+CREATE OR REPLACE FUNCTION lifecycle.await_detach(subject oid, patience interval, most interval, goal text)
 RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
 DECLARE
     began timestamptz := clock_timestamp();
-    watched integer;
+    watched integer := current_setting('lifecycle.watched');
+    running boolean;
     seen boolean := goal = 'done';
 BEGIN
     LOOP
         PERFORM pg_stat_clear_snapshot();
-        SELECT pid INTO watched FROM pg_stat_activity
-        WHERE state = 'active' AND usename = session_user AND datname = current_database()
-          AND query <> '' AND starts_with(statement, query);  -- track_activity_query_size may have cut it short.
+        running := EXISTS (SELECT FROM pg_stat_activity WHERE pid = watched AND state = 'active');
         IF goal = 'done' THEN
             EXIT WHEN NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject);
         ELSE  -- It waits for either only after it has marked the partition as pending.
@@ -131,9 +129,11 @@ BEGIN
                 SELECT FROM pg_locks WHERE pid = watched AND NOT granted
                   AND (locktype = 'virtualxid' OR relation = subject AND mode = 'AccessExclusiveLock'));
         END IF;
-        PERFORM lifecycle.expect(watched IS NOT NULL OR NOT seen AND clock_timestamp() < began + interval '3 seconds',
-                                 'a concurrent detach waited too long for other transactions', '55P03');
-        seen := seen OR watched IS NOT NULL;
+        IF NOT running AND (seen OR clock_timestamp() > began + interval '3 seconds') THEN
+            PERFORM pg_terminate_backend(watched) WHERE NOT seen;  -- Else the statement could yet arrive, unwatched.
+            RAISE lock_not_available USING MESSAGE = 'a concurrent detach waited too long for other transactions';
+        END IF;
+        seen := seen OR running;
         IF clock_timestamp() > began + most OR EXISTS (
             SELECT FROM pg_locks
             WHERE locktype = 'relation' AND NOT granted AND waitstart < clock_timestamp() - patience

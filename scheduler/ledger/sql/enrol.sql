@@ -1,13 +1,12 @@
 -- Gives a table its row, or follows it to a new name or, when it was replaced, to a new OID.
--- A table that does not exist has the OID 0. `inherits` is the row of the table that had its name before.
+-- A table that does not exist has the OID 0.
 WITH wanted AS (
     SELECT w.*, coalesce(
         (SELECT min(id) FROM lifecycle.tables WHERE relation = nullif(w.oid, 0)),
-        nullif(w.inherits, 0),
         (SELECT max(id) FROM lifecycle.tables t
          WHERE name = w.name AND NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation))
     ) AS id
-    FROM unnest({oids}, {names}::text[], {ids}::int[]) w (oid, name, inherits)
+    FROM unnest({oids}, {names}::text[]) w (oid, name)
 ), followed AS (
     -- What was learned of one table's key and columns says nothing of another's.
     UPDATE lifecycle.tables t SET relation = w.oid, name = w.name, key_confirmed = key_confirmed AND t.relation = w.oid

@@ -1,9 +1,10 @@
 WITH looks AS (
     SELECT * FROM jsonb_to_recordset({looks}) l (id integer, found jsonb, unjudged text[])
 ), began AS (
-    INSERT INTO lifecycle.notified (table_id, finding, message)
+    INSERT INTO lifecycle.notified AS n (table_id, finding, message)
     SELECT id, key, value FROM looks, jsonb_each_text(found)
-    ON CONFLICT DO NOTHING RETURNING table_id, finding
+    ON CONFLICT (table_id, finding) DO UPDATE SET message = excluded.message WHERE n.message = ''
+    RETURNING table_id, finding
 ), ended AS (
     DELETE FROM lifecycle.notified n USING looks
     WHERE n.table_id = id AND NOT found ? n.finding AND n.finding <> ALL (unjudged) RETURNING table_id

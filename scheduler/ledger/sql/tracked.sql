@@ -4,9 +4,9 @@ WITH unusual AS MATERIALIZED (
     FROM {partitions} p
     JOIN {tables} t ON t.id = p.table_id
     LEFT JOIN pg_inherits i ON i.inhrelid = p.relation AND i.inhparent = t.relation
-    WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.unchecked)
+    WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.unchecked OR p.late)
 )
-SELECT p.table_id, p.relation, known.schema, known.name, p.bound, p.state, p.since, p.unchecked, p.columns,
+SELECT p.table_id, p.relation, known.schema, known.name, p.bound, p.state, p.since, p.unchecked, p.late, p.columns,
        {kind} AS kind,
        CASE WHEN p.attached THEN 'attached'
             WHEN c.oid IS NULL THEN 'gone'
