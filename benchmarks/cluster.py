@@ -78,11 +78,14 @@ def cluster() -> None:
         db.policy(ahead="4 days", retain="9 days", columnar_after="1 day", max_pause="2 seconds")
         timings = []
         stall = worst_insert(db.dsn, lambda: timings.append(db.lifecycle("run-now")))
-        sizes = db.sql("SELECT reason FROM lifecycle.history WHERE action = 'measure'")
+        before, after = (
+            db.sql(f"SELECT bytes / 1048576 FROM lifecycle.history WHERE action = '{action}'")
+            for action in ("columnar", "measure")
+        )
         report(
             "distributed: compress a million rows",
             timings[0],
-            note=f"worst insert {stall.seconds * 1000:.0f} ms; {sizes}",
+            note=f"worst insert {stall.seconds * 1000:.0f} ms; from {before} MB to {after} MB",
         )
         _fresh(db, 100, range(-7, 5))
         ours, theirs = lifecycle(db, 100, 4, 7), citus_functions(db, 100, 4, 7)
