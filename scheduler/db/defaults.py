@@ -83,7 +83,7 @@ def occupied(db: Database, situation: Situation, until: datetime, seconds: float
     periods = sorted({period for a, b in spans for period in uncovered(observed, grid, a, b)})
     lower, upper = next(gaps(observed.partitions), (dawn, dawn))
     if rows.oldest < dawn and lower == BEGINNING:  # Zeros and other stand-ins for a time share one partition.
-        from_zero = observed.key.encoding and observed.key.lowest <= rows.oldest  # Citus can crash on MINVALUE.
+        from_zero = observed.key.counts_from_zero and observed.key.lowest <= rows.oldest  # Citus can crash on MINVALUE.
         periods.insert(0, (observed.key.lowest if from_zero else BEGINNING, min(upper, dawn)))
     return count_periods(db, observed, periods, seconds) if periods else {}
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from math import ceil
 from typing import Any, NamedTuple, TypeVar
@@ -91,10 +91,14 @@ def extreme(observed: Observation, function: str, among: str = "") -> str:
 
 
 def as_time(observed: Observation, value: str | None) -> datetime | None:
+    """Of a row. Decoding rounds up, which must not lift a small negative number to zero."""
+    if value is None:
+        return None
     try:
-        return None if value is None else observed.key.decode(value)
+        instant = observed.key.decode(value)
     except ValueError:
         return None
+    return instant - timedelta(milliseconds=1) if value.startswith("-") and instant == observed.key.epoch else instant
 
 
 def measure(db: Database, wanted: Sequence[tuple[Observation, Partition, bool]]) -> None:

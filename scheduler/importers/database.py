@@ -10,7 +10,7 @@ from scheduler.ddl.quoting import oids
 from scheduler.importers import inference
 from scheduler.importers.draft import Draft, Entry, flow
 from scheduler.model.bounds import BEGINNING, END
-from scheduler.model.encodings import ENCODINGS_OF, PER_SECOND
+from scheduler.model.encodings import NUMBER_TYPES
 from scheduler.model.observation import Server
 from scheduler.model.tree import Kind, Strategy, Table
 from scheduler.policy.fields import MOST_SUBPARTITIONS
@@ -45,7 +45,7 @@ def draft(db: Database, epochs: Mapping[str, str] | None = None) -> tuple[Draft,
 
 def _entry(table: Table, found: list[Found], now: datetime, epoch: str | None) -> tuple[Entry, int]:
     layout.check_shape(table)
-    is_number = ENCODINGS_OF.get(table.column_type or "") == tuple(PER_SECOND)
+    is_number = table.column_type in NUMBER_TYPES
     if is_number and epoch == "none":
         raise Unmanageable("is partitioned by id.")
     bounds = [str(partition.bound) for partition in found]

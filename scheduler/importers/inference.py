@@ -12,7 +12,7 @@ from scheduler.model.encodings import ENCODINGS_OF, Key
 from scheduler.model.tree import Table
 from scheduler.model.wall_clock import wall_time
 from scheduler.policy.durations import Duration, parse_duration
-from scheduler.schemes.layout import Unmanageable
+from scheduler.schemes.layout import Unmanageable, fitting_encodings
 
 Period = tuple[datetime, datetime]
 
@@ -29,15 +29,16 @@ def encoding_of(table: Table, bounds: list[str]) -> str | None:
     kind = table.column_type or ""
     if kind not in ENCODINGS_OF:
         return None
-    values = [value for bound in bounds for value in split_bound(bound)]
-    for encoding in ENCODINGS_OF[kind]:
+    ends = [split_bound(bound) for bound in bounds]
+    for encoding in fitting_encodings(kind, ends):
         key = Key(kind, UTC, encoding)
-        if key.fits(values):
-            instants = [instant for instant in map(key.decode, values) if 1990 <= instant.year < 2200]
-            # Ranges of plain ids can pass for dates, but seldom for whole minutes near today.
-            on_minutes = sum(not (instant.second or instant.microsecond) for instant in instants)
-            if instants and 2 * on_minutes > len(instants) and max(instants).year > 2005:
-                return encoding
+        dated = [(value, at) for pair in ends for value in pair if 1990 <= (at := key.decode(value)).year < 2200]
+        # Ranges of plain ids can pass for dates, but seldom for whole minutes or real days near today.
+        on_time = sum(
+            key.encode(at) == value if key.holds_days else not (at.second or at.microsecond) for value, at in dated
+        )
+        if dated and 2 * on_time > len(dated) and max(at for _, at in dated).year > 2005:
+            return encoding
     raise Unmanageable(
         f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times. "
         f'If it does hold time, write a policy with "key" set to one of: {", ".join(ENCODINGS_OF[kind])}.'

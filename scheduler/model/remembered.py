@@ -129,7 +129,7 @@ class Terms:
             grace=parse_duration(settings["grace"]) if "grace" in settings else None,
             archives="archive" in settings,
             drops=settings.get("expire", "drop") == "drop",
-            key=settings.get("key"),
+            key=f"snowflake from {settings['key_epoch']}" if "key_epoch" in settings else settings.get("key"),
             zone=ZoneInfo(settings.get("timezone", "UTC")),
         )
 

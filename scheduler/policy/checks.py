@@ -18,6 +18,12 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         for key in ("grace", "archive"):
             if getattr(policy, key):
                 yield key, f'goes with a drop, and "expire: detach" never drops. Write "{key}: none".'
+    if policy.key == "snowflake" and not policy.key_epoch:
+        yield "key", "snowflake needs key_epoch, the time that the ids count from."
+    if policy.key_epoch and policy.key != "snowflake":
+        yield "key_epoch", 'goes only with "key: snowflake". Write "key_epoch: none".'
+    if policy.key_epoch and policy.key_epoch > now:
+        yield "key_epoch", "is in the future. It is the time that the ids count from."
     if policy.subpartition and policy.columnar_after:
         yield "columnar_after", "cannot be used with subpartition."
     if policy.lock_timeout.seconds > 60:

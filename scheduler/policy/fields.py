@@ -12,9 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchem
 
 from scheduler.policy.durations import Duration, parse_duration, parse_interval
 from scheduler.policy.names import Name, Pattern, parse_identifier, parse_name, quoted
-from scheduler.policy.times import Window, parse_moment, parse_zone
+from scheduler.policy.times import Window, parse_epoch, parse_moment, parse_zone
 
-ENCODINGS = ("epoch_seconds", "epoch_milliseconds", "epoch_microseconds", "epoch_nanoseconds", "uuidv7", "ulid")
+ENCODINGS = (
+    *("epoch_seconds", "epoch_milliseconds", "epoch_microseconds", "epoch_nanoseconds"),
+    *("yyyymmdd", "snowflake", "uuidv7", "ulid"),
+)
 MOST_SUBPARTITIONS = 256
 USUAL_PAUSE = 0.1
 
@@ -88,6 +91,9 @@ class Policy(BaseModel):
     )
     key: Annotated[str | None, *_one_of(*ENCODINGS, unset="none")] = Field(
         None, description="How a column that is not a date or a timestamp holds time."
+    )
+    key_epoch: Annotated[datetime | None, _reads(parse_epoch, "none")] = Field(
+        None, description="With key: snowflake, the time that the ids count from."
     )
     expire: Annotated[str, *_one_of("drop", "detach")] = Field(
         "drop", description="Drop expired partitions, or keep them as plain tables."

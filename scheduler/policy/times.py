@@ -33,6 +33,17 @@ def parse_moment(written: str) -> datetime:
     return found
 
 
+def parse_epoch(written: str) -> datetime:
+    """A time, in UTC unless it has a zone. Or milliseconds since 1970, as generators of ids are configured."""
+    unix = datetime(1970, 1, 1, tzinfo=UTC)
+    if re.fullmatch(r"0|[0-9]{12,13}", written):
+        return unix + timedelta(milliseconds=int(written))
+    try:
+        return in_zone(parse_moment(written), UTC)
+    except ValueError:
+        raise ValueError(f'"{written}" is not a date. Write 2015-01-01, or milliseconds: 1420070400000.') from None
+
+
 def in_zone(found: datetime, zone: tzinfo) -> datetime:
     return (found if found.tzinfo else found.replace(tzinfo=zone)).astimezone(UTC)
 

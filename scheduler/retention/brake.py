@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
+from scheduler.model.bounds import END
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Terms, Trust
 from scheduler.model.tree import Kind, Partition
@@ -32,6 +33,7 @@ class _WithRows(NamedTuple):
     going: int
     unexpired: int
     total: int
+    current: int
 
 
 @lru_cache(maxsize=256)
@@ -66,11 +68,11 @@ def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now
     if known.moved:
         reasons.append("the lifecycle schema was written in another database, so this may be a restored copy")
     cutoff = policy.cutoff(now)
-    counted = _with_rows(observed, leaving, cutoff, worst_case=False)
+    counted = _with_rows(observed, leaving, cutoff, now, worst_case=False)
     reasons += _too_many(observed, counted)
     if reasons:
         return Judgement(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
-    if any(_too_many(observed, _with_rows(observed, leaving, cutoff, worst_case=True))):
+    if any(_too_many(observed, _with_rows(observed, leaving, cutoff, now, worst_case=True))):
         return Judgement(trust, unsure=True)
     return Judgement(replace(trust, key_confirmed=True) if counted.going and observed.key.encoding else trust)
 
@@ -85,13 +87,15 @@ def _too_many(observed: Observation, counted: _WithRows) -> Iterator[str]:
         yield f"that is {going} of the {total} partitions that hold rows"
     elif going and not counted.unexpired and _key_is_unconfirmed(observed):
         yield f"every partition with rows has expired, so the key may not hold time as {observed.key.encoding}"
+    elif going and not counted.current and observed.key.encoding == "snowflake" and _key_is_unconfirmed(observed):
+        yield "the current period has no rows, so key_epoch may be too early"
 
 
 def _with_rows(
-    observed: Observation, leaving: Sequence[Leaving], cutoff: datetime | None, worst_case: bool
+    observed: Observation, leaving: Sequence[Leaving], cutoff: datetime | None, now: datetime, worst_case: bool
 ) -> _WithRows:
     """Counts them. A locked partition cannot be looked into: in the `worst_case` it has rows only if it leaves."""
-    oids, going, unexpired, total = {one.partition.oid for one in leaving}, 0, 0, 0
+    oids, going, unexpired, total, current = {one.partition.oid for one in leaving}, 0, 0, 0, 0
     for partition in observed.partitions:
         leaves, size = partition.oid in oids, observed.sizes.get(partition.oid)
         has_rows = not size.empty if size and size.empty is not None else leaves == worst_case
@@ -99,7 +103,8 @@ def _with_rows(
             total += 1
             going += 1 if leaves else 0
             unexpired += 0 if has_expired(observed, partition, cutoff) else 1
-    return _WithRows(going, unexpired, total)
+            current += 1 if partition.lower <= now < partition.upper < END else 0
+    return _WithRows(going, unexpired, total, current)
 
 
 def _length(duration: Duration | None, unset: timedelta) -> timedelta:

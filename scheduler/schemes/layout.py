@@ -1,7 +1,7 @@
 """Decides whether a table can be managed, and reads its bounds as time."""
 
-from collections.abc import Iterable
-from datetime import datetime, tzinfo
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -45,7 +45,7 @@ def check_shape(table: Table) -> None:
         raise Unmanageable(f"is partitioned by {what}. Repartition it by one column that holds time.")
 
 
-def key_of(table: Table, zone: tzinfo, encoding: str | None) -> Key:
+def key_of(table: Table, zone: tzinfo, encoding: str | None, epoch: datetime | None = None) -> Key:
     kind = table.column_type or ""
     column = f"{quoted(table.column or '')} ({table.declared_type})"
     if kind in TIME_TYPES:
@@ -54,24 +54,28 @@ def key_of(table: Table, zone: tzinfo, encoding: str | None) -> Key:
         raise Unmanageable(f"has the key {column}, which cannot hold time. Use a timestamp, date, number or UUID.")
     encoding = encoding or ("uuidv7" if kind == "uuid" else None)
     if encoding not in ENCODINGS_OF[kind]:
-        choices = ", ".join(ENCODINGS_OF[kind])
-        raise Unmanageable(f'has the key {column}. If that holds time, set "key" in the policy to one of: {choices}.')
-    return Key(kind, zone, encoding)
+        unfit, choices = f", which cannot hold {encoding}" if encoding else "", ", ".join(ENCODINGS_OF[kind])
+        raise Unmanageable(
+            f'has the key {column}{unfit}. If it holds time, set "key" in the policy to one of: {choices}.'
+        )
+    return Key(kind, zone, encoding, epoch) if epoch else Key(kind, zone, encoding)
 
 
 def checked_key(table: Table, policy: Policy, bounds: Iterable[str]) -> Key:
-    key = key_of(table, policy.timezone, policy.key)
-    if key.type == "date" and policy.interval.milliseconds:
+    key = key_of(table, policy.timezone, policy.key, policy.key_epoch)
+    if key.holds_days and policy.interval.milliseconds:
         raise Unmanageable(f"has a date as its key, so the interval must be whole days, not {policy.interval}.")
-    if key.type == "int4" and key.encoding != "epoch_seconds":
-        raise Unmanageable(f"has an integer key, which is too small for {key.encoding}. Correct the policy's key.")
-    if key.encoding and not key.fits(values := [value for bound in bounds for value in split_bound(bound)]):
-        fitting = [other for other in ENCODINGS_OF[key.type] if Key(key.type, key.zone, other).fits(values)]
+    if key.encoding and (absurd := key.absurd(ends := [split_bound(bound) for bound in bounds])):
+        fitting = fitting_encodings(key.type, ends)
         advice = f'They fit "key: {fitting[0]}".' if fitting else "Check that the key holds time."
-        raise Unmanageable(
-            f"has bounds, such as {values[-1]}, that are absurd dates when read as {key.encoding}. {advice}"
-        )
+        raise Unmanageable(f"has bounds, such as {absurd}, that are absurd dates when read as {key.encoding}. {advice}")
     return key
+
+
+def fitting_encodings(kind: str, ends: Sequence[tuple[str, str]]) -> list[str]:
+    """Snowflake ids are never among them, since nothing in a bound tells their epoch."""
+    readable = (encoding for encoding in ENCODINGS_OF[kind] if encoding != "snowflake")
+    return [encoding for encoding in readable if not Key(kind, UTC, encoding).absurd(ends)]
 
 
 @lru_cache(maxsize=1 << 15)

@@ -30,6 +30,7 @@ def ulid_now():
         ("bigint", "epoch_milliseconds", "extract(epoch FROM now()) * 1e3"),
         ("numeric", "epoch_microseconds", "extract(epoch FROM now()) * 1e6"),
         ("bigint", "epoch_nanoseconds", "extract(epoch FROM now()) * 1e9"),
+        ("integer", "yyyymmdd", "to_char(now() AT TIME ZONE 'Asia/Kolkata', 'YYYYMMDD')::integer"),
         ("uuid", "uuidv7", f"({NOW_MS} || '7abc8def0123456789ab')::uuid"),
         ("text", "ulid", None),
     ],
@@ -47,7 +48,7 @@ def test_each_kind_of_key_is_created_moved_inferred_and_expired(plain, kind, key
     drafted = plain.run("init").out
     assert "interval: 1 day" in drafted
     assert (f"key: {key}" in drafted) == bool(key)
-    assert ("Asia/Kolkata" in drafted) == (kind not in ("date", "timestamp"))
+    assert ("Asia/Kolkata" in drafted) == (kind not in ("date", "timestamp") and key != "yyyymmdd")
     plain.policy(**settings, retain="2 days")
     plain.converge("--yes")
     assert len(plain.partitions()) == 5

@@ -101,9 +101,9 @@ def make_plan(policy, observed, now, approved=False):
 @given(places(), st.sampled_from(KEYS), st.lists(st.floats(-12, 6), max_size=8), st.integers(1, 8), st.randoms())
 def test_a_plan_leaves_no_gap_no_overlap_and_nothing_to_do(place, kind, offsets, keep, random):
     zone, interval, now = place
-    if kind[0] == "date" and interval.milliseconds:
-        interval = parse_interval("1 day")
     key = Key(kind[0], zone, kind[1])
+    if key.holds_days and interval.milliseconds:
+        interval = parse_interval("1 day")
     settings = {"table": "e", "interval": str(interval), "retain": str(interval * keep), "ahead": str(interval * 3)}
     policy = Policy.model_validate(settings | {"timezone": str(zone)})
     edges = sorted({key.decode(key.encode(now + interval.typical * offset)) for offset in offsets})
@@ -135,9 +135,25 @@ def test_a_plan_leaves_no_gap_no_overlap_and_nothing_to_do(place, kind, offsets,
 @given(st.datetimes(datetime(1995, 1, 1), datetime(2150, 1, 1)), st.sampled_from(KEYS[3:]))
 def test_encodings_keep_order_and_round_trip(wall, kind):
     key, instant = Key(kind[0], UTC, kind[1]), wall.replace(microsecond=0, tzinfo=UTC)
+    step = timedelta(days=1) if key.holds_days else timedelta(seconds=1)
+    instant = instant.replace(hour=0, minute=0, second=0) if key.holds_days else instant
     order = int if kind[0] == "int8" else str
     assert key.decode(key.encode(instant)) == instant
-    assert order(key.encode(instant)) < order(key.encode(instant + timedelta(seconds=1)))
+    assert order(key.encode(instant)) < order(key.encode(instant + step))
+
+
+@given(st.integers(19000000, 22009999))
+def test_a_number_that_is_no_date_stands_for_the_next_one_that_is(number):
+    key = Key("int4", UTC, "yyyymmdd")
+    day = key.decode(str(number))
+    assert int(key.encode(day - timedelta(days=1))) < number <= int(key.encode(day))
+
+
+@given(st.integers(-(2**62), 2**62))
+def test_a_snowflake_bound_reads_as_the_first_millisecond_with_no_id_below_it(number):
+    key = Key("int8", UTC, "snowflake", datetime(2015, 1, 1, tzinfo=UTC))
+    instant = key.decode(str(number))
+    assert int(key.encode(instant - timedelta(milliseconds=1))) < number <= int(key.encode(instant))
 
 
 def test_the_repeated_hour_in_berlin_has_its_own_partition_and_name():
