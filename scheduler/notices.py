@@ -141,8 +141,10 @@ def in_default(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]
         yield Finding(FindingKind.UNREADABLE, f"{where} could not be read: {rows.unreadable}.", attention=False)
     if rows.oldest_unheld and situation.has_late_rows_before:
         late = f"{where} has rows past retention, the oldest dated {text.moment(rows.oldest_unheld, zone)}."
-        periods = (step.partition for step in steps if step.moves and step.waits not in (Wait.RESCUE, Wait.REPAIR))
-        if any(period and period.lower <= rows.oldest_unheld < period.upper for period in periods):
+        going = (step.partition for step in steps if step.moves and step.waits not in (Wait.RESCUE, Wait.REPAIR))
+        periods = {(new.lower, new.upper) for new in going if new}
+        all_go = not rows.oldest_stuck and periods.issuperset(rows.late)
+        if all_go and any(lower <= rows.oldest_unheld < upper for lower, upper in periods):
             yield Finding(FindingKind.LATE_ROWS, f"{late} A run gives them partitions, which expire.", attention=False)
             return
         how = "run" if situation.policy.late_rows else "set late_rows: expire, or run"

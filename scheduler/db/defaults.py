@@ -9,7 +9,7 @@ from typing import Any
 from scheduler.db import measure, shards
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl.quoting import ident, literal
-from scheduler.ddl.ranges import belongs_in, between, key_column, misplaced, unheld
+from scheduler.ddl.ranges import belongs_in, between, in_any, key_column, misplaced, unheld
 from scheduler.errors import LifecycleError, Rejected
 from scheduler.model.bounds import BEGINNING, END, Range
 from scheduler.model.encodings import ULID
@@ -140,8 +140,21 @@ def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: 
     for situation in situations.values():
         if situation.policy.late_rows and (limit := situation.has_late_rows_before):
             with suppress(Rejected, TooManyPeriods):  # Then they are a finding, as without the key.
-                late = occupied(db, situation, limit - timedelta(microseconds=1), seconds)
-                situation.observed.default_rows.late = {p: rows for p, rows in late.items() if _is_free(situation, p)}
+                _read_late(db, situation, limit, seconds)
+
+
+def _read_late(db: Database, situation: Situation, limit: datetime, seconds: float) -> None:
+    observed, now = situation.observed, situation.now
+    late = occupied(db, situation, limit - timedelta(microseconds=1), seconds)
+    if observed.default and (stuck := [period for period in late if not _is_free(situation, period)]):
+        inside = in_any(
+            key_column(observed.table), [(observed.key.encode(a), observed.key.encode(b)) for a, b in stuck]
+        )
+        free = unheld(observed, held_ranges(observed, observed.default, now), now)
+        oldest = measure.extreme(observed, "min", f"{_is_a_time(observed)} AND {inside} AND {free}")
+        answer = db.rows(f"SELECT {oldest} FROM {_source(observed)}", seconds)[0][0]
+        observed.default_rows.oldest_stuck = measure.as_time(observed, answer)
+    observed.default_rows.late = {period: rows for period, rows in late.items() if _is_free(situation, period)}
 
 
 def _is_free(situation: Situation, period: Range) -> bool:

@@ -20,7 +20,7 @@ from scheduler.model.remembered import Hold, Pause
 from scheduler.model.results import ListedHold
 from scheduler.model.step import Action
 from scheduler.model.tree import Kind, Table
-from scheduler.policy.names import Pattern
+from scheduler.policy.names import Pattern, parse_name
 
 
 def tables_for(db: Database, server: Server, target: Target, chosen: Pattern) -> list[Table]:
@@ -86,7 +86,11 @@ def resume(db: Database, chosen: Pattern, reason: str) -> tuple[list[Pause], lis
     ledger, named = memory.read(db, server), {table.oid for table in tables}
     if ledger.holds is None:
         raise LifecycleError(f"{db.label}: lifecycle.pauses cannot be read. Check this role's access to it.")
-    standing = [p for p in ledger.pauses if p.relation in named or chosen.matches(Pattern.parse(p.table).name)]
+    standing = [
+        one
+        for one in ledger.pauses
+        if one.relation in named or any(chosen.matches(parse_name(name)) for name in (one.table, one.last_name))
+    ]
     if standing:
         ready(db)
     ended = [one for one in standing if pause_records.end(db, Recorder(one.table_id, one.table), reason)]

@@ -18,7 +18,7 @@ from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import RETIRED, Memory, Place, State, Tracked
 from scheduler.model.step import Action
 from scheduler.policy.fields import difference
-from scheduler.retention.departures import as_partition
+from scheduler.retention.departures import as_partition, state_of_copy
 
 _REBUILT = "was replaced by a table with the same bounds, as Citus does to reshard or compress; rows were not compared"
 
@@ -77,6 +77,9 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
         state = State.DISPLACED if vanished.live and vanished.partition else State.KEPT
         values = map(literal, (state.value, *tracked.name))
         statement = f"UPDATE lifecycle.partitions SET (state, schema, name, since) = ({', '.join(values)}, now())"
+    elif tracked.found is Place.REBUILT and tracked.namesake:
+        copy = f"{tracked.namesake:d}::oid, '{state_of_copy(tracked)}', NULL"
+        statement = f"UPDATE lifecycle.partitions SET (relation, state, columns) = ({copy})"
     elif tracked.found in (Place.GONE, Place.ELSEWHERE, Place.REBUILT):
         statement = "DELETE FROM lifecycle.partitions"
     else:

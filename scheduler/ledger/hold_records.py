@@ -2,44 +2,57 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import starmap
 
 from scheduler.db.connection import Database
 from scheduler.db.settings import DURABLE
 from scheduler.ddl.quoting import literal, only_if, query, stamp
+from scheduler.ledger import schema
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.ledger.sources import LINK, Sources
 from scheduler.model.phase import Record
 from scheduler.model.remembered import Hold
 from scheduler.model.step import Action
+from scheduler.policy.names import parse_name
 
 LONGEST_WAIT = 300.0
 AFTER_STEPS_UNDER_WAY = "SELECT pg_advisory_xact_lock(1818846823, 0)"
 
 
+def _held(sources: Sources) -> str:
+    return query(__package__, "held", holds=sources.holds, tables=sources.tables, partitions=sources.partitions)
+
+
 def following() -> str:
-    """Notes each held table's OID and name, so that a hold outlasts a change of one and then of the other."""
+    """Notes each held table's OID, name and partitions, so that a hold outlasts a change of one and then of another."""
+    columns = ("relation", "last_name", "names", "parts")
+    stored, current = (", ".join(f"{alias}.{column}" for column in columns) for alias in ("h", "held"))
     update = (
-        "UPDATE lifecycle.holds h SET (relation, last_name) = (held.relation, held.last_name) "
-        f"FROM ({query(__package__, 'held', holds='lifecycle.holds')}) held "
-        "WHERE (h.id, h.relation) = (held.id, held.stored) "
-        "AND (h.relation, h.last_name) IS DISTINCT FROM (held.relation, held.last_name)"
+        f"UPDATE lifecycle.holds h SET ({', '.join(columns)}) = ({current}) FROM ({_held(Sources(schema.newest()))}) held "
+        f"WHERE (h.id, h.relation) = (held.id, held.stored) AND ({stored}) IS DISTINCT FROM ({current})"
     )
     # The role that runs may have been denied the right to change holds.
     return only_if("has_table_privilege('lifecycle.holds', 'UPDATE')", update)
 
 
 def read(db: Database, sources: Sources, released_too: bool = False) -> list[Hold]:
-    held = query(__package__, "held", holds=sources.holds)
     rows = db.rows(
         f"""SELECT id, coalesce(held.relation, h.relation), table_name, range_from, range_to, until, reason, placed_at,
                 placed_by, released_at, released_by, release_reason, ARRAY(
                 WITH RECURSIVE line (oid) AS (
                     SELECT held.relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
-                SELECT oid FROM line WHERE oid <> held.relation)
-            FROM {sources.holds} h {"LEFT" if released_too else "INNER"} JOIN ({held}) held USING (id) ORDER BY id"""
+                SELECT oid FROM line WHERE oid <> held.relation), held.names, held.parts
+            FROM {sources.holds} h {"LEFT" if released_too else "INNER"} JOIN ({_held(sources)}) held USING (id)
+            ORDER BY id"""
     )
-    return [replace(hold, inside=tuple(hold.inside)) for hold in starmap(Hold, rows)]
+    return [
+        replace(
+            Hold(*facts),
+            inside=tuple(inside),
+            names=tuple(str(parse_name(name)) for name in names or ()),
+            parts=frozenset(parts or ()),
+        )
+        for *facts, inside, names, parts in rows
+    ]
 
 
 def place(db: Database, histories: Sequence[Recorder], wanted: Sequence[Hold]) -> list[Hold]:
@@ -56,7 +69,8 @@ def place(db: Database, histories: Sequence[Recorder], wanted: Sequence[Hold]) -
         )
         entries.append(_entry(Action.HOLD, hold, hold.reason, insert))
         statements += [insert, history.statement(entries[-1])]
-    db.write(DURABLE, AFTER_STEPS_UNDER_WAY, *statements, LINK, seconds=LONGEST_WAIT, lock_timeout=LONGEST_WAIT)
+    statements += [following(), LINK]
+    db.write(DURABLE, AFTER_STEPS_UNDER_WAY, *statements, seconds=LONGEST_WAIT, lock_timeout=LONGEST_WAIT)
     for history, entry in zip(histories, entries, strict=True):
         history.log(entry)
     return holds

@@ -42,7 +42,7 @@ class Ledger:
 
         A name that no table has stands for the one that was renamed, unless that has a policy of its own.
         """
-        earlier = self._by_name.get(str(name), [])
+        earlier = self.namesakes(name)
         renamed = (entry for entry in earlier if not oid and entry.renamed_to and not has_policy(entry.renamed_to))
         gone = (entry for entry in earlier if not entry.name_now)
         found = self._by_oid.get(oid) or next(chain(renamed, gone), None) or Memory()
@@ -51,8 +51,12 @@ class Ledger:
             found.trust = replace(found.trust, terms=next(filter(None, (e.trust.terms for e in earlier)), None))
         return found
 
+    def namesakes(self, name: Name | str) -> list[Memory]:
+        """The tables that had this name at their last run, the newest first."""
+        return self._by_name.get(str(name), [])
+
     def renamed_to(self, name: Name | str) -> Name | None:
-        return next(filter(None, (entry.renamed_to for entry in self._by_name.get(str(name), []))), None)
+        return next(filter(None, (entry.renamed_to for entry in self.namesakes(name))), None)
 
 
 def read(db: Database, server: Server, among: dict[str, int] | None = None) -> Ledger:
@@ -111,5 +115,6 @@ def _tracked(row: dict[str, Any]) -> Tracked:
         kind=Kind(row["kind"]),
         unchecked=row["unchecked"],
         late=row["late"],
+        namesake=row["namesake"],
         columns=tuple(Column(*column) for column in json.loads(row["columns"] or "[]")),
     )

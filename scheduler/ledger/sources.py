@@ -56,7 +56,8 @@ def settle(db: Database, server: Server) -> None:
         schema.ENROLLING,
         f"UPDATE lifecycle.tables t SET relation = m.relation, moved = true FROM {found.tables} m "
         f"WHERE m.id = t.id AND {away}",
-        f"UPDATE lifecycle.holds h SET relation = m.relation FROM {found.holds} m WHERE m.id = h.id AND {away}",
+        f"UPDATE lifecycle.holds h SET relation = m.relation, parts = NULL FROM {found.holds} m "
+        f"WHERE m.id = h.id AND {away}",
         # The count makes the DELETE finish first, since a new OID may be another row's old one.
         f"WITH gone AS (DELETE FROM lifecycle.partitions WHERE {away} RETURNING 1) INSERT INTO lifecycle.partitions "
         f"SELECT * FROM {found.partitions} m WHERE (SELECT count(*) FROM gone) > 0 ON CONFLICT DO NOTHING",

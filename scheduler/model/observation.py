@@ -63,6 +63,8 @@ class DefaultRows:
     by_period: dict[Range, int] = field(default_factory=dict)
     late: dict[Range, int] = field(default_factory=dict)
     """With `late_rows: expire`, how many it has in each period that has expired."""
+    oldest_stuck: datetime | None = None
+    """The oldest unheld row of the periods that `late` leaves out, since they are held in part."""
     unreadable: str | None = None
     deferred: bool = False
     """It is so large that reading it was left for later, so that other tables need not wait."""

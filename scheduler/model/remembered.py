@@ -30,6 +30,10 @@ class Hold:
     release_reason: str | None = None
     inside: tuple[int, ...] = ()
     """The ancestors of the held relation. Removing any of them would remove it."""
+    names: tuple[str, ...] = ()
+    """All that the held table has had. The hold reaches any table that has one of them."""
+    parts: frozenset[int] = frozenset()
+    """Its partitions, past and present. The hold reaches them wherever they are."""
 
     def in_force(self, now: datetime) -> bool:
         return not self.released_at and (self.until is None or self.until > now)
@@ -109,6 +113,8 @@ class Tracked:
     """The table's columns when it was detached, if they are known."""
     late: bool = False
     """It was made for rows that were past retention when they arrived."""
+    namesake: int | None = None
+    """If it is gone, a table that has its name and is no partition."""
 
 
 @dataclass(frozen=True)

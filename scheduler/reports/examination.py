@@ -1,6 +1,6 @@
 """Every finding on every table of one database. `status`, the audit and the metrics are views of this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -8,7 +8,6 @@ from scheduler import text
 from scheduler.archives import manifest
 from scheduler.db import catalog, cron_jobs, shards
 from scheduler.db.connection import Database
-from scheduler.engine.matching import policy_for
 from scheduler.engine.observe import Depth, Survey, survey
 from scheduler.engine.targets import Target
 from scheduler.errors import Rejected
@@ -17,12 +16,12 @@ from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State
+from scheduler.model.remembered import Hold, Memory
 from scheduler.model.step import Action, Step
 from scheduler.model.tree import Kind
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
-from scheduler.reports import ages, hold_replay, lateness, past, standing, tampering
+from scheduler.reports import ages, hold_replay, lateness, past, standing, tampering, unmanaged
 from scheduler.reports.past import Acknowledgement
 from scheduler.reports.tampering import Head
 from scheduler.retention.holds import holds_of, reach
@@ -90,7 +89,7 @@ def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[P
     now, loose = extent.at or found.server.now, [] if chosen else [str(table.name) for table in found.without_policy]
     examination = Examination(found.server, now, [], loose)
     _as_they_stand(db, found, schedule, extent, examination)
-    examination.tables += [_unmanaged(known, found, target, now, extent) for known in found.unmanaged]
+    examination.tables += _without_policy(db, found, target, now, extent)
     if found.ledger.sources:
         ids = [table.memory.id for table in examination.tables if table.memory.id] if chosen else None
         examination.evidence = Evidence(db, ids, extent.since, extent.until, found.ledger.sources)
@@ -121,7 +120,7 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
         table = Examined(str(plan.name), plan.memory, plan, list(standing.of_the_plan(plan, schedule)))
         into.tables.append(table)
         if not plan.observation:
-            table.holds = _holds_by_name(plan.memory, found, plan.now)
+            table.holds = unmanaged.holds_on(plan.memory, found.ledger.holds or (), plan.now)
             continue
         table.missing, table.overdue = lateness.missing(plan, schedule), lateness.overdue(plan, schedule)
         table.holds = holds_of(plan.observed, plan.now)
@@ -139,30 +138,14 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
         ]
 
 
-def _holds_by_name(known: Memory, found: Survey, now: datetime) -> list[Hold]:
-    holds = (hold for hold in found.ledger.holds or () if hold.in_force(now))
-    return [hold for hold in holds if hold.relation == known.oid or hold.table == known.name]
-
-
-def _unmanaged(known: Memory, found: Survey, target: Target, now: datetime, extent: Extent) -> Examined:
-    table = Examined(str(known.name_now or known.name), known, holds=_holds_by_name(known, found, now))
-    name, had_policy = Pattern.parse(known.name or "").name, known.policy not in (None, RETIRED)
-    replaced = name in found.tables and found.tables[name].oid != known.oid
-    if had_policy and not known.name_now and not replaced and policy_for(target.policies, name):
-        if extent.since <= (known.last_run or now) < extent.until:
-            message = "the whole table was dropped by someone else, with no record."
-            table.findings.append(Finding(FindingKind.VANISHED, message, event=f"all of table {known.id}"))
-    else:
-        message = "is unmanaged: it has no policy here, so it has no verdict."
-        table.findings.append(Finding(FindingKind.UNMANAGED, message, attention=False))
-    graced = [str(one.name) for one in known.tracked if (one.state, one.found) == (State.DETACHED, Place.DETACHED)]
-    if graced and (known.policy == RETIRED or replaced or not known.name_now):
-        message = (
-            f"no run will drop {text.some(graced)}, which expired and was detached from it. "
-            "Drop that, or give this table a policy."
-        )
-        table.findings.append(Finding(FindingKind.OVER_AGE, message))
-    return table
+def _without_policy(db: Database, found: Survey, target: Target, now: datetime, extent: Extent) -> Iterator[Examined]:
+    if not found.unmanaged:
+        return
+    tables = catalog.tables(db, found.server, [unmanaged.name_of(known) for known in found.unmanaged], only=True)
+    for known in found.unmanaged:
+        holds = unmanaged.holds_on(known, found.ledger.holds or (), now)
+        findings = unmanaged.Unmanaged(known, tables, target.policies, holds, now).findings(extent.since, extent.until)
+        yield Examined(str(known.name_now or known.name), known, findings=list(findings), holds=holds)
 
 
 def _from_history(examination: Examination, extent: Extent, narrowed: bool) -> None:

@@ -11,16 +11,18 @@ from scheduler.engine.observe import Depth, observe
 from scheduler.engine.targets import Target
 from scheduler.ledger import history
 from scheduler.ledger.history import document
+from scheduler.ledger.memory import Ledger
 from scheduler.model.bounds import BEGINNING, END
-from scheduler.model.observation import DETACHED_BY_HAND
+from scheduler.model.observation import DETACHED_BY_HAND, Observation
 from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import Hold
+from scheduler.model.remembered import Hold, Memory, Place, State
 from scheduler.model.results import Effect, Gone
 from scheduler.model.step import Action
 from scheduler.model.tree import Kind, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
+from scheduler.retention.departures import as_partition
 from scheduler.retention.holds import hold_on
 
 
@@ -33,15 +35,15 @@ def read(db: Database, target: Target, holds: Sequence[Hold]) -> list[Effect]:
     # A table with no policy here has its bounds read as if it had one.
     wanted = {table.name for some in reached.values() for table in some}
     policies = [_policy(target, name) for name in wanted]
-    plans = observe(db, Target(target.dsn, policies), list(map(Pattern, wanted)), Depth(most_scanned=0)).plans
-    effects = []
+    found = observe(db, Target(target.dsn, policies), list(map(Pattern, wanted)), Depth(most_scanned=0))
+    plans, effects = found.plans, []
     for hold, name in zip(holds, names, strict=True):
         readable = [plans[table.name] for table in reached.get(name, ()) if plans[table.name].observation]
         if readable:
-            effects.append(_effect(db, hold, readable[:1] if readable[0].name == name else readable))
+            effects.append(_effect(db, hold, readable[:1] if readable[0].name == name else readable, found.ledger))
         else:
             stored = measure.storage(db, [(table, table.oid) for table in reached.get(name, ())[:1]])
-            effects.append(Effect(None, next((found.bytes for found in stored.values()), None)))
+            effects.append(Effect(None, next((size.bytes for size in stored.values()), None)))
     return effects
 
 
@@ -55,13 +57,18 @@ def _policy(target: Target, name: Name) -> Policy:
     return Policy.model_validate({"table": str(name), "interval": "1 year", "retain": "forever"})
 
 
-def _effect(db: Database, hold: Hold, plans: list[TablePlan]) -> Effect:
+def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) -> Effect:
     kept, gone = [], list[Gone]()
     for plan in plans:
-        observed = replace(plan.observed, memory=replace(plan.memory, holds=[hold]))
+        earlier = [entry for entry in ledger.namesakes(plan.name) if entry.id != plan.memory.id]
+        loose = (
+            as_partition(plan.observed, t) for entry in earlier for t in entry.tracked if t.found is Place.DETACHED
+        )
+        detached = plan.observed.detached | {table.oid: table for table in loose if table}
+        observed = replace(plan.observed, memory=replace(plan.memory, holds=[hold]), detached=detached)
         partitions = (*observed.detached.values(), *observed.partitions)
         kept += [(observed, p) for p in sorted(partitions, key=lambda p: p.lower) if hold_on(observed, p, plan.now)]
-        gone += (one for one in _gone(db, plan) if one.lower < hold.upper and hold.lower < one.upper)
+        gone += (one for one in _gone(db, observed, earlier) if one.lower < hold.upper and hold.lower < one.upper)
     measure.measure(db, [(observed, p, False) for observed, p in kept if p.kind is not Kind.FOREIGN])
     sizes = [observed.sizes.get(partition.oid) for observed, partition in kept if partition.kind is not Kind.FOREIGN]
     return Effect(
@@ -73,29 +80,38 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan]) -> Effect:
     )
 
 
-def _gone(db: Database, plan: TablePlan) -> list[Gone]:
-    """All that has left and not come back."""
-    observed, found = plan.observed, list[Gone]()
-    actions = [Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE]
+def _gone(db: Database, observed: Observation, earlier: Sequence[Memory]) -> list[Gone]:
+    """All that has left and not come back. `earlier` has the tables that had its name before."""
+    ids, found = [known.id for known in (*earlier, observed.memory) if known.id], list[Gone]()
+    actions = [Action.CREATE, Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE]
     detached: dict[str, Gone] = {}
-    for values in history.read(db, [plan.memory.id], None, actions, Outcome.DONE) if plan.memory.id else ():
+    succeeded: list[Gone] = []  # Detached, and then a new partition took the name.
+    for values in history.read(db, ids, None, actions, Outcome.DONE) if ids else ():
         record = dict(zip(history.FIELDS, values, strict=True))
         action, name, detail = record["action"], record["partition"], document(record["detail"])
         archive = detail.get("archive") if isinstance(detail, dict) else None
         bounds, at = (_time(record["from"], BEGINNING), _time(record["to"], END)), datetime.fromisoformat(record["at"])
-        detached.pop(name, None)
-        if action == Action.RESTORE:
+        same_name = detached.pop(name, None)
+        if action == Action.CREATE:
+            succeeded += [same_name] if same_name else []
+        elif action == Action.RESTORE:
             found = [one for one in found if not (archive and _file(one.archive) == _file(archive))]
+            detached = {label: one for label, one in detached.items() if archive or (one.lower, one.upper) != bounds}
         elif action == Action.DETACH or record["reason"] == DETACHED_BY_HAND:
             detached[name] = Gone(name, *bounds, "was detached, and is no longer there", at)
         else:
             found.append(Gone(name, *bounds, "was dropped" if action == Action.DROP else record["reason"], at, archive))
     for one in observed.vanished:
         if one.partition and one.how != DETACHED_BY_HAND:
-            detached.pop(name := plan.label(one.partition.name), None)
+            detached.pop(name := observed.label(one.partition.name), None)
             found.append(Gone(name, one.partition.lower, one.partition.upper, one.how))
-    here = {plan.label(p.name) for p in (*observed.detached.values(), *observed.partitions, observed.default) if p}
-    return [*found, *(one for name, one in detached.items() if name not in here)]
+    for tracked in (tracked for known in earlier for tracked in known.tracked):
+        if (tracked.state, tracked.found) == (State.ATTACHED, Place.GONE) and (lost := as_partition(observed, tracked)):
+            found.append(Gone(observed.label(lost.name), lost.lower, lost.upper, "was dropped by someone else"))
+    attached = {observed.label(p.name) for p in (*observed.partitions, observed.default) if p}
+    away = [*succeeded, *(one for name, one in detached.items() if name not in attached)]
+    on_disk = {(table.lower, table.upper) for table in observed.detached.values()}
+    return [*found, *(one for one in away if (one.lower, one.upper) not in on_disk)]
 
 
 def _file(location: str | None) -> str:

@@ -14,6 +14,8 @@ from scheduler.retention.age import has_expired
 from scheduler.retention.holds import hold_on
 from scheduler.schemes.layout import decode_bound
 
+_STATE_OF_COPY = {State.DETACHED: State.KEPT, State.KEPT: State.KEPT, State.DISPLACED: State.DISPLACED}
+
 
 def as_partition(observed: Observation, tracked: Tracked) -> Partition | None:
     """None for a default partition, or if it left an earlier table of this name, which had another kind of key."""
@@ -29,13 +31,22 @@ def note_rebuilt(observed: Observation) -> None:
     """Citus reshards a table, or makes a partition columnar, by copying the rows to new tables with the same bounds.
 
     A reshard makes the new parent after its partitions. Dropping a table and creating it anew does the reverse.
+    A detached table is copied too. Only its name links it to the copy, so that is never dropped.
     """
     by_bound = {partition.bound: partition for partition in (*observed.partitions, observed.default) if partition}
-    for place, tracked in enumerate(observed.memory.tracked):
+    for place, tracked in enumerate(list(observed.memory.tracked)):
         new = by_bound.get(tracked.bound)
         copied = new and (new.kind is Kind.COLUMNAR or tracked.oid < new.oid < observed.table.oid)
         if copied and tracked.state is State.ATTACHED and tracked.found is Place.GONE:
+            observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT, namesake=None)
+        elif tracked.namesake and observed.table.distribution and tracked.state in _STATE_OF_COPY:
             observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT)
+            copy = replace(tracked, oid=tracked.namesake, state=state_of_copy(tracked), found=Place.DETACHED)
+            observed.memory.tracked.append(replace(copy, kind=Kind.PLAIN, namesake=None, columns=()))
+
+
+def state_of_copy(tracked: Tracked) -> State:
+    return _STATE_OF_COPY[tracked.state]
 
 
 def vanished(observed: Observation, cutoff: datetime | None, now: datetime) -> Iterator[Vanished]:

@@ -20,7 +20,9 @@ def reach(table: Table) -> HoldReach:
 
 def _is_on_table(hold: Hold, reached: HoldReach) -> bool:
     on_default = bool(reached.default) and reached.default in (hold.relation, *hold.inside)
-    return hold.relation in reached.by_range + reached.whole or hold.table in reached.names or on_default
+    by_name = any(name in reached.names for name in (hold.table, *hold.names))
+    was_part = not hold.parts.isdisjoint(reached.by_range)
+    return hold.relation in reached.by_range + reached.whole or by_name or was_part or on_default
 
 
 def holds_of(observed: Observation, now: datetime) -> list[Hold]:
@@ -33,7 +35,8 @@ def holds_on(observed: Observation, partition: Partition, now: datetime) -> Iter
     for hold in observed.memory.holds or ():
         on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
         overlaps = hold.lower < partition.upper and partition.lower < hold.upper
-        on_its_rows = hold.relation in reached.whole or (overlaps and _is_on_table(hold, reached))
+        reaches = partition.oid in hold.parts or _is_on_table(hold, reached)
+        on_its_rows = hold.relation in reached.whole or (overlaps and reaches)
         if hold.in_force(now) and (on_partition or on_its_rows):
             yield hold
 

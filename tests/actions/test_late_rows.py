@@ -133,3 +133,15 @@ def test_late_rows_with_grace_go_when_the_promise_says(one):
     one.converge()
     assert "is gone 7 days after the next run" in one.run("audit").out
     assert (one.exists("events_p1970_01"), verdicts(one)) == (True, {"met"})
+
+
+def test_another_late_row_does_not_excuse_one_that_no_run_removes(one):
+    one.table(range(-2, 2), rows=1, default=True)
+    one.policy(late_rows="expire", **PATIENT)
+    one.converge()
+    one.run("hold", "add", "events", "--from", "2019-02-01", "--to", "2019-02-02", "--reason", "case 4711")
+    one.insert("2019-02-20")
+    one.run("run-now", code=None)
+    assert verdicts(one) == {"not met"}
+    one.insert("2018-06-01")
+    assert verdicts(one) == {"not met"}

@@ -60,13 +60,17 @@ DECLARE
 BEGIN
     PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
     WITH h AS MATERIALIZED (
-        SELECT *, lifecycle.line_of(relation) AS line FROM lifecycle.holds
+        SELECT relation, table_name, range_from, range_to, parts, lifecycle.line_of(relation) AS line,
+               EXISTS (SELECT FROM unnest(holds.names) had, unnest(expect_unheld.names) has
+                       WHERE parse_ident(had) = parse_ident(has)) AS named_so
+        FROM lifecycle.holds
         WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp()))
     SELECT p.name INTO held
     FROM h, json_to_recordset(partitions) AS p (oid oid, name text, lower timestamptz, upper timestamptz)
     WHERE p.oid = ANY (h.line) OR h.table_name = p.name OR h.relation = ANY (whole)
        OR h.range_from < p.upper AND p.lower < h.range_to AND (
-              h.relation = ANY (by_range) OR h.table_name = ANY (names) OR nullif(default_partition, 0) = ANY (h.line));
+              h.relation = ANY (by_range) OR h.table_name = ANY (names) OR nullif(default_partition, 0) = ANY (h.line)
+              OR h.parts && (by_range || p.oid) OR h.named_so);
     PERFORM lifecycle.expect(held IS NULL, held || ' is under a hold');
 END $$;
 

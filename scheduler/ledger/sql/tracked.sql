@@ -8,6 +8,9 @@ WITH unusual AS MATERIALIZED (
 )
 SELECT p.table_id, p.relation, known.schema, known.name, p.bound, p.state, p.since, p.unchecked, p.late, p.columns,
        {kind} AS kind,
+       CASE WHEN c.oid IS NULL THEN (
+           SELECT oid FROM pg_class WHERE relname = p.name AND relkind = 'r' AND NOT relispartition
+             AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = p.schema)) END AS namesake,
        CASE WHEN p.attached THEN 'attached'
             WHEN c.oid IS NULL THEN 'gone'
             WHEN (c.relname, c.nspname) = (known.name, known.schema)

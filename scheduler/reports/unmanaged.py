@@ -1,0 +1,128 @@
+"""Tables that have a history and no policy. What they lost or left behind is still a finding.
+
+One is replaced when another table has taken its name, and that name has a policy.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from scheduler import text
+from scheduler.engine.matching import policy_for
+from scheduler.errors import LifecycleError
+from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State, Tracked
+from scheduler.model.tree import Table
+from scheduler.policy.fields import Policy
+from scheduler.policy.names import Name, Pattern
+from scheduler.schemes import layout
+
+
+def name_of(known: Memory) -> Name:
+    """At its last run."""
+    return Pattern.parse(known.name or "").name
+
+
+def holds_on(known: Memory, holds: Sequence[Hold], now: datetime) -> list[Hold]:
+    standing = (hold for hold in holds if hold.in_force(now))
+    return [hold for hold in standing if hold.relation == known.oid or known.name in (hold.table, *hold.names)]
+
+
+@dataclass
+class Unmanaged:
+    known: Memory
+    tables: Mapping[Name, Table]
+    policies: Sequence[Policy]
+    holds: Sequence[Hold]
+    now: datetime
+
+    def findings(self, since: datetime, until: datetime) -> Iterator[Finding]:
+        """No run notes when such a table loses something. That may have been at any time since its last one."""
+        if not self._is_lost:
+            message = "is unmanaged: it has no policy here, so it has no verdict."
+            yield Finding(FindingKind.UNMANAGED, message, attention=False)
+        if since <= self.now and (self.known.last_run or self.now) < until:
+            yield from self._losses()
+        yield from self._left_behind()
+
+    @cached_property
+    def _policy(self) -> Policy | None:
+        return policy_for(self.policies, name_of(self.known))
+
+    @cached_property
+    def _successor(self) -> Table | None:
+        table = self.tables.get(name_of(self.known))
+        return table if table and table.oid != self.known.oid else None
+
+    @property
+    def _is_replaced(self) -> bool:
+        return bool(self._successor and self._policy)
+
+    @property
+    def _is_lost(self) -> bool:
+        had_policy = self.known.policy not in (None, RETIRED)
+        return had_policy and not self.known.name_now and not self._successor and bool(self._policy)
+
+    def _range(self, tracked: Tracked) -> Range:
+        """All time, unless the table that replaced this one says how to read the bound."""
+        if (table := self._successor) and (policy := self._policy):
+            with suppress(LifecycleError, ValueError):
+                key = layout.key_of(table, policy.timezone, policy.key, policy.key_epoch)
+                return layout.decode_bound(key, tracked.bound)
+        return BEGINNING, END
+
+    def _has_held_rows(self, tracked: Tracked) -> bool:
+        lower, upper = self._range(tracked)
+        return any(hold.lower < upper and lower < hold.upper for hold in self.holds)
+
+    def _is_held_whole(self, tracked: Tracked) -> bool:
+        lower, upper = self._range(tracked)
+        return any(hold.lower <= lower and upper <= hold.upper for hold in self.holds)
+
+    def _has_expired(self, tracked: Tracked) -> bool:
+        cutoff = self._policy.cutoff(self.now) if self._policy else None
+        return bool(cutoff and self._range(tracked)[1] <= cutoff)
+
+    def _losses(self) -> Iterator[Finding]:
+        if self._is_lost:  # A later table of this name carries on the history, and its loss is another event.
+            event = f"all of table {self.known.id} after {self.known.last_run}"
+            yield Finding(
+                FindingKind.VANISHED, "the whole table was dropped by someone else, with no record.", event=event
+            )
+            return
+        for tracked in self.known.tracked:
+            if tracked.found is not Place.GONE or tracked.state in (State.LOADING, State.BUILDING):
+                continue
+            live = tracked.state in (State.ATTACHED, State.DISPLACED) and not self._has_expired(tracked)
+            if (self._is_replaced and live) or self._has_held_rows(tracked):
+                message = f"{tracked.name} was dropped by someone else, with no record."
+                yield Finding(FindingKind.VANISHED, message, event=f"{tracked.name} since {tracked.since}")
+
+    def _left_behind(self) -> Iterator[Finding]:
+        known, too_old, displaced = self.known, [], []
+        if not (known.policy == RETIRED or self._successor or not known.name_now):
+            return  # Another policy file may serve it.
+        drops = self._is_replaced and self._policy is not None and self._policy.expire == "drop"
+        for tracked in (tracked for tracked in known.tracked if tracked.found is Place.DETACHED):
+            if tracked.state in (State.LOADING, State.BUILDING):
+                continue
+            if tracked.state is State.DETACHED or (drops and self._has_expired(tracked)):
+                too_old += [] if self._is_held_whole(tracked) else [tracked]
+            elif self._is_replaced and tracked.state is not State.KEPT and not self._has_expired(tracked):
+                displaced.append(tracked)
+        if too_old:
+            held = any(map(self._has_held_rows, too_old))
+            advice = "A hold may cover some of its rows" if held else "Drop that, or give this table a policy"
+            names = text.some([str(tracked.name) for tracked in too_old])
+            yield Finding(
+                FindingKind.OVER_AGE, f"no run will drop {names}, which expired and was detached from it. {advice}."
+            )
+        for tracked in displaced:
+            message = (
+                f"{tracked.name} is inside retention and detached, so queries do not find its rows. "
+                f"Insert them into {known.name}, and then drop it."
+            )
+            yield Finding(FindingKind.DISPLACED, message)
