@@ -56,6 +56,7 @@ def plan_run(situation: Situation, approval: Approval = False) -> TablePlan:
     # A partition's archive comes just before its drop.
     ordered.sort(key=lambda entry: (entry[0], entry[1].due if entry[1].lane is Lane.EXPIRY else BEGINNING))
     steps, trust = _apply_brake(situation, [step for _, step in ordered], findings, approval)
+    steps = _ask_about_gap(situation, steps, findings, approval)
     plan = assemble(situation, [*steps, *findings], approval)
     steps = [step._replace(waits=waits) if (waits := _waits_for(situation, step)) else step for step in plan.steps]
     findings = [*plan.findings, *notices.of(situation, steps)]
@@ -109,6 +110,22 @@ def _apply_brake(
         findings.append(Finding(FindingKind.APPROVAL, message))
     waits = Wait.APPROVAL if judged.why else Wait.LOCK
     return [step._replace(waits=waits) if step.yields_to_holds else step for step in steps], judged.trust
+
+
+def _ask_about_gap(situation: Situation, steps: list[Step], findings: list[Finding], approval: Approval) -> list[Step]:
+    gap = set(situation.long_gap)
+    creations = (step for step in steps if step.lane is Lane.CREATION and not step.waits) if gap else ()
+    filling = (step for step in creations if step.partition and (step.partition.lower, step.partition.upper) in gap)
+    if not (waiting := {step.id for step in filling if not is_approved(step, approval)}):
+        return steps
+    first, last = (text.moment(edge, situation.policy.timezone) for edge in (min(gap)[0], max(gap)[1]))
+    message = (
+        f"{text.plural(len(waiting), 'past period')} between {first} and {last} have no partition, and so many are "
+        f"created only on approval: {text.command('run-now', situation.table.name, '--yes')}. "
+        "Or set start to the date from which you need them."
+    )
+    findings.append(Finding(FindingKind.GAP, message))
+    return [step._replace(waits=Wait.APPROVAL) if step.id in waiting else step for step in steps]
 
 
 def _waits_for(situation: Situation, step: Step) -> Wait | None:

@@ -78,8 +78,19 @@ class Situation:
         return not (self.clocks_disagree or self.observed.memory.holds is None or self.policy_in_doubt)
 
     @cached_property
+    def _uncovered(self) -> tuple[list[Range], list[Range]]:
+        periods = time_ranges.missing(self.policy, self.observed, self.now)
+        gap = time_ranges.long_gap(self.policy, periods, self.now)
+        return periods[: len(periods) - len(gap)], gap  # The oldest come last.
+
+    @property
     def missing(self) -> list[Range]:
-        return time_ranges.missing(self.policy, self.observed, self.now)
+        return self._uncovered[0]
+
+    @property
+    def long_gap(self) -> list[Range]:
+        """Past periods that get partitions only on approval. A policy with `start` has said how far back to go."""
+        return [] if self.policy.start else self._uncovered[1]
 
     @cached_property
     def _due(self) -> list[tuple[Leaving, Hold | None]]:

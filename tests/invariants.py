@@ -8,6 +8,8 @@ from datetime import datetime
 
 from psycopg.rows import namedtuple_row
 
+from scheduler.policy.names import Name
+
 CHECKS = {
     "placement": "each row satisfies the constraint of the partition that it is in",
     "changes": "a command changes no table's rows, except by a drop, detach or restore that is on record",
@@ -107,6 +109,7 @@ class Contents:
         self.named, self.children = {}, {}
         for table in self.tables.values():
             self.named.setdefault(table.name, []).append(table)
+            self.named.setdefault(str(Name(table.schema, table.name)), []).append(table)
             self.children.setdefault(table.parent, []).append(table.oid)
 
     def tree(self, oid):

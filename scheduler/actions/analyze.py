@@ -39,7 +39,9 @@ def plan(situation: Situation) -> Iterator[Step]:
         return
     table, policy = situation.table, situation.policy
     # ATTACH waits for ANALYZE, so that must end well before the next partition is needed.
-    runway = policy.lead.typical if situation.missing else runway_end(situation.observed, situation.now) - situation.now
+    runway = runway_end(situation.observed, situation.now) - situation.now
+    if situation.missing or not policy.create:
+        runway = policy.lead.typical
     limit = min(situation.analyze_for, runway.total_seconds() / 4)
     only = "ONLY " if situation.server.version >= 180000 and citus.abilities(table).seeing_statistics else ""
     analyzing = transaction(

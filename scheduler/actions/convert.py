@@ -60,7 +60,8 @@ def horizon(situation: Situation) -> datetime:
 def first_partition(situation: Situation, keys: Keys) -> Partition:
     grid, now = grid_for(situation.policy, situation.observed), situation.now
     period = grid.floor(min(keys.oldest or now, now)), grid.next(max(keys.newest or now, now + _MARGIN))
-    return new_partitions(situation.policy, situation.observed, [period], situation.taken)[0]
+    policy = situation.policy.model_copy(update={"partition_schema": None})  # The table is renamed where it is.
+    return new_partitions(policy, situation.observed, [period], situation.taken)[0]
 
 
 def plan(situation: Situation, first: Partition, plain: PlainTable, extend_keys: bool) -> tuple[Step, list[str]]:

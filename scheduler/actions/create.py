@@ -28,12 +28,16 @@ def _late(situation: Situation) -> dict[Range, int]:
     return situation.observed.default_rows.late if situation.may_expire else {}
 
 
+def _periods(situation: Situation) -> list[Range]:
+    return [*situation.missing, *situation.long_gap, *_late(situation)]
+
+
 def needs(situation: Situation) -> Needs:
-    return Needs(tree=True, blueprint=True) if situation.missing or _late(situation) else Needs()
+    return Needs(tree=True, blueprint=True) if _periods(situation) else Needs()
 
 
 def plan(situation: Situation) -> Iterator[Step | Finding]:
-    if not (periods := [*situation.missing, *_late(situation)]):
+    if not (periods := _periods(situation)):
         return
     observed, counts = situation.observed, situation.observed.default_rows.by_period | _late(situation)
     partitions = new_partitions(situation.policy, observed, periods, situation.taken)

@@ -56,7 +56,7 @@ def validate(
     Example: lifecycle validate -c policies.yaml
     """
     from scheduler.policy import file
-    from scheduler.policy.fields import Policy
+    from scheduler.policy.fields import KEYS
     from scheduler.service.notify import require_apprise
 
     found = file.load(config, serving=True, allow_unset=allow_unset)
@@ -71,7 +71,7 @@ def validate(
     if form == "json":
         print(output.to_json({"schedule": str(found.schedule), "next_runs": runs, "policies": policies}))
     elif form == "csv":
-        output.records(form, [key for key in Policy.model_fields if key != "database"], policies)
+        output.records(form, [key for key in KEYS if key != "database"], policies)
     else:
         output.show(f"{config} is valid{', as far as it could be checked' if found.unset else ''}.", "good")
         for policy in found.policies:

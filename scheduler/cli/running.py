@@ -54,7 +54,7 @@ def run(
 def _ask(one: TableResult) -> list[Step]:
     """The steps that were approved, which are only those that were shown."""
     waiting = [step for step in one.plan.steps if step.waits is Wait.APPROVAL]
-    if not waiting or not any(finding.kind is FindingKind.APPROVAL for finding in one.findings):
+    if not waiting or not any(finding.kind in (FindingKind.APPROVAL, FindingKind.GAP) for finding in one.findings):
         return []
     name = one.plan.table
     question = f"Remove these from {name}?" if any(step.removes for step in waiting) else f"Go ahead on {name}?"

@@ -130,8 +130,10 @@ def last_replayed(db: Database) -> datetime | None:
     return found
 
 
-def taken_names(db: Database, schemas: Iterable[str]) -> set[Name]:
-    return {Name(*row) for row in db.rows(query(__package__, "taken_names", schemas=literal(list(schemas))))}
+def taken_names(db: Database, schemas: Iterable[str], any_form: bool = False) -> set[Name]:
+    """Unless `any_form`, only those that look like our default names."""
+    statement = query(__package__, "taken_names", schemas=literal(list(schemas)), any_form=literal(any_form))
+    return {Name(*row) for row in db.rows(statement)}
 
 
 def exists(db: Database, name: Name) -> bool:

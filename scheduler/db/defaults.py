@@ -110,7 +110,7 @@ def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: 
     """Fills in each `default_rows`. Larger ones are deferred. With `insist`, it waits a moment for a lock."""
     situations = {situation.table.default.oid: situation for situation in wanted if situation.table.default}
     owners = {oid: situation.observed for oid, situation in situations.items()}
-    periods = {oid: situation.missing for oid, situation in situations.items()}
+    periods = {oid: situation.missing + situation.long_gap for oid, situation in situations.items()}
     # Measuring shards means asking every worker, so it waits until the partition is known to have rows.
     here, spread = shards.apart([(observed.table, oid) for oid, observed in owners.items()])
     stored = measure.storage(db, [(owners[oid].table, oid) for oid in here])

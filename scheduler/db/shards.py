@@ -85,8 +85,8 @@ def figures(db: Database, relations: list[int]) -> dict[int, list[list[int]]]:
     return by_relation
 
 
-def awaiting_cleanup(db: Database, tables: Sequence[Table]) -> dict[int, list[str]]:
-    """For each table that has shards, all shards in its schema that Citus has yet to drop from a worker."""
+def awaiting_cleanup(db: Database, tables: Sequence[tuple[Table, set[str]]]) -> dict[int, list[str]]:
+    """For each table that has shards, all shards in the schemas given that Citus has yet to drop from a worker."""
     try:
         rows = db.rows("SELECT object_name FROM pg_dist_cleanup WHERE object_type = 1") if db.citus else []
     except Rejected as refusal:
@@ -94,4 +94,8 @@ def awaiting_cleanup(db: Database, tables: Sequence[Table]) -> dict[int, list[st
             raise
         rows = []
     names = [name.replace('"', "") for (name,) in rows]
-    return {t.oid: [name.removeprefix(f"{t.name.schema}.") for name in names] for t in tables if t.distribution}
+    return {
+        table.oid: [name.removeprefix(f"{one}.") for one in schemas for name in names if name.startswith(f"{one}.")]
+        for table, schemas in tables
+        if table.distribution
+    }

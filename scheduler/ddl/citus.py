@@ -201,7 +201,7 @@ def can_create(server: Server, observed: Observation, grid: Grid, new: Partition
         return False
     natural = next(candidates(table.name.name, grid, new.lower))
     on_grid = grid.is_period(new.lower, new.upper) and grid.is_period(oldest.lower, oldest.upper)
-    return new.name.name == natural and on_grid
+    return new.name == Name(table.name.schema, natural) and on_grid
 
 
 def create(table: Table, grid: Grid, new: Partition) -> list[str]:

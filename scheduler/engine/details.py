@@ -58,7 +58,8 @@ def _read_sizes(db: Database, wanted: Wanted) -> None:
 def _read_blueprints(db: Database, situations: list[Situation], tables: Mapping[Name, Table]) -> set[Name]:
     newest = {s.table.oid: s.observed.partitions[-1].oid if s.observed.partitions else 0 for s in situations}
     found = blueprints.read(db, newest)
-    taken = catalog.taken_names(db, {situation.table.name.schema for situation in situations})
+    schemas = {schema for s in situations for schema in (s.table.name.schema, s.policy.partition_schema) if schema}
+    taken = catalog.taken_names(db, schemas, any_form=any(situation.policy.name for situation in situations))
     server = replace(situations[0].server, open_bounds=shards.has_open_bounds(db))
     for situation in situations:
         observed, template = situation.observed, situation.policy.template

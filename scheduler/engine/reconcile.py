@@ -38,7 +38,7 @@ class Only(StrEnum):
 _LEFT_OUT = {
     None: (),
     Only.CREATE: (FindingKind.APPROVAL, FindingKind.WINDOW, FindingKind.HELD),
-    Only.EXPIRE: (FindingKind.RESCUE, FindingKind.CANNOT_CREATE, FindingKind.CANNOT_MOVE),
+    Only.EXPIRE: (FindingKind.GAP, FindingKind.RESCUE, FindingKind.CANNOT_CREATE, FindingKind.CANNOT_MOVE),
 }
 
 

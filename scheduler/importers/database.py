@@ -7,16 +7,18 @@ from scheduler import text
 from scheduler.db import catalog, partman
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import oids
-from scheduler.importers import inference
+from scheduler.importers import conventions, inference
 from scheduler.importers.draft import Draft, Entry, flow
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.encodings import NUMBER_TYPES
 from scheduler.model.observation import Server
 from scheduler.model.tree import Kind, Strategy, Table
+from scheduler.policy.durations import parse_interval
 from scheduler.policy.fields import MOST_SUBPARTITIONS
 from scheduler.policy.names import Name, quoted
 from scheduler.schemes import layout
 from scheduler.schemes.layout import Found, Unmanageable
+from scheduler.schemes.periods import Grid
 
 
 def draft(db: Database, epochs: Mapping[str, str] | None = None) -> tuple[Draft, Server, dict[Name, Table]]:
@@ -72,6 +74,8 @@ def _entry(table: Table, found: list[Found], now: datetime, epoch: str | None) -
         entry.values["timezone"], entry.remarks["timezone"] = (str(zone), "fits the bounds; other zones may too")
     if encoding:
         entry.values["key"] = encoding
+    grid = Grid(parse_interval(entry.values["interval"]), zone, key.holds_wall_time)
+    conventions.add_to(entry, partitions, grid.following(*periods[-1]) if periods else grid)
     if foreign := [partition.name.name for partition in partitions if partition.kind is Kind.FOREIGN]:
         entry.notes.append(f"Foreign tables are left alone: {text.some(foreign)}.")
     return entry, partitions[-1].oid if partitions else 0

@@ -27,7 +27,8 @@ def following() -> str:
     columns = ("relation", "last_name", "names", "parts")
     stored, current = (", ".join(f"{alias}.{column}" for column in columns) for alias in ("h", "held"))
     update = (
-        f"UPDATE lifecycle.holds h SET ({', '.join(columns)}) = ({current}) FROM ({_held(Sources(schema.newest()))}) held "
+        f"UPDATE lifecycle.holds h SET ({', '.join(columns)}) = ({current}) "
+        f"FROM ({_held(Sources(schema.newest()))}) held "
         f"WHERE (h.id, h.relation) = (held.id, held.stored) AND ({stored}) IS DISTINCT FROM ({current})"
     )
     # The role that runs may have been denied the right to change holds.

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class FindingKind(StrEnum):
     MISSING = "missing"
+    GAP = "gap"
     OVERDUE = "overdue"
     APPROVAL = "approval"
     POSTPONED = "postponed"

@@ -6,6 +6,8 @@ from functools import cache
 
 from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy
+from scheduler.policy.name_template import NameTemplate
+from scheduler.policy.names import Name
 from scheduler.policy.times import in_zone
 
 MOST_PARTITIONS = 10_000
@@ -24,6 +26,9 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         yield "key_epoch", 'goes only with "key: snowflake". Write "key_epoch: none".'
     if policy.key_epoch and policy.key_epoch > now:
         yield "key_epoch", "is in the future. It is the time that the ids count from."
+    if policy.start and not policy.create:
+        yield "start", 'has no effect with "create: false". Write "start: none".'
+    yield from _name_clashes(policy)
     if policy.subpartition and policy.columnar_after:
         yield "columnar_after", "cannot be used with subpartition."
     if policy.lock_timeout.seconds > 60:
@@ -37,6 +42,26 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         yield "max_age", why
     if why := _too_many_partitions(policy, now):
         yield "interval", why
+
+
+def _name_clashes(policy: Policy) -> Iterator[tuple[str, str]]:
+    name, (many_schemas, many_tables) = policy.name, policy.table.wild
+    if name and repeats_names(name, policy.interval):
+        yield "name", f"gives two periods of {policy.interval} the same name. Add to its format, and give it a year."
+    if name and many_tables and not name.has("table"):
+        yield "name", "needs {table}, since the policy is for many tables."
+    if policy.partition_schema and many_schemas and not (name and name.has("schema")):
+        yield "schema", "would get partitions of the same name from many schemas. Set a name with {schema} in it."
+
+
+@cache
+def repeats_names(template: NameTemplate, interval: Duration) -> bool:
+    """Tried on neighbouring periods, and on those that are whole hours, days, weeks or years from the first."""
+    first, width = datetime(2024, 12, 2, tzinfo=UTC), interval.typical
+    leaps = (timedelta(hours=1), *(timedelta(days=days) for days in (1, 7, 31, 364, 365)))
+    numbers = {*range(60), *(leap // width for leap in leaps)}
+    starts = [(interval * number).after(first) for number in numbers if (width * number).days < 366 * _FURTHEST_YEARS]
+    return len({template.name(Name("s", "t"), start, interval.after(start)) for start in starts}) < len(starts)
 
 
 def _unmet_max_age(policy: Policy, limit: Duration) -> str | None:

@@ -141,7 +141,7 @@ def parse_document(content: bytes, path: Path) -> tuple[Any, list[Problem]]:
         line = error.problem_mark.line + 1 if error.problem_mark else reader.line
         hint = (
             "Use plain spaces, not tabs or non-breaking ones. Remove any ``` line. Put quotes around a value with "
-            "*, @, \" or ': ' in it."
+            "*, @, {, \" or ': ' in it."
         )
         too_deep = "nesting depth" in str(error.problem)
         problem = Problem(line, _TOO_DEEP if too_deep else f"not valid YAML: {error.problem}. {hint}")

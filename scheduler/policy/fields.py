@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 from scheduler.policy.durations import Duration, parse_duration, parse_interval
+from scheduler.policy.name_template import NameTemplate
 from scheduler.policy.names import Name, Pattern, parse_identifier, parse_name, quoted
 from scheduler.policy.times import Window, parse_epoch, parse_moment, parse_zone
 
@@ -48,6 +49,12 @@ def _count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,4}", text) or not 2 <= int(text) <= MOST_SUBPARTITIONS:
         raise ValueError(f'"{text}" is not a whole number from 2 to {MOST_SUBPARTITIONS}.')
     return int(text)
+
+
+def _yes_or_no(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise ValueError(f'"{text}" is neither true nor false.')
+    return text.lower() in ("true", "yes", "on")
 
 
 def _location(text: str) -> str:
@@ -103,6 +110,15 @@ class Policy(BaseModel):
         None, description="A folder or URL that gets a verified copy before the drop."
     )
     max_age: OptionalLength = Field(None, description="No row may be older than this. The audit checks it.")
+    create: Annotated[bool, _reads(_yes_or_no), WithJsonSchema({"type": "boolean"})] = Field(
+        True, description="false: the application creates the partitions, and runs only expire them."
+    )
+    name: Annotated[NameTemplate | None, _reads(NameTemplate.parse, "none")] = Field(
+        None, description="Of new partitions, such as {table}_{start:%Y%m%d}. Citus's names by default."
+    )
+    partition_schema: Annotated[str | None, _reads(parse_identifier, "none")] = Field(
+        None, alias="schema", description="Of new partitions. The table's own by default."
+    )
     template: Annotated[Name | None, _reads(parse_name, "none")] = Field(
         None, description="A table whose indexes and storage options new partitions also get."
     )
@@ -144,8 +160,9 @@ class Policy(BaseModel):
     @cached_property
     def settings(self) -> dict[str, str]:
         """The policy in force, as it is shown and recorded. It leaves out `database`, which may be secret."""
-        values = {key: getattr(self, key) for key in Policy.model_fields if key not in ("table", "database")}
-        values |= {"retain": self.retain or "forever", "ahead": self.lead}
+        values = {key: getattr(self, field) for key, field in KEYS.items() if key not in ("table", "database")}
+        values |= {"retain": self.retain or "forever", "ahead": self.lead, "create": None if self.create else "false"}
+        values["schema"] = self.partition_schema and quoted(self.partition_schema)
         return {key: str(value) for key, value in values.items() if value is not None}
 
     @cached_property
@@ -155,6 +172,10 @@ class Policy(BaseModel):
     def cutoff(self, now: datetime) -> datetime | None:
         """A partition has expired when its upper bound is at or before this."""
         return self.retain.before(now, self.timezone) if self.retain else None
+
+
+KEYS = {field.alias or name: name for name, field in Policy.model_fields.items()}
+"""Each key of the file, and its attribute."""
 
 
 def difference(before: dict[str, str], after: dict[str, str]) -> str:

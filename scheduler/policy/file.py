@@ -14,7 +14,7 @@ from scheduler import text
 from scheduler.errors import UsageError
 from scheduler.policy.checks import contradictions
 from scheduler.policy.document import Mapping, Problem, parse_document, read_bytes, refuse
-from scheduler.policy.fields import Policy, Subpartition
+from scheduler.policy.fields import KEYS, Policy, Subpartition
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
 from scheduler.policy.times import parse_zone
@@ -72,7 +72,7 @@ def _unknown(key: str, known: list[str]) -> str:
     near = [_OTHER_WORDS[word]] if _OTHER_WORDS.get(word) in known else get_close_matches(word, known, 1, _TYPO)
     if key in _TOP_KEYS and key not in known:
         return f"{key}: belongs at the top of the file, without indentation."
-    if key in Policy.model_fields:
+    if key in KEYS:
         return f"{key}: belongs in a policy" + ("." if key == "table" else ", or under defaults.")
     return f"{key[:60]}: unknown key. " + (f'Did you mean "{near[0]}"?' if near else f"Use: {', '.join(known)}.")
 
@@ -153,9 +153,7 @@ class _Loader:
         values = self.expand(entry, entry, "")
         if self.allow_unset:  # An optional key that cannot be read is left out, so that the others are checked.
             unread = (key for key, value in values.items() if _VARIABLE.search(str(value)) and key not in _SECRET)
-            optional = {
-                key for key in unread if key in Policy.model_fields and not Policy.model_fields[key].is_required()
-            }
+            optional = {key for key in unread if key in KEYS and not Policy.model_fields[KEYS[key]].is_required()}
             values = {key: value for key, value in values.items() if key not in optional}
         if str(values.get("subpartition")).lower() == "none":
             values.pop("subpartition", None)
@@ -166,7 +164,7 @@ class _Loader:
                 key, *inner = map(str, error["loc"])
                 place, last = (entry[key], inner[0]) if inner else (entry, key)
                 if error["type"] == "extra_forbidden":
-                    known = list((Subpartition if inner else Policy).model_fields)
+                    known = list(Subpartition.model_fields if inner else KEYS)
                     self.problems.append(Problem(place.line_of(last), _unknown(last, known)))
                 elif error["type"] == "missing":
                     if complete or inner:
@@ -191,7 +189,7 @@ class _Loader:
             for key, message in contradictions(policy, now):
                 self.note(entry, key, message)
             unread = _VARIABLE.search(str(self.expand(entry.get("ahead"), entry, "ahead")))
-            if schedule and not unread and schedule.longest_gap > policy.lead.typical:
+            if schedule and policy.create and not unread and schedule.longest_gap > policy.lead.typical:
                 gap = text.span(schedule.longest_gap)
                 message = f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
                 self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")

@@ -30,7 +30,7 @@ LATEST = 12
 _NOT_ABOUT_RETENTION = (
     *(FindingKind.MISSING, FindingKind.LAST_RUN, FindingKind.SILENT, FindingKind.RESCUE, FindingKind.PUBLISHED),
     *(FindingKind.CANNOT_CREATE, FindingKind.CANNOT_MOVE, FindingKind.CANNOT_COMPRESS, FindingKind.MISSING_TEMPLATE),
-    *(FindingKind.WINDOW, FindingKind.DETACHED, FindingKind.RESTORABLE, FindingKind.FOREIGN),
+    *(FindingKind.WINDOW, FindingKind.DETACHED, FindingKind.RESTORABLE, FindingKind.FOREIGN, FindingKind.GAP),
 )
 
 

@@ -105,7 +105,8 @@ def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[P
 def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Extent, into: Examination) -> None:
     managed = [plan for plan in found.plans.values() if plan.observation]
     tables, jobs = [plan.observed.table for plan in managed], cron_jobs.read(db, found.server)
-    silent, orphans = shards.silent_workers(db, tables), shards.awaiting_cleanup(db, tables)
+    homes = [(p.observed.table, {p.observed.table.name.schema, p.policy.partition_schema or ""}) for p in managed]
+    silent, orphans = shards.silent_workers(db, tables), shards.awaiting_cleanup(db, homes)
     too_old = ages.too_old(db, managed, schedule, extent.scan_for)
     nested = [p.oid for plan in managed for p in plan.observed.partitions if p.kind is Kind.PARTITIONED]
     lacking = catalog.incomplete(db, nested)

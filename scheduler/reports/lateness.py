@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, tzinfo
 from functools import cache
 
 from scheduler.model.plan import TablePlan
-from scheduler.model.step import Lane, Step
+from scheduler.model.step import Lane, Step, Wait
 from scheduler.policy.schedule import Schedule
 
 _RUN = timedelta(minutes=10)
@@ -35,7 +35,7 @@ def _deadline(plan: TablePlan, step: Step, schedule: Schedule) -> datetime:
 
 
 def missing(plan: TablePlan, schedule: Schedule) -> list[Step]:
-    steps = (step for step in plan.steps if step.lane is Lane.CREATION)
+    steps = (step for step in plan.steps if step.lane is Lane.CREATION and step.waits is not Wait.APPROVAL)
     creations = [(step, step.partition) for step in steps if step.partition]
     return [step for step, new in creations if new.lower <= plan.now or _deadline(plan, step, schedule) < plan.now]
 

@@ -40,16 +40,20 @@ def _runs_keep_up(plan: TablePlan, schedule: Schedule) -> bool:
 
 
 def missing(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
+    if plan.policy.create and not steps:
+        return
+    until = runway_end(plan.observed, plan.now)
+    fate = "go to the default partition" if plan.observed.default else "fail"
     if steps:
-        until, fate = (
-            runway_end(plan.observed, plan.now),
-            "go to the default partition" if plan.observed.default else "fail",
-        )
         when = "now" if until <= plan.now else f"from {text.moment(until, plan.policy.timezone)}"
         outlook = "" if until == END else f" Inserts {fate} {when}."
-        yield Finding(
-            FindingKind.MISSING, f"{text.plural(len(steps), 'partition')} missing.{outlook} Run: lifecycle run-now"
+        message = f"{text.plural(len(steps), 'partition')} missing.{outlook} Run: lifecycle run-now"
+        yield Finding(FindingKind.MISSING, message)
+    elif until <= plan.now:
+        message = (
+            f'no partition covers the present, so inserts {fate}. With "create: false", that is the application\'s job.'
         )
+        yield Finding(FindingKind.MISSING, message)
 
 
 def overdue(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
@@ -107,15 +111,25 @@ def workers(silent: list[str]) -> Iterator[Finding]:
 
 def orphans(plan: TablePlan, names: list[str]) -> Iterator[Finding]:
     """A shard is named after its partition. One of a partition that still exists is left from a move."""
-    table = plan.observed.table
-    live = {partition.name.name for partition in (*plan.observed.partitions, *plan.observed.detached.values())}
-    ours = re.compile(re.escape(f"{table.name.name}_p"[:40]) + (r"\d" if len(table.name.name) < 38 else ""))
-    if left := [name for name in names if ours.match(name) and name.rpartition("_")[0] not in live]:
+    if not names:
+        return
+    observed = plan.observed
+    live = {partition.name.name for partition in (*observed.partitions, *observed.detached.values())}
+    table = observed.table.name.name
+    usual = re.compile(re.escape(f"{table}_p"[:40]) + (r"\d" if len(table) < 38 else ""))
+    forms = {_form(name, table) for name in live}
+    dropped = {name: owner for name in names if (owner := name.rpartition("_")[0]) not in live}
+    if left := [name for name, owner in dropped.items() if usual.match(name) or _form(owner, table) in forms]:
         message = (
             f"{text.plural(len(left), 'shard')} of dropped partitions still wait for clean-up on the workers: "
             f"{text.some(left, 3)}. To remove them now: CALL citus_cleanup_orphaned_resources();"
         )
         yield Finding(FindingKind.CLEANUP_PENDING, message)
+
+
+def _form(partition: str, table: str) -> tuple[str, ...]:
+    """What the names of one table's partitions have in common: all but the digits outside the table's name."""
+    return tuple(re.sub(r"[0-9]+", "0", part) for part in partition.split(table))
 
 
 def competing_jobs(plan: TablePlan, jobs: Jobs) -> Iterator[Finding]:

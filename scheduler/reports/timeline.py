@@ -23,7 +23,7 @@ def stretches(plan: TablePlan, overdue: list[Step], removed: tuple[datetime, dat
     kinds = dict.fromkeys(observed.detached, "detached")
     kinds |= {step.partition.oid: "overdue" for step in overdue if step.partition}
     kinds |= {partition.oid: "held" for partition, _ in plan.held}
-    last = policy.lead.after(now, policy.timezone)
+    last = policy.lead.after(now, policy.timezone) if policy.create else now
     parts = [
         Stretch(p.lower, p.upper, kinds.get(p.oid) or ("ahead" if p.lower > now else "kept"))
         for p in (*observed.detached.values(), *observed.partitions)

@@ -1,5 +1,6 @@
-"""Names for new partitions, the same as Citus gives them."""
+"""Names for new partitions: as the policy says, or else the same as Citus gives them."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -8,6 +9,7 @@ from itertools import count
 from scheduler.model.bounds import BEGINNING
 from scheduler.model.wall_clock import wall_time
 from scheduler.policy.durations import Duration
+from scheduler.policy.fields import Policy
 from scheduler.policy.names import LONGEST_NAME, Name
 from scheduler.schemes.periods import Grid
 
@@ -22,9 +24,9 @@ def with_suffix(name: str, suffix: str) -> str:
 
 def variant(name: Name, suffix: str) -> Name:
     """A name made from a partition's. The period at its end is kept, since that is what sets it apart."""
-    head, mark, period = name.name.rpartition("_p")
-    kept = mark + period if mark and len(period) < 24 else ""
-    return Name(name.schema, with_suffix(head if kept else name.name, kept + suffix))
+    period = re.search(r"(_p)?[0-9].{0,21}$", name.name)
+    kept = period[0] if period else ""
+    return Name(name.schema, with_suffix(name.name.removesuffix(kept), kept + suffix))
 
 
 def _label(interval: Duration, wall: datetime) -> str:
@@ -54,3 +56,12 @@ def candidates(table: str, grid: Grid, lower: datetime) -> Iterator[str]:
     yield from (with_suffix(table, suffix) for suffix in suffixes)
     for number in count(2):
         yield with_suffix(table, f"{suffixes[-1]}_{number}")
+
+
+def names_for(policy: Policy, table: Name, grid: Grid, lower: datetime, upper: datetime) -> Iterator[Name]:
+    """As `candidates`, but by the policy's `name` and `schema`."""
+    schema, template = policy.partition_schema or table.schema, policy.name
+    if not template or lower == BEGINNING:
+        return (Name(schema, name) for name in candidates(table.name, grid, lower))
+    start, end = lower.astimezone(grid.zone), upper.astimezone(grid.zone)
+    return (Name(schema, template.name(table, start, end, f"_{number}" if number > 1 else "")) for number in count(1))

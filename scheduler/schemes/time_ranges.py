@@ -10,10 +10,11 @@ from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import in_zone
-from scheduler.schemes.naming import candidates
+from scheduler.schemes.naming import names_for
 from scheduler.schemes.periods import Grid
 
 _LOOK_BACK = timedelta(days=3653)
+MOST_UNASKED = 50
 
 
 def grid_for(policy: Policy, observed: Observation) -> Grid:
@@ -49,6 +50,8 @@ def uncovered(observed: Observation, grid: Grid, first: datetime, last: datetime
 
 def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]:
     """The current period first, then those ahead, then past gaps inside retention, newest first."""
+    if not policy.create:
+        return []
     first = start = min(now, in_zone(policy.start or now, policy.timezone))
     late = {tracked.oid for tracked in observed.memory.tracked if tracked.late}
     if oldest := next((partition for partition in observed.partitions if partition.oid not in late), None):
@@ -65,6 +68,14 @@ def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]
     return coming + [period for period in reversed(free) if period[1] <= now]
 
 
+def long_gap(policy: Policy, periods: list[Range], now: datetime) -> list[Range]:
+    """The past periods that nothing asks for, if they are many. Late inserts may need the latest, so not those."""
+    latest = policy.lead.before(now, policy.timezone)
+    asked_from = min(latest, in_zone(policy.start, policy.timezone)) if policy.start else latest
+    unasked = [period for period in periods if period[1] <= asked_from]
+    return unasked if len(unasked) > MOST_UNASKED else []
+
+
 def new_partitions(policy: Policy, observed: Observation, periods: list[Range], taken: set[Name]) -> list[Partition]:
     """Names and bounds for `periods`. The names are added to `taken`."""
     table, key, grid = observed.table.name, observed.key, grid_for(policy, observed)
@@ -73,8 +84,7 @@ def new_partitions(policy: Policy, observed: Observation, periods: list[Range], 
     starts = {p.lower: p.bound.values[0] for p in observed.partitions}
     made = {}
     for lower, upper in sorted(periods):
-        names = (Name(table.schema, name) for name in candidates(table.name, grid, lower))
-        name = next(name for name in names if name not in taken)
+        name = next(name for name in names_for(policy, table, grid, lower, upper) if name not in taken)
         taken.add(name)
         low, high = ends.get(lower) or key.encode(lower), starts.get(upper) or key.encode(upper)
         made[lower] = Partition(0, name, Bound(f"FOR VALUES FROM ('{low}') TO ('{high}')"), lower, upper)

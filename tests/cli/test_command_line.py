@@ -13,7 +13,7 @@ import pytest
 from scheduler import __version__
 from scheduler.model.finding import FindingKind
 from scheduler.model.step import Action
-from scheduler.policy.fields import Policy
+from scheduler.policy.fields import KEYS
 from tests.world import lifecycle
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +39,7 @@ def test_each_command_has_an_example_and_is_in_the_reference(name):
 
 def test_the_reference_has_every_key_action_and_finding():
     reference = (ROOT / "docs" / "reference.md").read_text()
-    assert not [word for word in (*Policy.model_fields, *Action, *FindingKind) if f"`{word}`" not in reference]
+    assert not [word for word in (*KEYS, *Action, *FindingKind) if f"`{word}`" not in reference]
 
 
 def test_version_and_completion():
