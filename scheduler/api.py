@@ -253,7 +253,7 @@ class Lifecycle(Controls):
             found = ppm.draft(Path(source))
         else:
             with Database(self._targets[0].dsn) as db:
-                found = pg_partman.draft(db) if source else database.draft(db)[0]
+                found = pg_partman.draft(db) if source else database.with_patterns(db)
         return found.text(), found.left_out
 
     def _restore(self, table: str, partition: str, source: str | None, reason: str | None, approve: bool) -> "Restore":

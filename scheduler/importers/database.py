@@ -7,7 +7,7 @@ from scheduler import text
 from scheduler.db import catalog, partman
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import oids
-from scheduler.importers import conventions, inference
+from scheduler.importers import conventions, inference, patterns
 from scheduler.importers.draft import Draft, Entry, flow
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.encodings import NUMBER_TYPES
@@ -45,6 +45,12 @@ def draft(db: Database, epochs: Mapping[str, str] | None = None) -> tuple[Draft,
     return result, server, tables
 
 
+def with_patterns(db: Database) -> Draft:
+    found, _, tables = draft(db)
+    patterns.fold(found, tables)
+    return found
+
+
 def _entry(table: Table, found: list[Found], now: datetime, epoch: str | None) -> tuple[Entry, int]:
     layout.check_shape(table)
     is_number = table.column_type in NUMBER_TYPES
@@ -54,7 +60,7 @@ def _entry(table: Table, found: list[Found], now: datetime, epoch: str | None) -
     encoding = f"epoch_{epoch}" if is_number and epoch else inference.encoding_of(table, bounds)
     key = layout.key_of(table, UTC, encoding)
     partitions = layout.decode(key, found)
-    periods = tuple((p.lower, p.upper) for p in partitions if p.lower != BEGINNING and p.upper != END)
+    periods = inference.as_meant([(p.lower, p.upper) for p in partitions if p.lower != BEGINNING and p.upper != END])
     if is_number and not epoch and not inference.confirms_time(periods, now):
         raise Unmanageable(
             f"has the key {table.column} ({table.declared_type}), which may hold ids. "
@@ -64,7 +70,7 @@ def _entry(table: Table, found: list[Found], now: datetime, epoch: str | None) -
     entry = Entry(table.name, {"interval": str(inference.interval_of(periods, zone)) if periods else "1 month"})
     if periods:
         span = f"{text.moment(partitions[0].lower, zone)} to {text.moment(partitions[-1].upper, zone)}"
-        entry.notes.append(f"{text.plural(len(partitions), 'partition')} by {quoted(table.column or '')}, {span}.")
+        entry.summary = f"{text.plural(len(partitions), 'partition')} by {quoted(table.column or '')}, {span}."
     else:
         entry.remarks["interval"] = "a guess, as no partition has two bounds yet"
     entry.values["retain"], entry.remarks["retain"] = "forever", "set, say, 12 months to drop what is older"

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from scheduler.policy.names import Name
+from scheduler.policy.names import Name, Pattern
 from scheduler.text import printable, scrub
 
 
@@ -16,6 +16,10 @@ class Entry:
     """Beside a key."""
     notes: list[str] = field(default_factory=list)
     """Above the policy."""
+    summary: str = ""
+    """Of the table as it is, above the notes."""
+    pattern: Pattern | None = None
+    """Written in place of `table`, which it matches among others."""
 
 
 @dataclass
@@ -32,7 +36,9 @@ class Draft:
             "policies:" if self.entries else "policies: []",
         ]
         for entry in self.entries:
-            lines += ["", *(f"  {_comment(note)}" for note in entry.notes), f"  - table: {_scalar(str(entry.table))}"]
+            table = _scalar(str(entry.pattern or entry.table))
+            notes = filter(None, [entry.summary, *entry.notes])
+            lines += ["", *(f"  {_comment(note)}" for note in notes), f"  - table: {table}"]
             for key, value in entry.values.items():
                 remark = f"  {_comment(entry.remarks[key])}" if key in entry.remarks else ""
                 lines.append(f"    {key}: {value if key == 'subpartition' else _scalar(value)}{remark}")

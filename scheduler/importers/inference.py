@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from functools import cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from scheduler.model.bounds import split_bound
@@ -43,6 +43,17 @@ def encoding_of(table: Table, bounds: list[str]) -> str | None:
         f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times. "
         f'If it does hold time, write a policy with "key" set to one of: {", ".join(ENCODINGS_OF[kind])}.'
     )
+
+
+def as_meant(periods: list[Period]) -> tuple[Period, ...]:
+    """People take an upper bound for inclusive, and write the last day or the last second. This closes those holes."""
+    holes = {later[0] - earlier[1] for earlier, later in pairwise(periods[-4:])}
+    narrowest = min((upper - lower for lower, upper in periods[-4:]), default=timedelta())
+    if not holes or not all(timedelta() < hole <= min(timedelta(hours=25), narrowest / 5) for hole in holes):
+        return tuple(periods)
+    closed = [(a[0], b[0] if b[0] - a[1] <= max(holes) else a[1]) for a, b in pairwise(periods)]
+    lower, upper = periods[-1]
+    return (*closed, (lower, upper + (lower - periods[-2][1])))
 
 
 def confirms_time(periods: tuple[Period, ...], now: datetime) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from scheduler.db import catalog, partman
 from scheduler.db.connection import Database
-from scheduler.ddl.quoting import literal
+from scheduler.ddl.quoting import ident, literal
 from scheduler.errors import LifecycleError, Rejected
 from scheduler.importers import database
 from scheduler.importers.draft import Draft, Entry
@@ -30,6 +30,8 @@ _NOT_CARRIED: dict[str, tuple[object, str]] = {
     "jobmon": (False, "actions go to `lifecycle history`"),
     "infinite_time_partitions": (True, "partitions are made by the clock, even for a quiet table"),
 }
+_FAR_BELOW = 100
+"""A retention this many times shorter than the interval most likely lacks its unit."""
 
 
 def draft(db: Database) -> Draft:
@@ -80,8 +82,13 @@ def _length(db: Database, written: str) -> Duration | None:
 
 def _carry(db: Database, entry: Entry, row: dict[str, Any], template: Name | None, zone: str) -> None:
     values, remarks = entry.values, entry.remarks
-    with suppress(ValueError):
+    try:
         values["interval"] = str(parse_interval(str(_length(db, row["partition_interval"]))))
+    except ValueError:
+        entry.notes.append(
+            f"Not carried over: partition_interval = {row['partition_interval']}; an interval is whole minutes, "
+            "days or months."
+        )
     ahead = parse_interval(values["interval"]) * row["premake"]
     if ahead.seconds > 2 * 3600:
         values["ahead"], remarks["ahead"] = str(ahead), f"premake {row['premake']}"
@@ -90,6 +97,10 @@ def _carry(db: Database, entry: Entry, row: dict[str, Any], template: Name | Non
     retain = _length(db, row["retention"]) if row["retention"] else None
     if retain and row["automatic_maintenance"] == "off":
         remarks["retain"] = f"retention is {retain}, but automatic_maintenance is off: set it if it was in use"
+    elif retain and retain.typical * _FAR_BELOW < parse_interval(values["interval"]).typical:
+        remarks["retain"] = (
+            f"retention = {row['retention']} reads as {retain}, far below the interval: set what was meant"
+        )
     elif retain:
         values["retain"], remarks["retain"] = str(retain), "retention"
     elif row["retention"]:
@@ -101,6 +112,9 @@ def _carry(db: Database, entry: Entry, row: dict[str, Any], template: Name | Non
             values["timezone"], remarks["timezone"] = (str(parse_zone(zone)), "the server's, which pg_partman went by")
     if template:
         values["template"], remarks["template"] = str(template), "keep this table when you drop pg_partman"
+        named = f"relname = {literal(template.name)} AND relnamespace = {literal(ident(template.schema))}::regnamespace"
+        if db.rows(f"SELECT 1 FROM pg_class WHERE relpersistence = 'u' AND {named}"):
+            entry.notes.append("Not carried over: the template is UNLOGGED; new partitions are logged.")
     for setting, (harmless, instead) in _NOT_CARRIED.items():
         if row.get(setting, harmless) not in (harmless, None, []):
             entry.notes.append(f"Not carried over: {setting} = {str(row[setting]).lower()}; {instead}.")

@@ -43,6 +43,48 @@ def test_interval_and_zone_come_from_the_bounds(one, zone, first, step, interval
     assert {step["action"] for step in steps} <= {"create"}
 
 
+@pytest.mark.parametrize("short", ["1 day", "1 second", "1 microsecond"])
+def test_months_that_end_a_little_short_are_months(one, short):
+    one.table()
+    for offset in range(-3, 1):
+        upper = one.value(f"SELECT timestamptz '{month(offset + 1)}' - interval '{short}'")
+        one.partition(f"events_{month(offset):%Y%m}", month(offset), upper)
+    policy = drafted(one)[0]["public.events"]
+    assert (policy["interval"], policy.get("timezone")) == ("1 month", None)
+    one.converge()
+    one.insert(one.value(f"SELECT timestamptz '{month(0)}' - interval '1 microsecond'"))
+    assert f"events_{month(1):%Y%m}" in one.partitions()
+
+
+def tenant(world, schema, step="month"):
+    world.sql(f"CREATE SCHEMA {schema}")
+    world.table(name=f"{schema}.events")
+    start = world.value(f"SELECT date_trunc('{step}', now())")
+    end = world.value(f"SELECT date_trunc('{step}', now()) + '1 {step}'")
+    form = "%Y_%m" if step == "month" else "%Y_%m_%d"
+    world.partition(f"{schema}.events_p{start:{form}}", start, end, f"{schema}.events")
+
+
+def test_like_tables_in_many_schemas_share_a_pattern(one):
+    for number in (1, 10, 11):
+        tenant(one, f"tenant_{number}")
+    tenant(one, "tenant_big", "day")
+    policies = drafted(one)[0]
+    assert {table: p["interval"] for table, p in policies.items()} == {
+        "tenant_*.events": "1 month",
+        "tenant_big.events": "1 day",
+    }
+    one.converge()
+    assert len(one.run("status", "--format", "json").json) == 4
+
+
+def test_no_pattern_takes_in_a_table_that_was_left_out(one):
+    for number in (1, 2, 3):
+        tenant(one, f"tenant_{number}")
+    one.sql("CREATE SCHEMA tenant_4", "CREATE TABLE tenant_4.events (id bigint) PARTITION BY RANGE (id)")
+    assert list(drafted(one)[0]) == [f"tenant_{number}.events" for number in (1, 2, 3)]
+
+
 def test_what_cannot_be_managed_is_listed_with_the_reason(one):
     one.sql(
         "CREATE TABLE ids (id bigint) PARTITION BY RANGE (id)",
@@ -121,6 +163,18 @@ def test_the_epoch_of_pg_partman_decides_the_key(partman, epoch):
     assert drafted(partman)[0] == {}
     policy = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)[0]["public.events"]
     assert (policy["key"], policy["interval"]) == (f"epoch_{epoch}", "1 day")
+
+
+def test_odd_settings_of_pg_partman_are_named(partman):
+    partman.table()
+    partman.admin(
+        "SELECT partman.create_parent('public.events', 'event_time', 'native', 'daily')",
+        "ALTER TABLE partman.template_public_events SET UNLOGGED",
+        "UPDATE partman.part_config SET retention = '90', partition_interval = '30 seconds'",
+    )
+    policies, text = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)
+    assert policies["public.events"]["retain"] == "forever"
+    assert all(words in text for words in ("retention = 90 reads as", "partition_interval = 30 seconds", "UNLOGGED"))
 
 
 def test_pg_partman_is_imported_and_left_alone_until_handed_over(with_extension):
