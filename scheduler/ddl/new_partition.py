@@ -54,17 +54,19 @@ def distribute(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
 
 
 def _revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
-    """The blueprint knows the default privileges of the table's own schema. In another, none of them is kept."""
+    """The blueprint knows the default privileges of the table's own schema. Another's are read at that moment."""
     if name.schema == table.name.schema:
         return [revoke % ident(name) for revoke in blueprint.revokes]
-    grantees = (
-        "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
+    beyond = (
+        "SELECT DISTINCT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
         "FROM pg_class c, pg_default_acl, aclexplode(defaclacl) "
         f"WHERE c.oid = {regclass(name)} AND defaclnamespace IN (0, relnamespace) AND defaclobjtype = 'r' "
-        "AND defaclrole = quote_ident(current_user)::regrole AND grantee <> relowner"
+        "AND defaclrole = quote_ident(current_user)::regrole AND grantee <> relowner AND NOT has_table_privilege("
+        f"grantee, {regclass(table.name)}, "
+        "privilege_type || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END)"
     )
-    loop = f"FOR who IN {grantees} LOOP EXECUTE {literal(f'REVOKE ALL ON {ident(name)} FROM ')} || who; END LOOP"
-    return [do(loop, "who text")]
+    revoke = f"EXECUTE 'REVOKE ' || what || {literal(f' ON {ident(name)} FROM ')} || who"
+    return [do(f"FOR what, who IN {beyond} LOOP {revoke}; END LOOP", "what text; who text")]
 
 
 def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:

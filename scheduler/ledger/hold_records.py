@@ -24,7 +24,7 @@ def _held(sources: Sources) -> str:
 
 def following() -> str:
     """Notes each held table's OID, name and partitions, so that a hold outlasts a change of one and then of another."""
-    columns = ("relation", "last_name", "names", "parts")
+    columns = ("relation", "last_name", "names", "parts", "part_names")
     stored, current = (", ".join(f"{alias}.{column}" for column in columns) for alias in ("h", "held"))
     update = (
         f"UPDATE lifecycle.holds h SET ({', '.join(columns)}) = ({current}) "

@@ -140,6 +140,12 @@ class Terms:
         )
 
     @property
+    def encoding(self) -> tuple[str | None, datetime | None]:
+        """`key` and `key_epoch`."""
+        key, _, epoch = (self.key or "").partition(" from ")
+        return key or None, datetime.fromisoformat(epoch) if epoch else None
+
+    @property
     def settings(self) -> dict[str, str]:
         written = {
             "retain": self.retain or "forever",

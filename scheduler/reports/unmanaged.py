@@ -13,6 +13,7 @@ from scheduler import text
 from scheduler.engine.matching import policy_for
 from scheduler.errors import LifecycleError
 from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.encodings import Key
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State, Tracked
 from scheduler.model.tree import Table
@@ -66,17 +67,24 @@ class Unmanaged:
         had_policy = self.known.policy not in (None, RETIRED)
         return had_policy and not self.known.name_now and not self._successor and bool(self._policy)
 
+    @cached_property
+    def _key(self) -> Key | None:
+        own, terms = self.known.name_now and self.tables.get(self.known.name_now), self.known.trust.terms
+        with suppress(LifecycleError):
+            if (table := own or self._successor) and terms:
+                return layout.key_of(table, terms.zone, *terms.encoding)
+        return None
+
     def _range(self, tracked: Tracked) -> Range:
-        """All time, unless the table that replaced this one says how to read the bound."""
-        if (table := self._successor) and (policy := self._policy):
-            with suppress(LifecycleError, ValueError):
-                key = layout.key_of(table, policy.timezone, policy.key, policy.key_epoch)
-                return layout.decode_bound(key, tracked.bound)
+        """All time, where nothing is left to say how the bound reads."""
+        with suppress(ValueError):
+            if self._key:
+                return layout.decode_bound(self._key, tracked.bound)
         return BEGINNING, END
 
     def _has_held_rows(self, tracked: Tracked) -> bool:
         lower, upper = self._range(tracked)
-        return any(hold.lower < upper and lower < hold.upper for hold in self.holds)
+        return any(tracked.oid in hold.parts and hold.lower < upper and lower < hold.upper for hold in self.holds)
 
     def _is_held_whole(self, tracked: Tracked) -> bool:
         lower, upper = self._range(tracked)

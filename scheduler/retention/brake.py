@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
-from scheduler.model.bounds import END
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Terms, Trust
 from scheduler.model.tree import Kind, Partition
 from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy
 from scheduler.retention.age import Leaving, has_expired
+from scheduler.retention.limit import is_wide
 from scheduler.schemes.layout import decode_bound
 
 
@@ -67,12 +67,11 @@ def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now
         reasons += _weakenings(observed, known.terms, terms)
     if known.moved:
         reasons.append("the lifecycle schema was written in another database, so this may be a restored copy")
-    cutoff = policy.cutoff(now)
-    counted = _with_rows(observed, leaving, cutoff, now, worst_case=False)
+    counted = _with_rows(policy, observed, leaving, now, worst_case=False)
     reasons += _too_many(observed, counted)
     if reasons:
         return Judgement(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
-    if any(_too_many(observed, _with_rows(observed, leaving, cutoff, now, worst_case=True))):
+    if any(_too_many(observed, _with_rows(policy, observed, leaving, now, worst_case=True))):
         return Judgement(trust, unsure=True)
     return Judgement(replace(trust, key_confirmed=True) if counted.going and observed.key.encoding else trust)
 
@@ -92,10 +91,11 @@ def _too_many(observed: Observation, counted: _WithRows) -> Iterator[str]:
 
 
 def _with_rows(
-    observed: Observation, leaving: Sequence[Leaving], cutoff: datetime | None, now: datetime, worst_case: bool
+    policy: Policy, observed: Observation, leaving: Sequence[Leaving], now: datetime, worst_case: bool
 ) -> _WithRows:
     """Counts them. A locked partition cannot be looked into: in the `worst_case` it has rows only if it leaves."""
     oids, going, unexpired, total, current = {one.partition.oid for one in leaving}, 0, 0, 0, 0
+    cutoff = policy.cutoff(now)
     for partition in observed.partitions:
         leaves, size = partition.oid in oids, observed.sizes.get(partition.oid)
         has_rows = not size.empty if size and size.empty is not None else leaves == worst_case
@@ -103,7 +103,7 @@ def _with_rows(
             total += 1
             going += 1 if leaves else 0
             unexpired += 0 if has_expired(observed, partition, cutoff) else 1
-            current += 1 if partition.lower <= now < partition.upper < END else 0
+            current += 1 if partition.lower <= now < partition.upper and not is_wide(policy, observed, partition) else 0
     return _WithRows(going, unexpired, total, current)
 
 

@@ -33,13 +33,14 @@ def note_rebuilt(observed: Observation) -> None:
     A reshard makes the new parent after its partitions. Dropping a table and creating it anew does the reverse.
     A detached table is copied too. Only its name links it to the copy, so that is never dropped.
     """
+    resharded = observed.table.distribution and observed.memory.oid not in (0, observed.table.oid)
     by_bound = {partition.bound: partition for partition in (*observed.partitions, observed.default) if partition}
     for place, tracked in enumerate(list(observed.memory.tracked)):
         new = by_bound.get(tracked.bound)
         copied = new and (new.kind is Kind.COLUMNAR or tracked.oid < new.oid < observed.table.oid)
         if copied and tracked.state is State.ATTACHED and tracked.found is Place.GONE:
             observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT, namesake=None)
-        elif tracked.namesake and observed.table.distribution and tracked.state in _STATE_OF_COPY:
+        elif tracked.namesake and resharded and tracked.state in _STATE_OF_COPY:
             observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT)
             copy = replace(tracked, oid=tracked.namesake, state=state_of_copy(tracked), found=Place.DETACHED)
             observed.memory.tracked.append(replace(copy, kind=Kind.PLAIN, namesake=None, columns=()))

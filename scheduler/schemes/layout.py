@@ -12,6 +12,8 @@ from scheduler.model.tree import Kind, Partition, Strategy, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, quoted
 
+_EARLIEST_END = datetime(1100, 12, 31, tzinfo=UTC)
+
 
 class Found(NamedTuple):
     """A partition before its bound is read as times."""
@@ -80,8 +82,9 @@ def fitting_encodings(kind: str, ends: Sequence[tuple[str, str]]) -> list[str]:
 
 @lru_cache(maxsize=1 << 15)
 def decode_bound(key: Key, bound: str) -> tuple[datetime, datetime]:
+    """A range that ends before any real date is not empty for that, or no hold would overlap it."""
     lower, upper = split_bound(bound)
-    return key.decode(lower), key.decode(upper)
+    return key.decode(lower), max(key.decode(upper), _EARLIEST_END)
 
 
 def decode(key: Key, found: Iterable[Found]) -> list[Partition]:

@@ -198,3 +198,12 @@ def test_a_shard_that_awaits_clean_up_is_known_by_the_policy_s_name_and_schema(c
         assert citus.findings()["cleanup-pending"].startswith("1 shard of")
     finally:
         citus.admin("DELETE FROM pg_dist_cleanup WHERE record_id >= 999990")
+
+
+def test_a_partition_in_another_schema_keeps_default_privileges_that_the_parent_has(one):
+    one.role("application")
+    one.sql("CREATE SCHEMA parts", "ALTER DEFAULT PRIVILEGES GRANT SELECT, INSERT ON TABLES TO application")
+    one.table(range(-1, 1))
+    one.policy(schema="parts")
+    one.run("run-now")
+    assert one.value(f"SELECT has_table_privilege('application', 'parts.{named(1)}', 'INSERT')")

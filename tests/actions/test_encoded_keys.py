@@ -131,3 +131,23 @@ def test_a_stand_in_is_rescued_and_then_expires(world, kind, encode, settings, s
 def test_an_epoch_that_cannot_be_right_is_refused(one, settings, message):
     one.policy(**settings)
     assert message in one.run("validate", code=2).err
+
+
+@pytest.mark.parametrize("lower", ["0", "MINVALUE"])
+def test_a_hold_on_a_whole_table_keeps_its_partition_for_zeros(one, lower):
+    numbered(one, day_number, range(-2, 2), "int")
+    one.partition("undated", lower, 1)
+    one.sql("INSERT INTO events (id) VALUES (0), (0)")
+    one.policy(key="yyyymmdd")
+    one.run("hold", "add", "events", "--reason", "case 4711")
+    said = one.run("run-now", code=None).text
+    assert one.exists("undated"), said
+
+
+def test_a_catch_all_partition_does_not_confirm_a_snowflake_epoch(one):
+    numbered(one, snowflake, [-1])
+    one.partition("rest", snowflake(month(0)), 2**63 - 1)
+    one.sql(f"INSERT INTO events (id) VALUES ({snowflake(month(0))})")
+    one.policy(key="snowflake", key_epoch="2014-11-01")  # The ids count from 2015-01-01.
+    said = one.run("run-now", code=None).text
+    assert one.exists(named(-1)), said

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.promises.support import PATIENT, end_grace, run_after, swap_parent, verdicts
+from tests.promises.support import PATIENT, dump, end_grace, load, other_database, run_after, swap_parent, verdicts
 from tests.promises.test_departures import LAST, graced_and_swapped, tidy
 from tests.world import COLUMNS, month, named
 
@@ -196,3 +196,93 @@ def test_the_server_sees_as_far_as_the_plan_does(one, reach):
     one.run("hold", "add", "other", *CASE)
     run_after(one, "meanwhile", f"UPDATE lifecycle.holds SET {reach}")
     assert one.exists(OLD)
+
+
+def held_and_moved(world):
+    world.table(range(-3, 2), rows=2)
+    world.table(range(-2, 2), "cold", rows=2)
+    world.policy({}, {"table": "cold"}, **PATIENT)
+    world.run("hold", "add", "events", *ITS_MONTH, *CASE)
+    world.run("run-now")
+    bound = world.bounds()[OLD]
+    world.sql(f"ALTER TABLE events DETACH PARTITION {OLD}", f"ALTER TABLE cold ATTACH PARTITION {OLD} {bound}")
+    world.run("run-now", code=None)
+    world.run("ack", "events", "vanished", "--reason", "moved", code=None)
+    assert world.exists(OLD)
+
+
+def test_a_moved_partition_is_still_held_after_a_dump_and_restore(one):
+    held_and_moved(one)
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        said = copy.run("run-now", "--yes", code=None).text
+        assert copy.exists(OLD), said + str(verdicts(copy))
+
+
+def test_a_moved_partition_is_still_held_after_a_reshard(citus):
+    held_and_moved(citus)
+    citus.sql("SELECT alter_distributed_table('cold', shard_count => 3, cascade_to_colocated => false)")
+    said = citus.run("run-now", code=None).text
+    assert citus.exists(OLD), said + str(verdicts(citus))
+
+
+def test_a_held_detached_table_that_is_dropped_and_made_anew_has_vanished(citus):
+    tidy(citus, range(-3, 2), grace="7 days", **PATIENT)
+    citus.run("hold", "add", "events", *CASE)
+    citus.sql(f"DROP TABLE {OLD}", f"CREATE TABLE {OLD} (LIKE events)")
+    citus.run("run-now", code=None)
+    assert verdicts(citus) == {"not met"}, citus.history("rebuild")
+
+
+def test_a_hold_after_a_swap_does_not_make_an_earlier_expiry_a_loss(one):
+    tidy(one, range(-3, 2), retain="6 months")
+    swap_parent(one)
+    one.policy()
+    one.run("run-now", "--yes")
+    assert not one.exists(OLD) and verdicts(one) == {"met"}
+    one.run("hold", "add", "events", *CASE)
+    assert one.findings() == {}
+
+
+def test_a_table_dropped_as_advised_is_no_loss_under_a_later_hold(one):
+    graced_and_swapped(one)
+    one.run("run-now")
+    assert "Drop that" in one.findings()["over-age"]
+    one.sql(f"DROP TABLE {OLD}")
+    one.run("run-now")
+    assert verdicts(one) == {"met"}
+    one.run("hold", "add", "events", *CASE)
+    assert one.findings() == {}
+
+
+def test_hold_add_names_all_that_it_keeps_of_a_table_that_had_the_name(one):
+    one.table(range(-3, 2), "events", rows=2)
+    one.policy(retain="6 months")
+    one.run("run-now")
+    one.sql("ALTER TABLE events RENAME TO old", f"CREATE TABLE events ({COLUMNS}) PARTITION BY RANGE (event_time)")
+    for name in one.partitions("old"):
+        one.sql(f"ALTER TABLE {name} RENAME TO {name.replace('events', 'old')}")
+    one.run("run-now", code=None)
+    said = one.run("hold", "add", "events", *CASE).out
+    one.policy({}, {"table": "old"})
+    one.run("run-now", "--yes", code=None)
+    assert one.exists(named(-3, "old")) == (named(-3, "old") in said), said
+
+
+def test_a_retired_table_s_graced_table_is_excused_by_a_hold_on_its_period(one):
+    tidy(one, range(-3, 2), grace="7 days")
+    one.run("hold", "add", "events", *ITS_MONTH, *CASE)
+    one.table(range(-2, 2), "other")
+    one.policy(table="other")
+    one.run("run-now")
+    assert one.findings() == {}
+
+
+def test_a_hold_on_one_month_of_a_retired_table_is_not_about_the_others(one):
+    tidy(one)
+    one.run("hold", "add", "events", "--from", f"{month(0):%F}", *CASE)
+    one.table(range(-2, 2), "other")
+    one.policy(table="other")
+    one.run("run-now")
+    one.sql(f"DROP TABLE {named(-2)}")
+    assert one.findings() == {}

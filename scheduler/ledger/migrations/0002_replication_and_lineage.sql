@@ -29,12 +29,13 @@ CREATE INDEX ON lifecycle.history (table_id, number)
 WHERE action IN ('policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack');
 
 -- `last_name` is the schema and the name that the held table had at the last run. `names` has all that it has had,
--- and `parts` every table that has been one of its partitions.
+-- and `parts` and `part_names` every table that has been one of its partitions.
 ALTER TABLE lifecycle.holds
     ALTER relation TYPE oid,
     ADD last_name text[],
     ADD names text[],
     ADD parts oid[],
+    ADD part_names text[],
     ADD id_from numeric,
     ADD id_to numeric,
     ADD released_by text,

@@ -1,3 +1,9 @@
+-- A parent that was swapped out is no longer answerable for the partitions that its successor took over.
+WITH taken_over AS (
+    DELETE FROM lifecycle.partitions p USING lifecycle.tables t, lifecycle.tables earlier, pg_inherits i
+    WHERE t.id = ANY ({ids}) AND earlier.name = t.name AND earlier.id <> t.id AND p.table_id = earlier.id
+      AND p.state = 'attached' AND (i.inhrelid, i.inhparent) = (p.relation, t.relation)
+)
 INSERT INTO lifecycle.partitions (table_id, relation, schema, name, bound)
 SELECT t.id, c.oid, n.nspname, c.relname, pg_get_expr(c.relpartbound, 0)
 FROM lifecycle.tables t
