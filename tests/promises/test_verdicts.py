@@ -405,7 +405,8 @@ def test_compression_that_waits_for_approval_does_not_fail_the_audit(citus):
     assert citus.findings() == {}
 
 
-def test_a_wide_foreign_partition_is_not_met_unread(one):
+def test_a_wide_foreign_partition_is_not_met_unread(with_extension):
+    one = with_extension("file_fdw")
     tidy(one)
     one.sql(f"DROP TABLE {named(-2)}")
     one.run("ack", "events", "vanished", "--reason", "made foreign")
