@@ -175,7 +175,7 @@ def test_any_legal_name_works(world, name):
     world.converge("--yes")
     assert len(world.bounds(table)) == 7
     assert (world.count(table), world.count("other.rest")) == (1, 0)
-    world.run("restore", table, "old")
+    world.run("restore", table, "old", "--yes")
     assert world.count(table) == 2
     for command in ("status", "audit", "history"):
         assert "\x1b" not in world.run(command).out
