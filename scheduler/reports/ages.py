@@ -81,7 +81,7 @@ def too_old(db: Database, plans: Sequence[TablePlan], schedule: Schedule, second
     exact, questions = seconds >= SLOW, {}
     for plan in plans:
         for suspect in _suspects(plan, schedule):
-            if suspect.limit > plan.observed.key.lowest:
+            if suspect.abandoned or suspect.limit > plan.observed.key.lowest:
                 questions[plan.oid, suspect] = _question(plan, suspect, exact)
     by_oid = {plan.oid: plan for plan in plans}
     found = {plan.oid: list(_in_default(plan)) for plan in plans}

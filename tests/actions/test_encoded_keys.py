@@ -151,3 +151,13 @@ def test_a_catch_all_partition_does_not_confirm_a_snowflake_epoch(one):
     one.policy(key="snowflake", key_epoch="2014-11-01")  # The ids count from 2015-01-01.
     said = one.run("run-now", code=None).text
     assert one.exists(named(-1)), said
+
+
+def test_a_kept_table_of_zeros_is_over_age_once_the_policy_drops(one):
+    numbered(one, day_number, range(-2, 2), "int")
+    one.partition("undated", 0, 1)
+    one.sql("INSERT INTO events (id) VALUES (0)")
+    one.policy(key="yyyymmdd", expire="detach")
+    one.converge()
+    one.policy(key="yyyymmdd")
+    assert "undated" in one.findings()["over-age"]
