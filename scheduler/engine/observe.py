@@ -154,7 +154,7 @@ def observe(
 
 
 def _is_chosen(entry: Memory, chosen: Sequence[Pattern]) -> bool:
-    names = filter(None, [entry.name_now, Pattern.parse(entry.name or "").name]) if chosen else ()
+    names = filter(None, [entry.name_now, entry.name_then]) if chosen else ()
     return not chosen or any(pattern.matches(name) for name in names for pattern in chosen)
 
 

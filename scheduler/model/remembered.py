@@ -11,7 +11,7 @@ from scheduler import text
 from scheduler.model.bounds import BEGINNING, END, Bound
 from scheduler.model.tree import Column, Kind
 from scheduler.policy.durations import Duration, parse_duration
-from scheduler.policy.names import Name
+from scheduler.policy.names import Name, Pattern
 
 
 @dataclass(frozen=True)
@@ -199,6 +199,11 @@ class Memory:
     pauses: list[Pause] = field(default_factory=list)
     """All in the database."""
     tracked: list[Tracked] = field(default_factory=list)
+
+    @property
+    def name_then(self) -> Name:
+        """At its last run."""
+        return Pattern.parse(self.name or "").name
 
     @property
     def renamed_to(self) -> Name | None:

@@ -142,7 +142,7 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
 def _without_policy(db: Database, found: Survey, target: Target, now: datetime, extent: Extent) -> Iterator[Examined]:
     if not found.unmanaged:
         return
-    names = [name for known in found.unmanaged for name in (unmanaged.name_of(known), known.name_now) if name]
+    names = [name for known in found.unmanaged for name in (known.name_then, known.name_now) if name]
     tables = catalog.tables(db, found.server, names, only=True)
     for known in found.unmanaged:
         holds = unmanaged.holds_on(known, found.ledger.holds or (), now)

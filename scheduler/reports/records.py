@@ -37,7 +37,7 @@ class Source:
         ids = [
             known.id or 0
             for known in ledger.entries
-            if known.oid in now or any(pattern.matches(Pattern.parse(known.name or "").name) for pattern in chosen)
+            if known.oid in now or any(pattern.matches(known.name_then) for pattern in chosen)
         ]
         return cls(db, ids, since, actions)
 

@@ -18,13 +18,8 @@ from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State, Tracked
 from scheduler.model.tree import Table
 from scheduler.policy.fields import Policy
-from scheduler.policy.names import Name, Pattern
+from scheduler.policy.names import Name
 from scheduler.schemes import layout
-
-
-def name_of(known: Memory) -> Name:
-    """At its last run."""
-    return Pattern.parse(known.name or "").name
 
 
 def holds_on(known: Memory, holds: Sequence[Hold], now: datetime) -> list[Hold]:
@@ -51,11 +46,11 @@ class Unmanaged:
 
     @cached_property
     def _policy(self) -> Policy | None:
-        return policy_for(self.policies, name_of(self.known))
+        return policy_for(self.policies, self.known.name_then)
 
     @cached_property
     def _successor(self) -> Table | None:
-        table = self.tables.get(name_of(self.known))
+        table = self.tables.get(self.known.name_then)
         return table if table and table.oid != self.known.oid else None
 
     @property

@@ -5,7 +5,7 @@ from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 from scheduler import text
-from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.bounds import END
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Tracked
 from scheduler.model.tree import Kind, Partition
@@ -40,8 +40,6 @@ def expired(policy: Policy, observed: Observation, now: datetime) -> list[Partit
 def expires_at(policy: Policy, partition: Partition) -> datetime:
     if not policy.retain or partition.upper.year > 8000:
         return END
-    if partition.upper == BEGINNING:
-        return BEGINNING
     zone = policy.timezone
     due = policy.retain.after(partition.upper, zone)
     # A month after 31 January is 28 February, but the cutoff passes 31 January only in March.
