@@ -23,8 +23,9 @@ def _compare(work: str, tables: int, days: range, ahead: int, keep: int, expecte
                         timing = median(run, rounds if name != "lifecycle" else 5)
                     else:
                         timing = run()
-                    # The tools round the end of `ahead` differently, by two partitions at most.
-                    assert abs(db.partitions() - tables * expected) <= 2 * tables, (name, db.partitions())
+                    # The tools round the end of `ahead` differently, by one partition at most, and pg_partman by two.
+                    slack = 2 if name == "pg_partman" else 1
+                    assert abs(db.partitions() - tables * expected) <= slack * tables, (name, db.partitions())
                     return timing
 
             timings[name] = median(attempt, 1 if expected == len(days) else rounds)
