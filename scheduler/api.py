@@ -19,7 +19,7 @@ from scheduler.engine.reconcile import Only, Run, not_owner
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.model.bounds import BEGINNING, END
-from scheduler.model.plan import TablePlan
+from scheduler.model.plan import TablePlan, shown
 from scheduler.model.results import News, Plan, PlannedTable, Result
 from scheduler.model.step import Action, Approval, Step
 from scheduler.policy.names import Pattern, parse_identifier
@@ -52,7 +52,7 @@ class Lifecycle(Controls):
         def work(db: Database, target: Target) -> list[PlannedTable]:
             found = survey(db, target, chosen, Depth(analyze_for=Control.analyze_for), at=utc(at))
             plans = []
-            for plan in found.plans.values():
+            for plan in shown(list(found.plans.values())):
                 finding = not_owner(plan, found.server) if plan.steps else None
                 plans.append(replace(plan, findings=(*plan.findings, finding)) if finding else plan)
             return [PlannedTable.of(plan, found.server) for plan in plans]
@@ -169,7 +169,7 @@ class Lifecycle(Controls):
         return History(*targets.in_each(wanted, lambda db, _: Source.find(db, chosen, utc(since), actions)))
 
     def partitions(self, table: str, at: datetime | None = None) -> "Inventory":
-        """Each partition's bounds, size and state, why it is kept, and when it goes."""
+        """Each partition's bounds, size and state, why it is kept, and when it goes. For tenants, those of all."""
         from scheduler.reports import inventory
 
         target, name = self._one(table)

@@ -9,7 +9,7 @@ from scheduler.db.connection import Database
 from scheduler.engine import interventions, targets
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError, UsageError
-from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, IdRange
 from scheduler.model.finding import ONLY_IF_THOROUGH, PAST_EVENTS, Finding, FindingKind
 from scheduler.model.remembered import Hold
 from scheduler.model.results import ListedHold, ListedPause
@@ -30,10 +30,13 @@ class Controls(Selection):
         end: datetime | None = None,
         until: datetime | None = None,
         dry_run: bool = False,
+        start_id: int | None = None,
+        end_id: int | None = None,
     ) -> tuple[list[ListedHold], Errors]:
         """Keeps every partition with rows from `start` to just before `end`. It is durable once this returns.
 
-        Each table that a pattern matches now gets a hold of its own, which says what it keeps.
+        On ranges of ids, `start_id` and `end_id` may say which instead. Each table that a pattern matches now gets
+        a hold of its own, which says what it keeps.
         """
         from scheduler.reports import hold_effect
 
@@ -41,12 +44,18 @@ class Controls(Selection):
         start, end, until = (self._in_its_zone(table, moment) for moment in (start, end, until))
         if (lower := start or BEGINNING) >= (upper := end or END):
             raise UsageError("--from must be before --to. The range includes --from and stops short of --to.")
+        ids = _id_range(start_id, end_id)
+        if ids and (start or end):
+            raise UsageError("A hold has a range of times or one of ids. Place one of each, if you need both.")
 
         def work(db: Database, target: Target) -> list[ListedHold]:
             server = catalog.server(db)
             interventions.check_end(server, until)
             tables = interventions.tables_for(db, server, target, pattern)
-            holds = [Hold(0, t.oid, str(t.name), lower, upper, until, reason, server.now, server.role) for t in tables]
+            holds = [
+                Hold(0, t.oid, str(t.name), lower, upper, until, reason, server.now, server.role, ids=ids)
+                for t in tables
+            ]
             if holds and not dry_run:
                 holds = interventions.place_holds(db, tables, holds)
             listed = [ListedHold(hold, db.label, in_force=not dry_run) for hold in holds]
@@ -135,6 +144,15 @@ class Controls(Selection):
         if len(zones := self.zones_of(table)) > 1:
             raise UsageError(f"{table} may match policies in several time zones. Write each time with its zone.")
         return utc(in_zone(moment, zones[0]))
+
+
+def _id_range(start: int | None, end: int | None) -> IdRange | None:
+    if start is None and end is None:
+        return None
+    lower, upper = LOWEST_ID if start is None else start, HIGHEST_ID if end is None else end
+    if not LOWEST_ID <= lower < upper <= HIGHEST_ID:
+        raise UsageError("--from-id must be below --to-id, and both within 10^40 of zero. --to-id is left out.")
+    return lower, upper
 
 
 def _not_found(pattern: Pattern) -> str:

@@ -11,8 +11,9 @@ from scheduler.model.remembered import State
 from scheduler.model.step import Action, Step, Wait
 from scheduler.model.tree import Kind
 from scheduler.policy.names import quoted
-from scheduler.retention import departures, limit
-from scheduler.retention.age import expires_at, has_expired
+from scheduler.retention import departures, id_findings, limit, size
+from scheduler.retention.age import expired, expires_at, has_expired
+from scheduler.retention.holds import hold_on
 from scheduler.situation import Situation
 
 
@@ -22,7 +23,10 @@ def of(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
     yield from _outside_window(situation, steps)
     yield from _held(situation)
     yield from _wide(situation)
-    yield from departures.about_displaced(situation.observed, situation.policy.cutoff(situation.now), situation.missing)
+    yield from _over_size(situation)
+    yield from _with_own_policy(situation)
+    yield from id_findings.of(situation.policy, situation.observed, situation.now)
+    yield from departures.about_displaced(situation.observed, situation.policy.limit(situation.now), situation.missing)
     yield from _left_alone(situation)
     yield from _back_in_retention(situation)
     yield from _unfinished(situation)
@@ -84,6 +88,31 @@ def _wide(situation: Situation) -> Iterator[Finding]:
         yield Finding(FindingKind.WIDE, message, attention=False)
 
 
+def _over_size(situation: Situation) -> Iterator[Finding]:
+    policy, observed, now = situation.policy, situation.observed, situation.now
+    if not policy.max_size or not situation.may_expire:
+        return
+    if observed.stored_bytes is None:
+        message = "max_size was not checked, because a partition is locked or its shards did not answer."
+        yield Finding(FindingKind.UNREADABLE, message, attention=False)
+    elif (left := size.bytes_after(observed, situation.leaving)) > policy.max_size.count:
+        old = (p for p in observed.partitions if has_expired(observed, p, policy.floor(now)))
+        or_held = " or held" if any(hold_on(observed, p, now) for p in old) else ""
+        message = (
+            f"{text.size(left)} would be left after all that may go, which is over max_size {policy.max_size}. "
+            f"The rest is inside min_retain {policy.min_retain}{or_held}. Raise max_size, or shorten min_retain."
+        )
+        yield Finding(FindingKind.OVER_SIZE, message)
+
+
+def _with_own_policy(situation: Situation) -> Iterator[Finding]:
+    observed = situation.observed
+    due = expired(situation.policy, observed, situation.now) if observed.with_own_policy else ()
+    if names := [observed.label(partition.name) for partition in due if partition.oid in observed.with_own_policy]:
+        message = f"past expiry, and kept by another policy, which wins there: {text.some(names)}. Remove that policy."
+        yield Finding(FindingKind.OVERDUE, message)
+
+
 def _held(situation: Situation) -> Iterator[Finding]:
     if held := situation.held:
         names = text.some([situation.observed.label(partition.name) for partition, _ in held])
@@ -98,7 +127,7 @@ def _left_alone(situation: Situation) -> Iterator[Finding]:
 
 
 def _back_in_retention(situation: Situation) -> Iterator[Finding]:
-    observed, cutoff = situation.observed, situation.policy.cutoff(situation.now)
+    observed, cutoff = situation.observed, situation.policy.limit(situation.now)
     graced = (observed.detached.get(t.oid) for t in observed.memory.tracked if t.state is State.DETACHED)
     if names := [observed.label(p.name) for p in graced if p and not has_expired(observed, p, cutoff)]:
         message = (
@@ -147,11 +176,11 @@ def in_default(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]
         if all_go and any(lower <= rows.oldest_unheld < upper for lower, upper in periods):
             yield Finding(FindingKind.LATE_ROWS, f"{late} A run gives them partitions, which expire.", attention=False)
             return
-        how = "run" if situation.policy.late_rows else "set late_rows: expire, or run"
+        how = "run" if situation.policy.late_rows or situation.policy.by_ids else "set late_rows: expire, or run"
         advice = f"To give them partitions, which then expire, {how}: {text.command('rescue', observed.table.name)}"
         yield Finding(FindingKind.OVER_AGE, f"{late} {advice}")
     elif (left := rows.count - sum(step.moves for step in steps)) > 0:
-        dates = "with no time"
+        dates = "outside every range" if situation.policy.by_ids else "with no time"
         if rows.oldest and rows.newest:
             dates = "dated " + " to ".join(dict.fromkeys(text.moment(at, zone) for at in (rows.oldest, rows.newest)))
         message = f"{where} has {text.plural(rows.count, 'row')} {dates}; no partition is due for {left:,} of them."

@@ -11,10 +11,11 @@ from typing import Self
 from scheduler import text
 from scheduler.db.address import describe, parse_dsn
 from scheduler.engine import targets
-from scheduler.engine.matching import policy_for
+from scheduler.engine.matching import rank
 from scheduler.engine.targets import Target
 from scheduler.errors import UsageError
 from scheduler.policy import file
+from scheduler.policy.fields import Policy
 from scheduler.policy.file import PolicyFile
 from scheduler.policy.names import Name, Pattern
 from scheduler.policy.schedule import Schedule
@@ -53,27 +54,40 @@ class Selection:
         """Their addresses, with no user or password."""
         return [describe(target.dsn) for target in self._targets]
 
-    def has_policy_for(self, table: str) -> bool:
-        pattern = targets.resolve(table, self.policies.policies)
-        return any(targets.overlap(pattern, policy.table) for policy in self.policies.policies)
+    def with_policy(self, tables: Sequence[str]) -> list[str]:
+        """Those of `tables` that a policy is for."""
+        chosen = [targets.resolve(written, self.policies.policies) for written in tables]
+        found = self._policies_of(chosen)
+        return [written for written, pattern in zip(tables, chosen, strict=True) if found[pattern]]
 
     def zones_of(self, table: str) -> list[tzinfo]:
         """The zone of the table's policy, or UTC. A pattern may have several."""
         pattern, wanted = self._some(table)
-        if pattern.exact:
-            policies = list(filter(None, [policy_for(wanted[0].policies, pattern.name)]))
-        else:
-            policies = [p for target in wanted for p in target.policies if targets.overlap(pattern, p.table)]
+        policies = [policy for target, policy in self._policies_of([pattern])[pattern] if target in wanted]
+        if pattern.exact and not any(policy.table.exact and policy.table == pattern for policy in policies):
+            # A pattern never matches a partition, so the policy of a table above may be the one.
+            above = targets.through_ancestors(wanted, [pattern]).get(pattern, []) if policies else []
+            policies = [policy for _, policy in above] or policies
+        if pattern.exact and policies:
+            return [max(policies, key=rank).timezone]
         return list(dict.fromkeys(policy.timezone for policy in policies)) or [UTC]
 
+    def _policies_of(self, chosen: Sequence[Pattern], ask: bool = True) -> dict[Pattern, list[tuple[Target, Policy]]]:
+        """With `ask`, the databases are asked about the tables that no policy names."""
+        pairs = [(target, policy) for target in self._targets for policy in target.policies]
+        found = {one: [pair for pair in pairs if targets.overlap(one, pair[1].table)] for one in chosen}
+        if ask and pairs and (unnamed := [one for one in chosen if not found[one]]):
+            found |= targets.through_ancestors(self._targets, unnamed)
+        return found
+
     def _choose(self, tables: Sequence[str], need_policies: bool = True) -> tuple[list[Pattern], list[Target]]:
-        policies = self.policies.policies
-        chosen = [targets.resolve(written, policies) for written in tables]
+        chosen = [targets.resolve(written, self.policies.policies) for written in tables]
+        found = self._policies_of(chosen, ask=need_policies or len(self._targets) > 1)
         for pattern in chosen if need_policies else ():
-            if not any(targets.overlap(pattern, policy.table) for policy in policies):
+            if not found[pattern]:
                 raise UsageError(f"{pattern}: has no policy in {self.policies.path}. See: lifecycle validate")
-        wanted = [t for t in self._targets if any(targets.overlap(c, p.table) for p in t.policies for c in chosen)]
-        return chosen, wanted or self._targets
+        dsns = {target.dsn for pairs in found.values() for target, _ in pairs}
+        return chosen, [target for target in self._targets if target.dsn in dsns] or self._targets
 
     def _some(self, table: str, need_policies: bool = False) -> tuple[Pattern, list[Target]]:
         """A pattern reaches every database. A name must be in one."""

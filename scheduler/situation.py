@@ -7,7 +7,7 @@ from functools import cached_property
 from math import ceil, log10
 from typing import Any, Unpack
 
-from scheduler.model.bounds import Range
+from scheduler.model.bounds import Range, Span
 from scheduler.model.definitions import Blueprint
 from scheduler.model.observation import Observation, Server
 from scheduler.model.phase import Record
@@ -17,10 +17,11 @@ from scheduler.model.tree import Partition, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import Window
-from scheduler.retention import age
+from scheduler.retention import age, size
 from scheduler.retention.age import Leaving
 from scheduler.retention.holds import hold_on, pause_on
-from scheduler.schemes import time_ranges
+from scheduler.schemes import id_ranges, time_ranges
+from scheduler.schemes.likeness import Likeness
 
 MOST_SKEW = timedelta(minutes=5)
 
@@ -48,6 +49,10 @@ class Situation:
         assert self.observed.blueprint, "an action that builds a table says so in its needs"
         return self.observed.blueprint
 
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.policy, self.observed, self.blueprint.siblings)
+
     @property
     def window(self) -> Window | None:
         return None if self.ignore_window else self.policy.window
@@ -66,8 +71,19 @@ class Situation:
         oldest, cutoff = self.observed.default_rows.oldest_unheld, self.policy.cutoff(self.now)
         if not oldest or not cutoff:
             return None
-        limit = time_ranges.grid_for(self.policy, self.observed).floor(cutoff)
+        limit = cutoff if self.policy.by_ids else time_ranges.grid_for(self.policy, self.observed).floor(cutoff)
         return limit if oldest < limit else None
+
+    def is_late(self, new: Partition) -> bool:
+        """Whether it is made only for rows that have expired already."""
+        return self.may_expire and new.span in self.observed.default_rows.late
+
+    def may_have_left(self, new: Partition) -> bool:
+        """Whether an earlier partition for the same range may have been removed."""
+        floor = self.policy.floor(self.now)
+        if new.ids:
+            return bool(floor and any(new.span[1] <= other.span[0] for other in self.observed.partitions[-1:]))
+        return isinstance(floor, datetime) and new.upper <= floor
 
     @property
     def clocks_disagree(self) -> bool:
@@ -78,14 +94,21 @@ class Situation:
         return not (self.clocks_disagree or self.observed.memory.holds is None or self.policy_in_doubt)
 
     @cached_property
-    def _uncovered(self) -> tuple[list[Range], list[Range]]:
+    def _uncovered(self) -> tuple[list[Span], list[Range]]:
+        if self.policy.by_ids:
+            return id_ranges.missing(self.policy, self.observed), []
         periods = time_ranges.missing(self.policy, self.observed, self.now)
         gap = time_ranges.long_gap(self.policy, periods, self.now)
         return periods[: len(periods) - len(gap)], gap  # The oldest come last.
 
     @property
-    def missing(self) -> list[Range]:
+    def missing(self) -> list[Span]:
         return self._uncovered[0]
+
+    def new_partitions(self, spans: list[Span]) -> list[Partition]:
+        scheme = id_ranges if self.policy.by_ids else time_ranges
+        partitions: list[Partition] = scheme.new_partitions(self.policy, self.observed, spans, self.taken)
+        return partitions
 
     @property
     def long_gap(self) -> list[Range]:
@@ -100,14 +123,19 @@ class Situation:
     @cached_property
     def leaving(self) -> list[Leaving]:
         """What is due to be removed, and under no hold."""
-        return [one for one, hold in self._due if not hold]
+        by_age = [one for one, hold in self._due if not hold]
+        if not self.policy.max_size or not self.may_expire:
+            return by_age
+        policy, observed, now = self.policy, self.observed, self.now
+        return [*by_age, *size.leaving(policy, observed, now, by_age, lambda p: bool(hold_on(observed, p, now)))]
 
     @property
     def held(self) -> tuple[tuple[Partition, Hold], ...]:
         return tuple((one.partition, hold) for one, hold in self._due if hold)
 
     def record(self, action: StrEnum, reason: str, partition: Partition, **more: Any) -> Record:
-        return Record(action, reason, self.observed.label(partition.name), partition.lower, partition.upper, **more)
+        label = self.observed.label(partition.name)
+        return Record(action, reason, label, partition.lower, partition.upper, partition.ids, **more)
 
     def step(
         self,

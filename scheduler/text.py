@@ -34,6 +34,10 @@ def some(names: list[str], most: int = 6) -> str:
     return ", ".join(names)
 
 
+def id_range(lower: int | None, upper: int | None) -> str:
+    return f"ids {'MINVALUE' if lower is None else lower} to {'MAXVALUE' if upper is None else upper}"
+
+
 def command(*arguments: object) -> str:
     """One that a person can paste into a shell."""
     return shlex.join(["lifecycle", *map(str, arguments)])

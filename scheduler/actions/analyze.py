@@ -6,9 +6,11 @@ from datetime import timedelta
 from scheduler.ddl import citus
 from scheduler.ddl.locks import transaction
 from scheduler.ddl.quoting import ident, milliseconds, set_local
+from scheduler.model.bounds import END
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Analyzed, Record
 from scheduler.model.step import Action, Step, Way
+from scheduler.schemes import id_ranges
 from scheduler.schemes.time_ranges import runway_end
 from scheduler.situation import Situation
 
@@ -39,9 +41,12 @@ def plan(situation: Situation) -> Iterator[Step]:
         return
     table, policy = situation.table, situation.policy
     # ATTACH waits for ANALYZE, so that must end well before the next partition is needed.
-    runway = runway_end(situation.observed, situation.now) - situation.now
-    if situation.missing or not policy.create:
+    if policy.by_ids:
+        runway = (id_ranges.runway_end(policy, situation.observed, situation.now) or END) - situation.now or _REST
+    elif situation.missing or not policy.create:
         runway = policy.lead.typical
+    else:
+        runway = runway_end(situation.observed, situation.now) - situation.now
     limit = min(situation.analyze_for, runway.total_seconds() / 4)
     only = "ONLY " if situation.server.version >= 180000 and citus.abilities(table).seeing_statistics else ""
     analyzing = transaction(

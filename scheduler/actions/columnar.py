@@ -31,7 +31,8 @@ def _due(situation: Situation) -> list[Partition]:
         return []
     limit = policy.columnar_after.before(situation.now, policy.timezone)
     recent = observed.partitions[len(expired(policy, observed, situation.now)) :]
-    return [p for p in recent if p.upper <= limit and p.kind is Kind.PLAIN and not p.pending]
+    leaving = {one.partition.oid for one in situation.leaving}
+    return [p for p in recent if p.upper <= limit and p.oid not in leaving and p.kind is Kind.PLAIN and not p.pending]
 
 
 def needs(situation: Situation) -> Needs:

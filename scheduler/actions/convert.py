@@ -196,6 +196,6 @@ def _changes(conversion: Conversion, plain: PlainTable) -> list[str]:
         changes.append("Its publications get publish_via_partition_root, so subscribers still see one table.")
     if plain.options:
         changes.append(
-            f"The storage options ({plain.options}) stay with the first partition. For new ones, set a template."
+            f"The storage options ({plain.options}) stay with the first partition, and new ones get them too."
         )
     return changes

@@ -4,17 +4,19 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from scheduler import text
-from scheduler.ddl import citus, new_partition
+from scheduler.ddl import citus, extras, new_partition
 from scheduler.ddl.attach import Attachment, has_large_default
 from scheduler.ddl.locks import lock, on_referrers, on_targets, transaction
-from scheduler.model.bounds import Range
+from scheduler.model.bounds import Span
+from scheduler.model.definitions import ExtraKind
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
-from scheduler.model.phase import Mode, Record, Track
+from scheduler.model.phase import Mode, Track
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Extension, Lane, Setback, Step, Traits, Wait, Way
 from scheduler.model.tree import Partition
-from scheduler.schemes.time_ranges import grid_for, new_partitions
+from scheduler.schemes import id_ranges
+from scheduler.schemes.time_ranges import grid_for
 from scheduler.situation import Situation
 
 ORDER = 20
@@ -24,12 +26,9 @@ MOST_SWEPT = 50_000
 _URGENT = Extension(1.0, 0.9, "inserts were about to have no partition", (Setback.BUSY, Setback.SLOW), False)
 
 
-def _late(situation: Situation) -> dict[Range, int]:
-    return situation.observed.default_rows.late if situation.may_expire else {}
-
-
-def _periods(situation: Situation) -> list[Range]:
-    return [*situation.missing, *situation.long_gap, *_late(situation)]
+def _periods(situation: Situation) -> list[Span]:
+    late = situation.observed.default_rows.late if situation.may_expire else {}
+    return [*situation.missing, *situation.long_gap, *late]
 
 
 def needs(situation: Situation) -> Needs:
@@ -39,15 +38,16 @@ def needs(situation: Situation) -> Needs:
 def plan(situation: Situation) -> Iterator[Step | Finding]:
     if not (periods := _periods(situation)):
         return
-    observed, counts = situation.observed, situation.observed.default_rows.by_period | _late(situation)
-    partitions = new_partitions(situation.policy, observed, periods, situation.taken)
-    if why := new_partition.obstacle(situation):
+    observed, partitions = situation.observed, situation.new_partitions(periods)
+    counts = observed.default_rows.by_period | observed.default_rows.late
+    if why := new_partition.obstacle(situation, partitions):
         yield from (_step(situation, new, _reason(situation, new), waits=Wait.REPAIR) for new in partitions)
         yield Finding(FindingKind.CANNOT_CREATE, f"no partition can be created: {why}")
         return
+    yield from (Finding(FindingKind.SIBLINGS, remark, attention=False) for remark in situation.likeness.remarks())
     too_large, cannot_move, obstacle = [], [], None
     for new in partitions:
-        moves, reason = counts.get((new.lower, new.upper), 0), _reason(situation, new)
+        moves, reason = counts.get(new.span, 0), _reason(situation, new)
         if moves:
             reason += f"; takes {text.plural(moves, 'row')} from the default partition"
         attachment = Attachment(situation, new, situation.record(Action.CREATE, reason, new), moves)
@@ -75,7 +75,9 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
 
 
 def _reason(situation: Situation, new: Partition) -> str:
-    if (new.lower, new.upper) in _late(situation):
+    if new.ids:
+        return f"keeps {situation.policy.id_lead} ids ahead"
+    if situation.is_late(new):
         return "for late rows; it has expired, so its removal is planned next"
     if new.upper <= situation.now:
         return "fills a gap inside retention"
@@ -84,6 +86,8 @@ def _reason(situation: Situation, new: Partition) -> str:
 
 def _is_urgent(situation: Situation, new: Partition) -> bool:
     """Whether inserts fail now, or soon will. A default partition would take them."""
+    if new.ids:
+        return not situation.table.default and id_ranges.is_short(situation.policy, situation.observed)
     soon = situation.now + min(situation.policy.lead.typical / 2, timedelta(days=1))
     return not situation.table.default and new.upper > situation.now and new.lower < soon
 
@@ -98,7 +102,7 @@ def _step(
     fenced: bool = False,
 ) -> Step:
     policy = situation.policy
-    if (new.lower, new.upper) in _late(situation):  # No insert needs it, so it waits like any expiry.
+    if situation.is_late(new):  # No insert needs it, so it waits like any expiry.
         traits: Traits = {"moves": moves, "waits": waits, "leads_on": True, "needs_window": True}
         return situation.step(Action.CREATE, "created", new, reason, *ways, **traits)
     urgent = _is_urgent(situation, new) and policy.pause < _URGENT.budget
@@ -109,7 +113,7 @@ def _step(
         reason,
         *ways,
         lane=Lane.CREATION,
-        due=policy.lead.before(new.lower, policy.timezone),
+        due=None if new.ids else policy.lead.before(new.lower, policy.timezone),
         extensions=(_URGENT,) if urgent else (),
         moves=moves,
         leads_on=fenced,
@@ -119,30 +123,33 @@ def _step(
 
 def _ways(situation: Situation, attachment: Attachment) -> tuple[Way, ...]:
     policy, new, ways = situation.policy, attachment.partition, attachment.ways()
-    if "citus" not in situation.server.extensions or policy.create_with != "auto":
+    if "citus" not in situation.server.extensions or policy.create_with != "auto" or new.ids:
         return ways
-    if policy.subpartition or attachment.moves or has_large_default(situation):
+    if len(attachment.members) > 1 or attachment.moves or has_large_default(situation):
         return ways
     if not citus.can_create(situation.server, situation.observed, grid_for(policy, situation.observed), new):
         return ways
     fallback = ways[0]._replace(after=(Setback.BUSY, Setback.SLOW, Setback.REFUSED), lasting=True)
-    return _with_citus(situation, new, attachment.record), fallback
+    return _with_citus(situation, attachment), fallback
 
 
-def _with_citus(situation: Situation, new: Partition, record: Record) -> Way:
-    table, blueprint = situation.table, situation.blueprint
+def _with_citus(situation: Situation, attachment: Attachment) -> Way:
+    table, blueprint, new, members = situation.table, situation.blueprint, attachment.partition, attachment.members
     calling = transaction(
         situation,
-        record,
+        attachment.record,
         [
             *citus.create(table, grid_for(situation.policy, situation.observed), new),
-            *new_partition.furnish(table, blueprint, [new.name]),
+            *new_partition.furnish(table, blueprint, members),
+            *new_partition.rules(table, members),
+            *extras.constraints(table, members, ExtraKind.FOREIGN_KEY),
             *new_partition.secure(blueprint, [new.name]),
         ],
         [
             lock(table.relation, Mode.EXCLUSIVE),
             *on_targets(table, Mode.SHARE_ROW),
             *on_referrers(table, Mode.SHARE_ROW),
+            *extras.locks(members),
         ],
         notes=(Track(new.name, new.bound, State.ATTACHED),),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.ddl import removal
+from scheduler.ddl import removal, still_due
 from scheduler.model.observation import Needs
 from scheduler.model.step import Action, Lane, Step, Way
 from scheduler.situation import Situation
@@ -16,10 +16,11 @@ def needs(situation: Situation) -> Needs:
 
 
 def plan(situation: Situation) -> Iterator[Step]:
-    for partition, reason, due, state in situation.leaving:
+    for one in situation.leaving:
+        partition, reason, due, state, _ = one
         if not state:
             continue
-        ways = [Way((removal.detach(situation, partition, reason, state),))]
+        ways = [still_due.checked(situation, one, Way((removal.detach(situation, partition, reason, state),)))]
         if removal.can_detach_concurrently(situation, partition):
             ways.append(removal.concurrently(situation, partition, reason, state))
         yield situation.step(

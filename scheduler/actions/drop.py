@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from scheduler.archives import manifest
-from scheduler.ddl import citus, contents, removal
-from scheduler.ddl.attach import is_quick_to_scan
+from scheduler.ddl import citus, contents, removal, still_due
+from scheduler.ddl.attach import is_small
 from scheduler.ddl.guards import expect_state
 from scheduler.ddl.locks import (
     WHOLE_TABLE,
@@ -20,6 +20,7 @@ from scheduler.model.phase import Forget, Mode, Record, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Setback, Step, Way
 from scheduler.model.tree import Fingerprint, Kind, Partition
+from scheduler.retention.age import Leaving
 from scheduler.situation import Situation
 
 ORDER = 40
@@ -31,14 +32,15 @@ def needs(situation: Situation) -> Needs:
 
 
 def plan(situation: Situation) -> Iterator[Step]:
-    for partition, reason, due, becomes in situation.leaving:
+    for one in situation.leaving:
+        partition, reason, due, becomes, _ = one
         if not becomes:
             yield situation.step(
                 Action.DROP,
                 "dropped",
                 partition,
                 reason,
-                *_ways(situation, partition, reason),
+                *(still_due.checked(situation, one, way) for way in _ways(situation, one)),
                 lane=Lane.EXPIRY,
                 due=due,
                 rehearsal=removal.reference_check(situation.table, partition),
@@ -49,13 +51,16 @@ def plan(situation: Situation) -> Iterator[Step]:
             )
 
 
-def _ways(situation: Situation, partition: Partition, reason: str) -> list[Way]:
+def _ways(situation: Situation, leaving: Leaving) -> list[Way]:
     """A drop goes in one transaction, unless part of it is too slow for the parent's lock."""
+    partition, reason = leaving.partition, leaving.reason
     archived, size = bool(situation.policy.archive), situation.observed.sizes.get(partition.oid)
     record = removal.record(situation, Action.DROP, reason, partition, recount=not archived)
+    if leaving.table_bytes:
+        record = record._replace(detail={"table_bytes": leaving.table_bytes})
     if partition.oid in situation.observed.detached:
         return [Way(_once_detached(situation, partition, record))]
-    if citus.is_slow_to_drop(situation.table, size) or (archived and not _is_small(situation, partition)):
+    if citus.is_slow_to_drop(situation.table, size) or (archived and not is_small(situation, partition)):
         ways = [_detaching_first(situation, partition, record)]
     else:
         ways = [Way((_at_once(situation, partition, record),))]
@@ -66,11 +71,6 @@ def _ways(situation: Situation, partition: Partition, reason: str) -> list[Way]:
         then = _once_detached(situation, partition, record)
         ways.append(removal.concurrently(situation, partition, reason, State.DETACHED, *then))
     return ways
-
-
-def _is_small(situation: Situation, partition: Partition) -> bool:
-    size = situation.observed.sizes.get(partition.oid)
-    return bool(size and size.empty is not None and is_quick_to_scan(situation, size.bytes))
 
 
 def _expect_archived(situation: Situation, partition: Partition) -> list[str]:
@@ -113,12 +113,12 @@ def _detaching_first(situation: Situation, partition: Partition, record: Record)
 def _once_detached(situation: Situation, partition: Partition, record: Record) -> tuple[Transaction, ...]:
     table, archived = situation.table, _expect_archived(situation, partition)
     ours = expect_state(table, partition.name, State.DETACHED)
-    checks = [ours, *archived]
+    checks = [ours, *archived, *still_due.expect_no_newer_rows(situation, partition)]
     if not archived or partition.oid in situation.observed.detached:  # Else the archive shows that none has come.
         checks.append(removal.expect_inside_bounds(situation, partition))
     drop, alone = f"DROP TABLE {ident(partition.name)}", lock_with_subpartitions(partition)
     more = {"expects": (Fingerprint(partition.oid, partition.name, 0, None),), "notes": (Forget(partition.relation),)}
-    if table.outgoing and _is_small(situation, partition):
+    if table.outgoing and is_small(situation, partition):
         return (transaction(situation, record, [*checks, drop], [alone, *on_targets(table, Mode.EXCLUSIVE)], **more),)
     # With its foreign keys gone, nothing that the application does can reach the table, or wait for it.
     dropping = slow_transaction(situation, record, checks, change=[drop], early_locks=(alone,), **more)

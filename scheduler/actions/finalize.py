@@ -31,7 +31,7 @@ def plan(situation: Situation) -> Iterator[Step]:
     table, policy = situation.table, situation.policy
     for partition in _pending(situation):
         reason, state = "finishes an interrupted concurrent detach", State.KEPT
-        if not has_expired(situation.observed, partition, policy.cutoff(situation.now)):
+        if not has_expired(situation.observed, partition, policy.limit(situation.now)):
             reason, state = f"{reason}; not expired, so the table is kept", State.DISPLACED
         elif policy.expire == "drop":
             reason, state = f"{reason}; it has expired, so its drop is planned next", State.DETACHED
@@ -46,7 +46,8 @@ def plan(situation: Situation) -> Iterator[Step]:
         )
         if not neighbours:
             finishing = _patiently(situation, partition, finishing)
-        blocks_inserts = partition.upper > situation.now  # Its period can have no other partition until then.
+        # Its period can have no other partition until then.
+        blocks_inserts = state is State.DISPLACED if partition.ids else partition.upper > situation.now
         yield situation.step(
             Action.DETACH,
             "detached",

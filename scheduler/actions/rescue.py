@@ -6,21 +6,22 @@ from scheduler import text
 from scheduler.ddl.attach import Attachment
 from scheduler.ddl.locks import WHOLE_TABLE
 from scheduler.ddl.quoting import ident
-from scheduler.model.bounds import Range
+from scheduler.model.bounds import Span
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.phase import Alone, Record
 from scheduler.model.step import Action, Lane, Step, Way
-from scheduler.schemes.time_ranges import new_partitions
+from scheduler.schemes import id_ranges
 from scheduler.situation import Situation
 
 
-def plan(situation: Situation, occupied: Mapping[Range, int]) -> Iterator[Step | Finding]:
+def plan(situation: Situation, occupied: Mapping[Span, int]) -> Iterator[Step | Finding]:
     """`occupied` has the rows in each period. The current one goes first, and periods with no rows last."""
-    now, default = situation.now, situation.observed.default
+    default = situation.observed.default
+    now = id_ranges.fronts(situation.policy, situation.observed)[0] if situation.policy.by_ids else situation.now
     periods = sorted({*occupied, *situation.missing}, key=lambda p: (p not in occupied, not p[0] <= now < p[1], p[0]))
     stuck, obstacle, moved = [], None, False
-    for new in new_partitions(situation.policy, situation.observed, periods, situation.taken):
-        moves = occupied.get((new.lower, new.upper), 0)
+    for new in situation.new_partitions(periods):
+        moves = occupied.get(new.span, 0)
         reason = "rescues rows from the default partition" if moves else "was due during a rescue"
         attachment = Attachment(situation, new, situation.record(Action.CREATE, reason, new), moves)
         if attachment.obstacle:

@@ -19,6 +19,7 @@ from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Step
 from scheduler.model.tree import Partition
 from scheduler.policy.names import Name
+from scheduler.schemes.likeness import Member
 from scheduler.schemes.naming import variant
 from scheduler.situation import Situation
 
@@ -79,7 +80,7 @@ def from_archive(
         )
     )
     ours = expect_state(table, name, State.LOADING, location)
-    rework = alignment.rework(name, wanted, replace(wanted, indexes=[]))
+    rework = alignment.rework(table, name, wanted, replace(wanted, indexes=[]))
     if published:
         rework.insert(0, f"ALTER TABLE {ident(name)} SET LOGGED")
     phases += [*_reworking(situation, new, ours, rework), *_adding_keys(situation, new, ours, wanted.foreign_keys)]
@@ -106,7 +107,7 @@ def from_table(
         copying = swap(situation, old, copy, record, _empty_table(situation, copy))
         phases, cleanup = [*copying.phases], [*copying.cleanup]
         ours, own = expect_state(table, name, State.KEPT), replace(wanted, indexes=[], foreign_keys=[])
-    rework = alignment.rework(name, wanted, own)
+    rework = alignment.rework(table, name, wanted, own)
     keys = [key for key in wanted.foreign_keys if key.definition not in {k.definition for k in own.foreign_keys}]
     if own.foreign_keys and (rework or keys):
         phases.append(removal.drop_foreign_keys(situation, old, [ours]))
@@ -133,7 +134,7 @@ def _preparing(situation: Situation, partition: Partition, what: str) -> Record:
 
 def _empty_table(situation: Situation, name: Name) -> list[str]:
     blueprint = replace(situation.blueprint, extra_indexes=())
-    build = new_partition.build(situation.table, blueprint, name, indexed=False)
+    build = new_partition.build(situation.table, blueprint, [Member(name)], indexed=False)
     return [*build, *new_partition.close_to_direct_readers(blueprint, [name])]
 
 

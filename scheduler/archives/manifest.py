@@ -49,7 +49,7 @@ def describe(server: Server, observed: Observation, partition: Partition) -> dic
         "table": str(observed.table.name),
         "table_oid": observed.table.oid,
         "partition": str(partition.name),
-        "key": observed.table.column,
+        "key": observed.table.key,
         "bound": partition.bound,
         "from": stamp(partition.lower),
         "to": stamp(partition.upper),

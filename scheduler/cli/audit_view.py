@@ -10,7 +10,7 @@ from scheduler.reports.audit import LATEST, Audit, AuditReport, TableAudit
 
 _REMOVAL = (
     *("table", "partition", "action", "at", "from", "to", "bytes", "rows", "rows_estimated"),
-    *("role", "host", "reason", "archive", "database"),
+    *("role", "host", "reason", "archive", "database", "id_from", "id_to"),
 )
 _CSV = ("record", *_REMOVAL)
 
@@ -31,7 +31,7 @@ def show(report: AuditReport, form: str) -> None:
 def _removals(audits: list[Audit]) -> Iterator[output.Record]:
     for audit in audits:
         for entry in audit.removals():
-            yield dict(zip(_REMOVAL, (*entry[1:], audit.database), strict=True))
+            yield dict(zip(_REMOVAL, (*entry[1:-2], audit.database, *entry[-2:]), strict=True))
 
 
 def _described(table: TableAudit) -> output.Record:

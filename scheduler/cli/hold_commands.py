@@ -17,6 +17,8 @@ def add(
     reason: Reason,
     lower: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Hold rows from this time on.")] = None,
     upper: Annotated[str | None, typer.Option("--to", metavar="TIME", help="Hold rows before this time.")] = None,
+    first_id: Annotated[int | None, typer.Option("--from-id", metavar="ID", help="Hold ids from this one on.")] = None,
+    end_id: Annotated[int | None, typer.Option("--to-id", metavar="ID", help="Hold ids below this one.")] = None,
     until: Annotated[
         str | None, typer.Option("--until", metavar="TIME", help='When the hold ends, or "90 days".')
     ] = None,
@@ -37,7 +39,7 @@ def add(
 
     lifecycle = opened(config, dsn, database, needs_policies=False)
     times = (moment("--from", lower), moment("--to", upper), moment("--until", until, 1))
-    placed, errors = lifecycle.place_hold(table, reason, *times, dry_run=dry_run)
+    placed, errors = lifecycle.place_hold(table, reason, *times, dry_run=dry_run, start_id=first_id, end_id=end_id)
     zones = lifecycle.zones_of(table)
     hold_view.show_placed(placed, zones[0] if len(zones) == 1 else UTC, form)
     if dry_run and form == "table":

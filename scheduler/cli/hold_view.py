@@ -5,12 +5,12 @@ from datetime import tzinfo
 
 from scheduler import text
 from scheduler.cli import output, tables
-from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.bounds import BEGINNING, END, id_ends
 from scheduler.model.results import Effect, Gone, ListedHold
 
 _FIELDS = (
     *("id", "table", "from", "to", "until", "reason", "placed_at", "placed_by", "in_force", "database"),
-    *("released_at", "released_by", "release_reason"),
+    *("released_at", "released_by", "release_reason", "id_from", "id_to"),
 )
 _MOST_LISTED = 20
 
@@ -52,6 +52,7 @@ def _placed_record(listed: ListedHold) -> output.Record:
     effect = listed.effect
     gone = [
         {"partition": g.partition, "from": g.lower, "to": g.upper, "how": g.how, "at": g.at, "archive": g.archive}
+        | id_ends(g.ids)
         for g in (effect.gone if effect else ())
     ]
     found = {"partitions": effect.partitions, "bytes": effect.bytes, "gone": gone} if effect else {}
@@ -106,4 +107,4 @@ def _effect(listed: ListedHold, zone: tzinfo) -> Iterator[tuple[str, str | None]
 def _gone(one: Gone, zone: tzinfo) -> str:
     when = f", recorded on {text.moment(one.at, zone)}" if one.at else ""
     copy = f" It was archived to {one.archive}" if one.archive else ""
-    return f"{one.partition} ({text.moment(one.lower, zone)} to {text.moment(one.upper, zone)}) {one.how}{when}.{copy}"
+    return f"{one.partition} ({' to '.join(output.ends(one.lower, one.upper, one.ids, zone))}) {one.how}{when}.{copy}"

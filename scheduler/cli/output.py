@@ -7,12 +7,14 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, tzinfo
 from threading import Lock, Timer
 from typing import Any
 from unicodedata import east_asian_width
 
+from scheduler import text
 from scheduler.logs import coloured
+from scheduler.model.bounds import IdRange, id_ends
 from scheduler.text import printable, scrub
 
 Record = dict[str, Any]
@@ -142,3 +144,10 @@ def progress(doing: str | None = None) -> Iterator[Callable[[str, int, int | Non
             waiting.join()
         if bars:
             bars.stop()
+
+
+def ends(lower: datetime | None, upper: datetime | None, ids: IdRange | None, zone: tzinfo) -> list[str]:
+    """Of a partition's range."""
+    if ids:
+        return list(map(str, (end if end is not None else "open" for end in id_ends(ids).values())))
+    return [text.moment(at, zone) if at else "" for at in (lower, upper)]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from scheduler import text
 from scheduler.cli import output, tables
+from scheduler.model.bounds import id_ends
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.phase import Outcome, Phase, Transaction
 from scheduler.model.results import Plan, PlannedTable, Result
@@ -12,7 +13,7 @@ from scheduler.model.step import Action, Step, Wait, Way, as_script
 
 FIELDS = (
     *("table", "partition", "action", "from", "to", "reason"),
-    *("bytes", "rows", "rows_estimated", "waits", "cutoff", "database"),
+    *("bytes", "rows", "rows_estimated", "waits", "cutoff", "database", "id_from", "id_to"),
 )
 _FEW_TABLES, _FEW_STEPS = 20, 50
 _AWAITED = {
@@ -31,8 +32,9 @@ def _record(table: PlannedTable, step: Step) -> output.Record:
         "table": table.table,
         "partition": step.label,
         "action": step.action,
-        "from": partition.lower if partition else None,
-        "to": partition.upper if partition else None,
+        "from": partition.lower if partition and not partition.ids else None,
+        "to": partition.upper if partition and not partition.ids else None,
+        **id_ends(partition and partition.ids),
         "reason": step.reason,
         "bytes": size.bytes if size else None,
         "rows": size.rows if size else None,
@@ -157,7 +159,7 @@ def _show_steps(name: str, table: PlannedTable, many: bool) -> None:
 
 def _row(table: PlannedTable, step: Step) -> tuple[object, ...]:
     partition, size, reason = step.partition, step.size, step.reason
-    bounds = [text.moment(bound, table.zone) for bound in (partition.lower, partition.upper)] if partition else ["", ""]
+    bounds = output.ends(partition.lower, partition.upper, partition.ids, table.zone) if partition else ["", ""]
     records = [phase.record for way in step.ways[:1] for phase in way.phases[:-1] if phase.record]
     if earlier := [record.action if record.reason == step.reason else record.reason for record in records]:
         reason += f" (first: {'; '.join(earlier)})"

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from scheduler import text
 from scheduler.cli import output, plan_view, tables
-from scheduler.model.bounds import END
+from scheduler.model.bounds import END, id_ends
 from scheduler.model.verdict import Verdict
 from scheduler.reports.inventory import Inventory, Item
 from scheduler.reports.status import Status, StatusReport
@@ -12,13 +12,13 @@ from scheduler.reports.status import Status, StatusReport
 FIELDS = (
     *("table", "needs_attention", "runway_seconds", "covered_until", "has_default", "partitions", "bytes"),
     *("default_rows", "missing", "overdue", "held", "detached", "last_success", "timeline", "findings", "database"),
-    *("verdict", "pause", "acknowledgements"),
+    *("verdict", "pause", "acknowledgements", "position", "runway_ids"),
 )
 _HEADINGS = ("Table", "Verdict", "Runway", "Partitions", "Size", "Last success", "Timeline")
 _LEGEND = "Timeline: = kept, > ahead, . gap, X overdue, H held, d detached"
 _PARTITION_FIELDS = (
     *("table", "partition", "from", "to", "bytes", "rows", "rows_estimated"),
-    *("state", "kept_because", "goes_at", "database"),
+    *("state", "kept_because", "goes_at", "database", "id_from", "id_to"),
 )
 
 
@@ -32,15 +32,19 @@ def _brief(length: timedelta) -> str:
 
 def _cells(status: Status) -> list[str]:
     success = f"{_brief(status.now - status.last_success)} ago" if status.last_success else "never"
-    if not status.covered_until:
+    if not status.covered_until and status.runway_ids is None:
         return [status.verdict, "-", "-", "-", success, ""]
     runway = "for ever" if status.covered_until == END else _brief(status.runway) if status.runway else "none"
+    if status.runway_ids:
+        runway = f"{status.runway_ids:,} ids" + (f" (~{runway})" if status.covered_until else "")
     return [status.verdict, runway, f"{status.partitions:,}", text.size(status.bytes), success, status.timeline]
 
 
 def _record(status: Status) -> output.Record:
     derived = {
-        "runway_seconds": int(status.runway.total_seconds()),
+        "runway_seconds": None
+        if status.runway_ids and not status.covered_until
+        else int(status.runway.total_seconds()),
         "findings": [finding.described() for finding in status.findings],
         "pause": status.pause and status.pause.described(),
         "acknowledgements": [one.described() for one in status.acknowledgements],
@@ -86,14 +90,15 @@ def _summary(report: StatusReport) -> str:
 def _partition_record(inventory: Inventory, item: Item) -> output.Record:
     size = (item.size.bytes, item.size.rows, not item.size.counted) if item.size else (None, None, None)
     values = (item.partition, item.lower, item.upper, *size, item.state, item.kept_because, item.goes_at)
-    return dict(zip(_PARTITION_FIELDS, (inventory.table, *values, inventory.database), strict=True))
+    return dict(
+        zip(_PARTITION_FIELDS, (item.table, *values, inventory.database, *id_ends(item.ids).values()), strict=True)
+    )
 
 
 def _partition_row(inventory: Inventory, item: Item) -> list[str]:
-    lower, upper, goes = (
-        text.moment(at, inventory.zone) if at else "" for at in (item.lower, item.upper, item.goes_at)
-    )
-    goes = "now" if item.goes_at == inventory.now else goes or "no date"
+    lower, upper = output.ends(item.lower, item.upper, item.ids, inventory.zone)
+    goes = text.moment(item.goes_at, inventory.zone) if item.goes_at else "no date"
+    goes = "now" if item.goes_at == inventory.now else goes
     return [
         item.partition,
         lower,

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from scheduler.db import partman, shards
+from scheduler.db import measure, partman, shards
 from scheduler.db.connection import Database, Rows
 from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import LifecycleError
 from scheduler.model.bounds import Bound, BoundKind
+from scheduler.model.encodings import TIME_TYPES
 from scheduler.model.observation import Leftover, Server
 from scheduler.model.tree import Ancestor, Default, ForeignKey, Kind, Relation, Strategy, Table
 from scheduler.policy.names import Name
@@ -38,22 +39,53 @@ def require_primary(found: Server) -> None:
         raise LifecycleError(f"{found.label} is a standby, so nothing was changed. Connect to the primary.")
 
 
-def table_queries(names: Sequence[Name], column: str | None, only: bool) -> list[str]:
+def table_queries(names: Sequence[Name], column: str | None, only: bool, family: bool = False) -> list[str]:
     parts = {"schemas": [name.schema for name in names], "names": [name.name for name in names]}
-    wanted = {part: literal(value) for part, value in {**parts, "column": column, "only": only}.items()}
+    wanted = {
+        part: literal(value) for part, value in {**parts, "column": column, "only": only, "family": family}.items()
+    }
     return [query(__package__, "tables", kind=KIND, **wanted), query(__package__, "foreign_keys")]
 
 
 def tables(
-    db: Database, found: Server, names: Sequence[Name], column: str | None = None, only: bool = False
+    db: Database,
+    found: Server,
+    names: Sequence[Name],
+    column: str | None = None,
+    only: bool = False,
+    family: bool = False,
 ) -> dict[Name, Table]:
-    """Any relation in `names` and, unless `only`, every partitioned table. `column` is a plain table's key."""
-    table_rows, key_rows = db.read(*table_queries(names, column, only), named=True)
+    """Any relation in `names` and, unless `only`, every partitioned table. `column` is a plain table's key.
+
+    `family` adds the partitioned tables above and below those named.
+    """
+    table_rows, key_rows = db.read(*table_queries(names, column, only, family), named=True)
     by_oid = as_tables(table_rows, as_foreign_keys(key_rows))
+    _read_expressions(db, by_oid)
     shards.mark_distributed(db, by_oid)
     if schema := found.extensions.get("pg_partman"):
         partman.mark_maintained(db, schema, by_oid.values())
     return {table.name: table for table in by_oid.values()}
+
+
+def _read_expressions(db: Database, by_oid: dict[int, Table]) -> None:
+    """Apart, since printing one locks its table."""
+    keyed = (t for t in by_oid.values() if t.key_columns == 1 and not t.column and t.column_type in TIME_TYPES)
+    question = "SELECT pg_get_expr(partexprs, partrelid) FROM pg_partitioned_table WHERE partrelid = {:d}"
+    for oid, answer in measure.probe(db, {table.oid: question.format(table.oid) for table in keyed}).items():
+        by_oid[oid].expression = answer if isinstance(answer, str) else None
+
+
+def sequences_owned_by(db: Database, relation: int) -> list[tuple[Name, str]]:
+    """Each with its column."""
+    rows = db.rows(
+        f"""SELECT nspname, relname, attname FROM pg_depend
+            JOIN pg_class c ON c.oid = objid AND relkind = 'S' JOIN pg_namespace n ON n.oid = relnamespace
+            JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
+            WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype = 'a'
+              AND refobjid = {relation:d}"""
+    )
+    return [(Name(schema, name), column) for schema, name, column in rows]
 
 
 def as_foreign_keys(rows: Rows) -> list[ForeignKey]:

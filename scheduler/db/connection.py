@@ -85,6 +85,12 @@ class Database:
         opening = self._opening(_READING, seconds, lock_timeout)
         return self.send([*opening, *statements, "COMMIT"], seconds, named)[len(opening) : -1]
 
+    def read_apart(self, statements: Sequence[str], seconds: float, lock_timeout: float) -> list[Rows]:
+        """One round trip, but a transaction for each, so that their locks do not add up."""
+        opening = self._opening(_READING, seconds, lock_timeout)
+        message = [part for statement in statements for part in (*opening, statement, "COMMIT")]
+        return self.send(message, min(seconds * len(statements), SLOW))[len(opening) :: len(opening) + 2]
+
     def rows(self, statement: str, seconds: float = QUICK, named: bool = False) -> Rows:
         return self.read(statement, seconds=seconds, named=named)[0]
 

@@ -9,16 +9,17 @@ from typing import Any
 from scheduler.db import measure, shards
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl.quoting import ident, literal
-from scheduler.ddl.ranges import belongs_in, between, in_any, key_column, misplaced, unheld
+from scheduler.ddl.ranges import belongs_in, in_any, key_column, misplaced, unheld
 from scheduler.errors import LifecycleError, Rejected
-from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.bounds import BEGINNING, END, LOWEST_ID, Range, Span
 from scheduler.model.encodings import ULID
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import Hold
 from scheduler.model.tree import Kind, Partition
 from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.retention.holds import held_ranges, holds_of
-from scheduler.schemes.time_ranges import gaps, grid_for, uncovered
+from scheduler.schemes import id_ranges
+from scheduler.schemes.time_ranges import gaps, grid_for, holes, uncovered, values_of
 from scheduler.situation import Situation
 
 
@@ -31,35 +32,69 @@ def _source(observed: Observation) -> str:
     table, encode, column = observed.table, observed.key.encode, key_column(observed.table)
     if table.default and table.default.readable:
         return ident(table.default.name)
-    uncovered = [
-        between(column, encode(a), "MAXVALUE" if b == END else encode(b)) for a, b in gaps(observed.partitions)
-    ]
-    return f"{ident(table.name)} WHERE " + " OR ".join([f"{column} IS NULL", *uncovered])
+    if observed.key.holds_ids:
+        free = [id_ranges.values(ids) for ids in id_ranges.gaps(observed.partitions)]
+    else:
+        free = [(encode(a), "MAXVALUE" if b == END else encode(b)) for a, b in gaps(observed.partitions)]
+        free += holes(observed).values()
+    return f"{ident(table.name)} WHERE ({column} IS NULL OR {in_any(column, free)})"
 
 
-def _edges(periods: list[Range]) -> list[datetime]:
-    """Not every key has a value for the beginning of time."""
-    return sorted({bound for period in periods for bound in period} - {BEGINNING})
-
-
-def _histogram(observed: Observation, periods: list[Range]) -> str:
-    """A question for how many rows follow each bound of `periods`, in one scan."""
-    kind, edges = observed.key.type, _edges(periods)
-    values = literal([observed.key.encode(bound) for bound in edges])
-    bucket = f"width_bucket({key_column(observed.table)}::{kind}, {values}::{kind}[])"
+def _histogram(observed: Observation, periods: list[Span]) -> str:
+    """A question for how many rows are in each of `periods`, and between them, in one scan."""
+    kind, ordered = observed.key.type, sorted(set(periods))
+    bounds = map(id_ranges.values, ordered) if observed.key.holds_ids else values_of(observed, ordered).values()
+    edges = [value for pair in bounds for value in pair]
+    open_below = int(edges[0] == "MINVALUE")  # Not every key has a value for the beginning of time.
+    values = literal([value for value in edges[open_below:] if value != "MAXVALUE"])
+    bucket = f"width_bucket({key_column(observed.table)}::{kind}, {values}::{kind}[]) + {open_below}"
     counts = f"SELECT {bucket} AS place, count(*) FROM {_source(observed)} GROUP BY 1"
     return f"SELECT json_agg(json_build_array(place, count)) FROM ({counts}) counts"
 
 
-def _by_period(periods: list[Range], answer: Any) -> dict[Range, int]:
-    starts = [BEGINNING, *_edges(periods)]
-    counts = {starts[place]: count for place, count in answer or () if place is not None}
-    return {period: counts[period[0]] for period in periods if period[0] in counts}
+def _by_period(periods: list[Span], answer: Any) -> dict[Span, int]:
+    ordered = sorted(set(periods))
+    counts = {ordered[place // 2]: count for place, count in answer or () if place and place % 2}
+    return {period: counts[period] for period in periods if period in counts}
 
 
-def count_periods(db: Database, observed: Observation, periods: list[Range], seconds: float = SLOW) -> dict[Range, int]:
+def count_periods(db: Database, observed: Observation, periods: list[Span], seconds: float = SLOW) -> dict[Span, int]:
     """How many rows fall in each of `periods`, leaving out the empty ones."""
     return _by_period(periods, db.rows(_histogram(observed, periods), seconds)[0][0])
+
+
+def _id_buckets(situation: Situation) -> str:
+    """A question for the ranges of the grid that have most rows."""
+    observed, grid = situation.observed, id_ranges.grid_for(situation.policy, situation.observed)
+    number = f"{key_column(observed.table)}::numeric"
+    bucket = f"CASE WHEN abs({number}) < 1e39 THEN div({number} - {grid.floor(LOWEST_ID)}, {grid.width}) END"
+    counts = f"SELECT {bucket} AS place, count(*) FROM {_source(observed)} GROUP BY 1 ORDER BY 2 DESC, 1"
+    return f"SELECT json_agg(json_build_array(place, count)) FROM ({counts} LIMIT {MOST_PARTITIONS + 1}) counts"
+
+
+def _take_buckets(situation: Situation, answer: Any) -> None:
+    grid = id_ranges.grid_for(situation.policy, situation.observed)
+    for place, count in answer or ():
+        if place is not None:
+            lower = grid.floor(LOWEST_ID) + int(place) * grid.width
+            situation.observed.ids.in_default[lower, lower + grid.width] = count
+
+
+def to_rescue(db: Database, situation: Situation) -> dict[Span, int]:
+    """The rows in each range of ids, or in each period up to the end of `ahead`. Rows dated later stay."""
+    observed, policy = situation.observed, situation.policy
+    if not policy.by_ids:
+        return occupied(db, situation, policy.lead.after(situation.now, policy.timezone))
+    if len(observed.ids.in_default) > MOST_PARTITIONS:
+        raise _too_many(situation)
+    ranges = id_ranges.uncovered(policy, observed, sorted(observed.ids.in_default))
+    return count_periods(db, observed, ranges) if ranges else {}
+
+
+def _too_many(situation: Situation) -> TooManyPeriods:
+    return TooManyPeriods(
+        f"{situation.table.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval."
+    )
 
 
 def occupied(db: Database, situation: Situation, until: datetime, seconds: float = SLOW) -> dict[Range, int]:
@@ -73,14 +108,13 @@ def occupied(db: Database, situation: Situation, until: datetime, seconds: float
     # One row from 1970 must not mean counting every hour since. Narrow down to where rows are.
     while sum((b - a for a, b in spans), timedelta()) / policy.interval.typical > 2 * MOST_PARTITIONS:
         if len(spans) > MOST_PARTITIONS:
-            raise TooManyPeriods(
-                f"{situation.table.name}: its rows need over {MOST_PARTITIONS:,} partitions. Widen the interval."
-            )
+            raise _too_many(situation)
         parts, width = max(MOST_PARTITIONS // len(spans), 2), policy.interval.typical
         cuts = [sorted({grid.floor(a + (b - a) * n / parts) for n in range(parts)} | {grid.next(b)}) for a, b in spans]
-        found = count_periods(db, observed, [pair for edges in cuts for pair in pairwise(edges)], seconds)
+        found = count_periods(db, observed, list(pairwise(sorted({cut for some in cuts for cut in some}))), seconds)
         spans = [(a, max(a, min(b - width / 2, last))) for a, b in found]
-    periods = sorted({period for a, b in spans for period in uncovered(observed, grid, a, b)})
+    slivers = (sliver for sliver in holes(observed) if sliver[1] <= until)
+    periods = sorted({*slivers, *(period for a, b in spans for period in uncovered(observed, grid, a, b))})
     lower, upper = next(gaps(observed.partitions), (dawn, dawn))
     if rows.oldest < dawn and lower == BEGINNING:  # Zeros and other stand-ins for a time share one partition.
         from_zero = observed.key.counts_from_zero and observed.key.lowest <= rows.oldest  # Citus can crash on MINVALUE.
@@ -98,19 +132,18 @@ def _is_a_time(observed: Observation) -> str:
 
 def _summary(observed: Observation, now: datetime) -> str:
     assert observed.default
-    timed = _is_a_time(observed)
-    span = ", ".join(measure.extreme(observed, function, timed) for function in ("min", "max"))
-    hidden = f"count(*) FILTER (WHERE {misplaced(observed, observed.default)})"
-    held = held_ranges(observed, observed.default, now)
-    free = measure.extreme(observed, "min", f"{timed} AND {unheld(observed, held, now)}")
-    return f"SELECT ARRAY[count(*)::text, ({hidden})::text, {span}, {free}] FROM {_source(observed)}"
+    hidden, times = f"count(*) FILTER (WHERE {misplaced(observed, observed.default)})", "NULL, NULL, NULL"
+    if not (by_time := observed.timed).key.holds_ids:
+        timed, held = _is_a_time(by_time), held_ranges(observed, observed.default, now)
+        span = ", ".join(measure.extreme(by_time, function, timed) for function in ("min", "max"))
+        times = f"{span}, {measure.extreme(by_time, 'min', f'{timed} AND {unheld(by_time, held, now)}')}"
+    return f"SELECT ARRAY[count(*)::text, ({hidden})::text, {times}] FROM {_source(observed)}"
 
 
 def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: float, insist: bool) -> None:
     """Fills in each `default_rows`. Larger ones are deferred. With `insist`, it waits a moment for a lock."""
     situations = {situation.table.default.oid: situation for situation in wanted if situation.table.default}
     owners = {oid: situation.observed for oid, situation in situations.items()}
-    periods = {oid: situation.missing + situation.long_gap for oid, situation in situations.items()}
     # Measuring shards means asking every worker, so it waits until the partition is known to have rows.
     here, spread = shards.apart([(observed.table, oid) for oid, observed in owners.items()])
     stored = measure.storage(db, [(owners[oid].table, oid) for oid in here])
@@ -131,9 +164,15 @@ def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: 
     stored |= measure.storage(db, [(owners[oid].table, oid) for oid in with_rows])
     for oid, measured in stored.items():
         owners[oid].default_rows.bytes = measured.heap
-    histograms = {
-        oid: _histogram(o, periods[oid]) for oid, o in owners.items() if periods[oid] and o.default_rows.count
-    }
+    filled = {oid: situation for oid, situation in situations.items() if owners[oid].default_rows.count}
+    buckets = {oid: _id_buckets(situation) for oid, situation in filled.items() if situation.policy.by_ids}
+    for oid, answer in measure.probe(db, buckets, seconds).items():
+        if isinstance(answer, Rejected):
+            owners[oid].default_rows.unreadable = str(answer)
+        else:
+            _take_buckets(situations[oid], answer)
+    periods = {oid: situation.missing + situation.long_gap for oid, situation in filled.items()}
+    histograms = {oid: _histogram(owners[oid], some) for oid, some in periods.items() if some}
     for oid, answer in measure.probe(db, histograms, seconds).items():
         if not isinstance(answer, Rejected):
             owners[oid].default_rows.by_period = _by_period(periods[oid], answer)
@@ -171,8 +210,8 @@ def _take_summary(observed: Observation, answer: Any) -> None:
         return
     count, hidden, oldest, newest, oldest_unheld = answer
     rows.count = int(count)
-    rows.oldest, rows.newest = measure.as_time(observed, oldest), measure.as_time(observed, newest)
-    rows.oldest_unheld = measure.as_time(observed, oldest_unheld)
+    times = (measure.as_time(observed.timed, value) for value in (oldest, newest, oldest_unheld))
+    rows.oldest, rows.newest, rows.oldest_unheld = times
     if int(hidden):
         observed.hidden[default.relation] = int(hidden)
 

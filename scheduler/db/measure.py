@@ -63,16 +63,40 @@ def _local_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
 
 def probe(db: Database, questions: Mapping[K, str], seconds: float = QUICK) -> dict[K, Any]:
     """The value of each scalar subquery, or the `Rejected` that it met. Many go in one statement."""
-    answers: dict[K, Any] = {}
     pending = iter(questions.items())
-    while chunk := dict(islice(pending, 100)):
-        try:
-            statement = "SELECT " + ", ".join(f"({question})" for question in chunk.values())
-            answers |= zip(chunk, db.read(statement, seconds=seconds, lock_timeout=PATIENCE)[0][0], strict=True)
-        except Rejected as refusal:
-            for key, question in chunk.items():
-                answers |= probe(db, {key: question}, seconds) if len(chunk) > 1 else {key: refusal}
-    return answers
+    return _probe(db, list(iter(lambda: dict(islice(pending, 100)), {})), seconds) if questions else {}
+
+
+def _probe(db: Database, chunks: list[dict[K, str]], seconds: float) -> dict[K, Any]:
+    statements = ["SELECT " + ", ".join(f"({question})" for question in chunk.values()) for chunk in chunks]
+    try:
+        results = zip(chunks, db.read_apart(statements, seconds, PATIENCE), strict=True)
+        return {key: answer for chunk, (row,) in results for key, answer in zip(chunk, row, strict=True)}
+    except Rejected as refusal:
+        parts = chunks if len(chunks) > 1 else [{key: question} for key, question in chunks[0].items()]
+        if len(parts) == 1:
+            return dict.fromkeys(parts[0], refusal)
+    return {key: answer for part in parts for key, answer in _probe(db, [part], seconds).items()}
+
+
+def heaps(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, bool]:
+    """Whether each partition takes up space for rows, as one that is locked may. Much quicker than `storage`."""
+    local, _ = shards.apart(wanted)
+    with suppress(Busy):
+        ((found,),) = db.read(query(__package__, "heaps", relations=oids(local)), lock_timeout=PATIENCE)[0]
+        known = dict.fromkeys(local, False) | dict.fromkeys(found, True)
+        wanted = [(table, oid) for table, oid in wanted if oid not in known]
+        return known | {oid: bool(size.heap or size.locked) for oid, size in storage(db, wanted).items()}
+    return {oid: bool(size.heap or size.locked) for oid, size in storage(db, wanted).items()}
+
+
+def weigh(db: Database, observations: Sequence[Observation]) -> None:
+    """Fills in `stored_bytes`."""
+    parts = [(o, [p.oid for p in (*o.partitions, o.default) if p]) for o in observations]
+    found = storage(db, [(observed.table, oid) for observed, some in parts for oid in some])
+    for observed, some in parts:
+        if all(oid in found and not found[oid].locked for oid in some):
+            observed.stored_bytes = {oid: found[oid].bytes for oid in some}
 
 
 def rows_of(observed: Observation, partition: Partition) -> str:

@@ -23,7 +23,7 @@ class Forest:
 
     def tree(self, table: Table, roots: Iterable[int]) -> dict[int, Node] | None:
         """The table, its ancestors, its default partition and `roots`. None if it is no longer as it was read."""
-        if replace(table, distribution=None, partman=None) != self._tables.get(table.oid):
+        if replace(table, distribution=None, partman=None, expression=None) != self._tables.get(table.oid):
             return None
         found = {oid: self._nodes[oid, False] for oid in _line(table)}
         waiting = [*_default(table), *roots]

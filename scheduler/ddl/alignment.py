@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from scheduler.ddl.new_partition import add_index
+from scheduler.ddl.extras import add_index
 from scheduler.ddl.quoting import ident
 from scheduler.model.definitions import ColumnDefinition, Constraint, Definition
-from scheduler.model.tree import Column
+from scheduler.model.tree import Column, Table
 from scheduler.policy.names import Name, quoted
 
 _WIDER = {"smallint": ("integer", "bigint", "numeric"), "integer": ("bigint", "numeric"), "bigint": ("numeric",)}
@@ -84,7 +84,7 @@ def may_rewrite(wanted: Definition, own: Definition) -> bool:
     return any(types.get(column.name) != column.type for column in wanted.columns)
 
 
-def rework(name: Name, wanted: Definition, own: Definition) -> list[str]:
+def rework(table: Table, name: Name, wanted: Definition, own: Definition) -> list[str]:
     """Columns, indexes and checks. Any of these may read or rewrite the whole table."""
     alter, statements = f"ALTER TABLE {ident(name)}", []
     present = {column.name: column for column in own.columns}
@@ -96,7 +96,7 @@ def rework(name: Name, wanted: Definition, own: Definition) -> list[str]:
             statements.append(f"{alter} ALTER COLUMN {ident(column.name)} TYPE {column.type}")
         if column.not_null and not old.not_null:
             statements.append(f"{alter} ALTER COLUMN {ident(column.name)} SET NOT NULL")
-    statements += [add_index(index, name) for index in wanted.indexes if not index.is_among(own.indexes)]
+    statements += [add_index(table, index, name) for index in wanted.indexes if not index.is_among(own.indexes)]
     return statements + [f"{alter} ADD CONSTRAINT {ident(c.name)} {c.definition}" for c in missing_checks(wanted, own)]
 
 

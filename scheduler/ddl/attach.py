@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from scheduler.ddl import citus, new_partition, removal
+from scheduler.ddl import citus, extras, new_partition, removal
 from scheduler.ddl.fence import Fence, take_down
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
 from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_targets, outlast_snapshots, transaction
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
 from scheduler.ddl.quoting import ident
 from scheduler.ddl.ranges import between, bound_clause, key_column
+from scheduler.model.definitions import ExtraKind
 from scheduler.model.phase import Checked, Lock, Mode, Note, Record, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Setback, Way
-from scheduler.model.tree import Fingerprint, Kind, Partition, Table
+from scheduler.model.tree import Fingerprint, Partition, Table
 from scheduler.policy.fields import USUAL_PAUSE
 from scheduler.policy.names import Name
+from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
 
@@ -33,6 +35,11 @@ def _aim(situation: Situation) -> float:
 def is_quick_to_scan(situation: Situation, size: int) -> bool:
     """Whether a scan leaves most of `max_pause` for the rest. That is up to 8 MB."""
     return seconds_to_scan(size) <= _aim(situation) / 4
+
+
+def is_small(situation: Situation, partition: Partition) -> bool:
+    size = situation.observed.sizes.get(partition.oid)
+    return bool(size and size.empty is not None and is_quick_to_scan(situation, size.bytes))
 
 
 def has_large_default(situation: Situation) -> bool:
@@ -58,11 +65,17 @@ class Attachment:
 
     @property
     def _is_late(self) -> bool:
-        return (self.partition.lower, self.partition.upper) in self.situation.observed.default_rows.late
+        return self.situation.is_late(self.partition)
 
     @cached_property
+    def members(self) -> list[Member]:
+        if self.loaded:
+            return [Member(self.partition.name)]
+        return self.situation.likeness.members(self.partition, self.situation.taken)
+
+    @property
     def _names(self) -> list[Name]:
-        return new_partition.family(self.partition.name, None if self.loaded else self.situation.policy.subpartition)
+        return [member.name for member in self.members]
 
     @cached_property
     def _move(self) -> Move | None:
@@ -72,9 +85,7 @@ class Attachment:
     @cached_property
     def fence(self) -> Fence | None:
         default = self._table.default
-        if not default or default.kind is not Kind.PLAIN or not has_large_default(self.situation):
-            return None
-        if not citus.abilities(self._table).watching_writes:
+        if not default or not has_large_default(self.situation) or not Fence.can_stand_on(self._table, default.kind):
             return None
         return Fence(self._table, default.relation, self.partition.bound.values, keeps_range=False)
 
@@ -116,13 +127,14 @@ class Attachment:
 
     def _build(self) -> list[str]:
         table, name, blueprint = self._table, self.partition.name, self.situation.blueprint
-        statements = new_partition.build(table, blueprint, name, self.situation.policy.subpartition)
+        statements = new_partition.build(table, blueprint, self.members)
+        if not self.moves:
+            statements += new_partition.rules(table, self.members)
         if self._is_built_ahead:
             statements.append(new_partition.keep_empty(name))
         elif self.moves and citus.abilities(table).adding_constraints_later:
             statements.append(new_partition.add_proof(table, name, self.partition))
-        cutoff = self.situation.policy.cutoff(self.situation.now)
-        if cutoff and self.partition.upper <= cutoff:
+        if self.situation.may_have_left(self.partition):
             # A dump that began before this period was dropped would copy the new table in the old one's place.
             statements.insert(0, outlast_snapshots(self.situation))
         return statements
@@ -171,7 +183,7 @@ class Attachment:
             locks += [implied(self.partition.relation, Mode.EXCLUSIVE), *on_targets(table, Mode.EXCLUSIVE)]
         else:
             locks += on_targets(table, Mode.SHARE_ROW)
-        return [*locks, *on_referrers(table, Mode.SHARE_ROW)]
+        return [*locks, *on_referrers(table, Mode.SHARE_ROW), *extras.locks(self.members)]
 
     def _attaching(self) -> Transaction:
         """LIKE and then ATTACH, because PARTITION OF would lock the parent exclusively."""
@@ -200,6 +212,9 @@ class Attachment:
             attach.insert(0, expect_none(strays, "the default partition has rows for it now", Refusal.STALE))
         if move or self.loaded:
             attach.append(new_partition.drop_proof(new.name))
+        if self.moves:
+            attach += new_partition.rules(table, self.members, has_rows=True)
+        attach += extras.constraints(table, self.members, ExtraKind.FOREIGN_KEY, has_rows=bool(self.moves))
         attach += new_partition.secure(self.situation.blueprint, self._names)
         if move:
             attach += citus.ask_workers_again(table)

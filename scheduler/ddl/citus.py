@@ -47,6 +47,8 @@ class Abilities(NamedTuple):
     """ATTACH recognises a CHECK or a foreign key that was added to the table after it was created."""
     seeing_statistics: bool = True
     being_converted: bool = True
+    naming_by_itself: bool = True
+    """A constraint or an index can be added without a name."""
     sharing_a_snapshot: bool = True
     """A transaction's snapshot covers the rows. Each worker takes its own, when it is first asked."""
 
@@ -79,6 +81,11 @@ def distribute(table: Table, name: Name) -> list[str]:
     ]
 
 
+def allow_triggers(table: Table) -> list[str]:
+    """For those that the siblings have, and so were allowed there."""
+    return [set_local("citus.enable_unsafe_triggers", "on")] if table.distribution else []
+
+
 def is_slow_to_drop(table: Table, size: Size | None) -> bool:
     """Citus keeps a transaction's locks until the workers have removed the files."""
     spread = table.distribution and table.distribution.column
@@ -106,6 +113,11 @@ def drop_keys_of_shards(table: Table, name: Name, lock_wait: float) -> list[str]
 
 def total_size(table: Table, name: Name) -> str:
     return f"{'citus' if table.distribution else 'pg_catalog.pg'}_total_relation_size({regclass(name)})"
+
+
+def expect_over(table: Table, most: int) -> tuple[str, ...]:
+    """Measures the table again, and puts that on the record. Asking for every shard again would take too long."""
+    return () if table.distribution else (f"SELECT lifecycle.expect_over({table.oid:d}, {most:d})",)
 
 
 def why_rows_cannot_move(table: Table, publications: Sequence[Publication] = ()) -> str | None:

@@ -16,6 +16,7 @@ from scheduler.ddl.ranges import key_column, outside
 from scheduler.model.definitions import Index
 from scheduler.model.tree import Partition, Table
 from scheduler.policy.names import Name
+from scheduler.schemes.likeness import Member
 from scheduler.schemes.naming import with_suffix
 from scheduler.situation import Situation
 
@@ -108,7 +109,7 @@ class Conversion:
             *self.stage(Stage.BEFORE_ATTACH),
             *self._proven(attach_statement(table, self.first)),
             take_down(first),
-            *new_partition.build(table, blueprint, self.default),
+            *new_partition.build(table, blueprint, [Member(self.default)]),
             f"ALTER TABLE {ident(table.name)} ATTACH PARTITION {ident(self.default)} DEFAULT",
         ]
         if self.move.obstacle:

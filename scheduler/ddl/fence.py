@@ -13,9 +13,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 
+from scheduler.ddl import citus
 from scheduler.ddl.quoting import ident, literal, regclass, set_local
 from scheduler.ddl.ranges import between, key_column, outside
-from scheduler.model.tree import Relation, Table
+from scheduler.model.tree import Kind, Relation, Table
 from scheduler.policy.names import Name
 
 PREFIX = "lifecycle_fence_"
@@ -28,6 +29,11 @@ class Fence:
     values: tuple[str, str]
     keeps_range: bool
     """Whether the rows that stay are those inside `values`, or those outside."""
+
+    @staticmethod
+    def can_stand_on(table: Table, kind: Kind) -> bool:
+        """Its trigger names the key as a column of the new row, and notes a row by its place in one table."""
+        return bool(table.column) and kind is Kind.PLAIN and citus.abilities(table).watching_writes
 
     def wrong_side(self, row: str = "") -> str:
         return (outside if self.keeps_range else between)(row + key_column(self.table), *self.values)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from scheduler.ddl import citus
+from scheduler.ddl import citus, extras
 from scheduler.ddl.quoting import block, do, ident, literal, only_if, regclass
-from scheduler.ddl.ranges import between, key_column
-from scheduler.model.definitions import Blueprint, Index
+from scheduler.ddl.ranges import between, bound_clause, key_column
+from scheduler.model.definitions import Blueprint, ExtraKind
 from scheduler.model.tree import Identity, Partition, Table
-from scheduler.policy.fields import Subpartition
 from scheduler.policy.names import Name, quoted
-from scheduler.schemes.naming import variant
+from scheduler.schemes.likeness import MOST_PARTS, Member
 from scheduler.situation import Situation
 
 # Identity is left out because ATTACH refuses it from PostgreSQL 17 on. The parent supplies those values.
@@ -18,33 +17,23 @@ PROOF = "lifecycle_bounds"
 """A CHECK that says what the bound says. With it in place, ATTACH need not scan the table under its locks."""
 
 
-def family(name: Name, split: Subpartition | None) -> list[Name]:
-    """A new partition, then those below it."""
-    count = split.count if split else 0
-    return [name, *(variant(name, f"_h{n}") for n in range(count))]
-
-
 def in_tablespace(blueprint: Blueprint) -> str:
     return f" TABLESPACE {ident(blueprint.tablespace)}" if blueprint.tablespace else ""
 
 
-def build(
-    table: Table, blueprint: Blueprint, name: Name, split: Subpartition | None = None, indexed: bool = True
-) -> list[str]:
-    """Without `indexed`, the indexes are left to be built once the table has its rows."""
-    like = f"CREATE TABLE {ident(name)} (LIKE {ident(table.name)} {LIKE}{' INCLUDING INDEXES' if indexed else ''})"
+def build(table: Table, blueprint: Blueprint, members: Sequence[Member], indexed: bool = True) -> list[str]:
+    """The first member, and those below it. Without `indexed`, its indexes are left until it has its rows."""
+    name, statements = members[0].name, []
     method = f" USING {ident(blueprint.access_method)}" if blueprint.access_method else ""
-    names = family(name, split)
-    if split:
-        statements = [f"{like} PARTITION BY HASH ({ident(split.hash)}){in_tablespace(blueprint)}"]
-        statements += [
-            f"CREATE TABLE {ident(leaf)} PARTITION OF {ident(name)} "
-            f"FOR VALUES WITH (MODULUS {split.count}, REMAINDER {number}){method}"
-            for number, leaf in enumerate(names[1:])
-        ]
-    else:
-        statements = [like + method + in_tablespace(blueprint)]
-    return [*statements, *furnish(table, blueprint, names), *distribute(table, blueprint, name)]
+    for member in members:
+        storage = f" PARTITION BY {member.key}" if member.key else method
+        if member.parent:
+            bound = member.bound if isinstance(member.bound, str) else bound_clause(*member.bound)
+            statements.append(f"CREATE TABLE {ident(member.name)} PARTITION OF {ident(member.parent)} {bound}{storage}")
+        else:
+            like = f"LIKE {ident(table.name)} {LIKE}{' INCLUDING INDEXES' if indexed else ''}"
+            statements.append(f"CREATE TABLE {ident(name)} ({like}){storage}{in_tablespace(blueprint)}")
+    return [*statements, *furnish(table, blueprint, members), *distribute(table, blueprint, name)]
 
 
 def distribute(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
@@ -77,19 +66,19 @@ def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list
     return statements
 
 
-def furnish(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
-    """Owner, privileges, and what the template adds."""
-    leaves = names[1:] or names
-    statements = hand_over(table, blueprint, names)
-    if blueprint.options:
-        statements += [f"ALTER TABLE {ident(leaf)} SET ({blueprint.options})" for leaf in leaves]
-    return statements + [add_index(index, leaf) for leaf in leaves for index in blueprint.extra_indexes]
+def furnish(table: Table, blueprint: Blueprint, members: Sequence[Member]) -> list[str]:
+    """Owner, privileges, and the options and indexes that the template and the siblings add."""
+    statements = hand_over(table, blueprint, [member.name for member in members])
+    return statements + [
+        one for member in members if not member.key for one in extras.before_rows(table, blueprint, member)
+    ]
 
 
-def add_index(index: Index, name: Name) -> str:
-    if index.constraint:
-        return f"ALTER TABLE {ident(name)} ADD {index.constraint}"
-    return f"CREATE {'UNIQUE ' if index.unique else ''}INDEX ON {ident(name)} {index.body}"
+def rules(table: Table, members: Sequence[Member], has_rows: bool = False) -> list[str]:
+    """The checks and triggers that the siblings have. These lock no other table."""
+    if triggers := [one for member in members for one in extras.triggers(member)]:
+        triggers = [*citus.allow_triggers(table), *triggers]
+    return [*extras.constraints(table, members, ExtraKind.CHECK, has_rows), *triggers]
 
 
 def close_to_direct_readers(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
@@ -132,11 +121,13 @@ def drop_proof(name: Name) -> str:
     return f"ALTER TABLE {ident(name)} DROP CONSTRAINT IF EXISTS {PROOF}"
 
 
-def obstacle(situation: Situation) -> str | None:
+def obstacle(situation: Situation, partitions: Sequence[Partition] = ()) -> str | None:
     """Why no partition can be built as the policy asks."""
     split = situation.policy.subpartition
-    if situation.observed.template_problem or not split:
-        return situation.observed.template_problem
+    if any(len(situation.likeness.members(new, set())) > MOST_PARTS + 1 for new in partitions[:2]):
+        return f"like the newest, each would have over {MOST_PARTS:,} partitions of its own. Narrow the interval."
+    if situation.observed.blueprint_problem or not split:
+        return situation.observed.blueprint_problem
     column = quoted(split.hash)
     if not citus.abilities(situation.table).subpartitions:
         return "Citus allows no second level of partitioning. Remove subpartition from the policy."

@@ -14,7 +14,7 @@ _OPEN = ("MINVALUE", "MAXVALUE")
 
 
 def key_column(table: Table) -> str:
-    return ident(table.column or "")
+    return f"({table.expression})" if table.expression else ident(table.column or "")
 
 
 @lru_cache(maxsize=1 << 12)

@@ -80,7 +80,8 @@ def can_detach_concurrently(situation: Situation, partition: Partition) -> bool:
     table = situation.table
     allowed = citus.abilities(table).detaching_concurrently and not table.default
     watchable = situation.server.tracks_activity
-    return allowed and watchable and not table.incoming and not expect_no_hidden_rows(situation, partition)
+    needs_checks = bool(partition.ids or expect_no_hidden_rows(situation, partition))
+    return allowed and watchable and not table.incoming and not needs_checks
 
 
 def concurrently(situation: Situation, partition: Partition, reason: str, state: State, *then: Transaction) -> Way:
@@ -158,10 +159,10 @@ def take_fence_down(situation: Situation, fence: Fence) -> Transaction:
 
 def expect_inside_bounds(situation: Situation, partition: Partition) -> str:
     """Nothing keeps rows of other periods out of a detached table. A CHECK sees them, whatever its row security."""
-    observed, column = situation.observed, situation.table.column or ""
-    tracked = observed.tracked(partition.oid)
-    number = next(own.number for own in observed.node.columns if own.name == column)
-    # The key may have been renamed since, in the parent alone.
-    column = next((old.name for old in tracked.columns if old.number == number), column) if tracked else column
-    inside = f"NOT {outside(ident(column), *partition.bound.values)}"
+    observed, table, key = situation.observed, situation.table, key_column(situation.table)
+    if table.column and (tracked := observed.tracked(partition.oid)):
+        # The key may have been renamed since, in the parent alone.
+        number = next(own.number for own in observed.node.columns if own.name == table.column)
+        key = next((ident(old.name) for old in tracked.columns if old.number == number), key)
+    inside = f"NOT {outside(key, *partition.bound.values)}"
     return f"SELECT lifecycle.expect_inside({regclass(partition.name)}, {literal(inside)})"

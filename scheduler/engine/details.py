@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scheduler.db import blueprints, catalog, measure, nodes, shards
+from scheduler.db import blueprints, catalog, measure, nodes, shards, siblings
 from scheduler.db.connection import Database
 from scheduler.errors import Rejected
 from scheduler.model.observation import Needs
@@ -58,18 +58,22 @@ def _read_sizes(db: Database, wanted: Wanted) -> None:
 def _read_blueprints(db: Database, situations: list[Situation], tables: Mapping[Name, Table]) -> set[Name]:
     newest = {s.table.oid: s.observed.partitions[-1].oid if s.observed.partitions else 0 for s in situations}
     found = blueprints.read(db, newest)
+    for situation in situations:
+        situation.observed.blueprint = found.get(situation.table.oid)
+    siblings.read(db, [situation.observed for situation in situations])
+    nested = any(one.key for s in situations if s.observed.blueprint for one in s.blueprint.siblings)
     schemas = {schema for s in situations for schema in (s.table.name.schema, s.policy.partition_schema) if schema}
-    taken = catalog.taken_names(db, schemas, any_form=any(situation.policy.name for situation in situations))
+    taken = catalog.taken_names(db, schemas, any_form=nested or any(situation.policy.name for situation in situations))
     server = replace(situations[0].server, open_bounds=shards.has_open_bounds(db))
     for situation in situations:
         observed, template = situation.observed, situation.policy.template
         # A table that was left half-built is tidied away first, so its name is free.
         if not situation.pause:
             taken -= {tracked.name for tracked in observed.memory.tracked if tracked.state is State.BUILDING}
-        situation.taken, situation.server, observed.blueprint = taken, server, found.get(observed.table.oid)
+        situation.taken, situation.server = taken, server
         if observed.blueprint and template and template in tables:
             try:
                 observed.blueprint = blueprints.with_template(db, observed.blueprint, observed.table, tables[template])
             except Rejected as refusal:
-                observed.template_problem = f"the template {template} could not be read: {refusal}"
+                observed.blueprint_problem = f"the template {template} could not be read: {refusal}"
     return {situation.table.name for situation in situations if not situation.observed.blueprint}

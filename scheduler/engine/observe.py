@@ -1,14 +1,14 @@
 """Reads one database and plans for each of its tables. It changes nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import inf
 
-from scheduler import planner
-from scheduler.db import catalog, defaults, partman
+from scheduler import planner, text
+from scheduler.db import catalog, defaults, id_use, measure, partman
 from scheduler.db.connection import QUICK, Database
-from scheduler.engine import details
+from scheduler.engine import details, nesting
 from scheduler.engine.matching import Match, is_root, match, only_chosen
 from scheduler.engine.targets import Claim, Target
 from scheduler.ledger import memory, schema
@@ -18,7 +18,7 @@ from scheduler.model.observation import Needs, Observation, Server
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Memory, Place, State
 from scheduler.model.step import Approval
-from scheduler.model.tree import Table
+from scheduler.model.tree import Relation, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
 from scheduler.retention import departures
@@ -53,6 +53,8 @@ class Survey:
     without_policy: list[Table] = field(default_factory=list)
     unmanaged: list[Memory] = field(default_factory=list)
     """Tables that the ledger knows, and that no policy in the file names."""
+    with_policy: set[int] = field(default_factory=set)
+    """Partitions that have a policy themselves, or a table below them that has."""
 
 
 def survey(
@@ -109,7 +111,7 @@ def _planned(situation: Situation, bare: TablePlan, approval: Approval) -> Table
         plan = planner.plan_run(situation, approval)
     except Exception as problem:  # One table's trouble must not keep the others from their partitions.
         return _failed(bare, f"of an unexpected error: {problem!r}")
-    return replace(plan, findings=bare.findings + plan.findings) if bare.findings else plan
+    return replace(plan, findings=bare.findings + plan.findings, root=bare.root) if bare.findings or bare.root else plan
 
 
 def _failed(plan: TablePlan, why: str) -> TablePlan:
@@ -129,14 +131,21 @@ def observe(
     server, policies = server or catalog.server(db), target.policies
     named = [pattern.name for pattern in chosen] if chosen and all(pattern.exact for pattern in chosen) else None
     names = [*(named or (p.table.name for p in policies)), *(p.template for p in policies if p.template)]
-    tables = catalog.tables(db, server, names, only=bool(named))
-    among = {str(name): tables[name].oid if name in tables else 0 for name in named or ()}
-    found = Survey(server, memory.read(db, server, among), tables)
-    matches = list(match(policies, tables))
-    covered = {one.name for one in matches}
+    tables = catalog.tables(db, server, names, only=bool(named), family=bool(named))
+    among = dict.fromkeys(map(str, named), 0) | {str(name): t.oid for name, t in tables.items()} if named else None
+    found = Survey(server, memory.read(db, server, among, named or ()), tables)
+    every_match = nesting.expand(db, list(match(policies, tables)), tables)
+    covered = {one.name for one in every_match}
     found.without_policy = [table for table in tables.values() if is_root(table) and table.name not in covered]
-    matches = only_chosen(matches, chosen)
-    partitions = catalog.partitions(db, [one.table.oid for one in matches if one.table])
+    found.with_policy = {
+        oid
+        for one in every_match
+        if one.table and one.table.ancestors
+        for oid in (one.table.oid, *(a.oid for a in one.table.ancestors))
+    } | _claimed_by_others(target, tables)
+    matches = only_chosen(every_match, chosen)
+    flat = nesting.uncovered_leaves(db, [one for one in matches if one.is_above], every_match, tables)
+    partitions = catalog.partitions(db, [one.table.oid for one in matches if one.table and not one.is_above])
     known, has_policy = set(), target.coverage(server)
     for one, claim in zip(matches, target.claims(server, matches), strict=True):
         oid = one.table.oid if one.table else 0
@@ -144,17 +153,41 @@ def observe(
         if remembered.id and oid not in (0, remembered.oid):
             memory.hand_on(db, found.ledger, remembered, oid)
         known.add(remembered.id)
-        if claim is not Claim.THEIRS:
+        if claim is not Claim.THEIRS and one.is_above:
+            found.plans[one.name] = _plan_above(one, remembered, flat[one.name], at or server.now)
+        elif claim is not Claim.THEIRS:
             _add(found, one, claim, remembered, partitions.get(oid, []), at or server.now)
     others = (entry for entry in found.ledger.entries if entry.id not in known and _is_chosen(entry, chosen))
     served_otherwise = target.coverage(server, own=False)
-    found.unmanaged = [entry for entry in others if not (entry.name_now and served_otherwise(entry.name_now))]
+    found.unmanaged = [
+        entry for entry in others if not (entry.name_now and any(map(served_otherwise, _names_now(entry))))
+    ]
     _read_rows(db, found.situations, depth)
     return found
 
 
+def _claimed_by_others(target: Target, tables: Mapping[Name, Table]) -> set[int]:
+    """Another connection string may lead here too."""
+    names = (policy.table.name for policies in target.others.values() for policy in policies if policy.table.exact)
+    inner = [tables[name] for name in names if name in tables and tables[name].ancestors]
+    return {oid for table in inner for oid in (table.oid, *(ancestor.oid for ancestor in table.ancestors))}
+
+
+def _plan_above(one: Match, remembered: Memory, flat: list[Relation], now: datetime) -> TablePlan:
+    table, findings = nesting.table_of(one), []
+    named = [str(leaf.name) for leaf in flat if not table.default or leaf.oid != table.default.oid]
+    if named and (one.policy.kept_for or one.policy.max_size):
+        message = f"not partitioned by range, so their rows never expire: {text.some(named)}"
+        findings.append(Finding(FindingKind.FLAT, message, attention=False))
+    return TablePlan(one.name, one.policy, now, table.oid, remembered, findings=tuple(findings), flat=tuple(flat))
+
+
+def _names_now(entry: Memory) -> list[Name]:
+    return [*filter(None, [entry.name_now]), *entry.policy_names[1:]]
+
+
 def _is_chosen(entry: Memory, chosen: Sequence[Pattern]) -> bool:
-    names = filter(None, [entry.name_now, entry.name_then]) if chosen else ()
+    names = filter(None, [entry.name_now, *entry.policy_names]) if chosen else ()
     return not chosen or any(pattern.matches(name) for name in names for pattern in chosen)
 
 
@@ -173,10 +206,15 @@ def _add(found: Survey, one: Match, claim: Claim, remembered: Memory, partitions
         message = f"is left alone while pg_partman maintains it. To hand it over: {advice}"
         findings.append(Finding(FindingKind.PG_PARTMAN, message))
     elif observed:
+        if found.with_policy:
+            observed.with_own_policy = frozenset(p.oid for p in observed.partitions if p.oid in found.with_policy)
         findings += [*departures.findings(observed), *_about_the_setting(found, policy, claim)]
-        found.situations.append(Situation(policy, observed, found.server, now, policy_in_doubt=claim is Claim.IN_DOUBT))
+        in_doubt = any(finding.kind is FindingKind.AMBIGUOUS and finding.attention for finding in findings)
+        found.situations.append(Situation(policy, observed, found.server, now, policy_in_doubt=in_doubt))
     oid = table.oid if table else 0
-    found.plans[one.name] = TablePlan(one.name, policy, now, oid, remembered, observed, findings=tuple(findings))
+    found.plans[one.name] = TablePlan(
+        one.name, policy, now, oid, remembered, observed, findings=tuple(findings), root=one.root
+    )
 
 
 def _about_the_setting(found: Survey, policy: Policy, claim: Claim) -> list[Finding]:
@@ -206,7 +244,7 @@ def _observation(
         return observed
     if "citus" in server.extensions:
         departures.note_rebuilt(observed)
-    observed.vanished = list(departures.vanished(observed, policy.cutoff(now), now))
+    observed.vanished = list(departures.vanished(observed, policy.limit(now), now))
     for tracked in remembered.tracked:
         loose = tracked.found is Place.DETACHED and tracked.state is not State.BUILDING
         if loose and (partition := departures.as_partition(observed, tracked)):
@@ -220,7 +258,14 @@ def _observation(
 def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
     if not situations:
         return
+    by_ids = [situation for situation in situations if situation.policy.by_ids]
+    if by_ids:
+        id_use.read_positions(db, by_ids, depth.everything)
     defaults.read(db, situations, depth.scan_for, depth.most_scanned, insist=depth.everything)
+    if by_ids:
+        id_use.read_expiry(db, by_ids, depth.scan_for, depth.everything)
+    if limited := [situation.observed for situation in situations if situation.policy.max_size]:
+        measure.weigh(db, limited)
     if depth.everything:
         defaults.read_unchecked(db, [situation.observed for situation in situations], depth.scan_for)
     leftovers = catalog.leftovers(db)

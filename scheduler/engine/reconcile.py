@@ -16,7 +16,7 @@ from scheduler.ledger import bookkeeping, schema, sources
 from scheduler.ledger.bookkeeping import Conclusion
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
-from scheduler.model.plan import TablePlan
+from scheduler.model.plan import TablePlan, shown
 from scheduler.model.remembered import RETIRED, Memory
 from scheduler.model.results import PlannedTable, Result, TableResult
 from scheduler.model.step import Approval, Lane, Step, Wait
@@ -174,10 +174,12 @@ class Run:
             results.append(result := result_of(job, server, self.only, unfinished=bool(left)))
             with_another_run = any(f.kind is FindingKind.POSTPONED and not f.attention for f in job.findings)
             whole = all(step.optional for step in left) and not with_another_run
-            conclusions.append(Conclusion(job.plan, [f for f in result.findings if f.attention], whole))
+            undone = any(step.removes and step.id not in job.done for step in job.plan.steps)
+            conclusions.append(Conclusion(job.plan, [f for f in result.findings if f.attention], whole, undone))
         if conclusions:
             bookkeeping.conclude(self.db, conclusions, self.target.policy_file)
-        return Result(tuple(results))
+        listed = {str(plan.name) for plan in shown([job.plan for job in jobs])}
+        return Result(tuple(result for result in results if result.plan.table in listed))
 
 
 def _pattern(name: str) -> Pattern:

@@ -3,6 +3,7 @@
 import time
 
 from scheduler import text
+from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.ddl.guards import Refusal
 from scheduler.engine.attempt import Attempt
@@ -12,6 +13,7 @@ from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.phase import Alone, Outcome, Record, Transaction
 from scheduler.model.plan import TablePlan
 from scheduler.model.step import Lane, Setback, Step
+from scheduler.policy.names import quoted
 
 _DEPENDED_ON, _FORBIDDEN, _NO_IDENTITY = "2BP01", "42501", "42P10"
 _LONGEST_REHEARSAL = 120.0
@@ -54,7 +56,7 @@ def outcome_of(problem: LifecycleError) -> Outcome:
 def report(db: Database, plan: TablePlan, attempt: Attempt, others: int, problem: LifecycleError) -> list[Finding]:
     """Records it, unless another run has the work in hand. `others` more partitions wait with this one."""
     step, outcome, cause = attempt.step, outcome_of(problem), str(problem).rstrip(".")
-    advice = _advice(plan, step, problem)
+    advice = _about_sequences(db, plan, step, problem) or _advice(plan, step, problem)
     if isinstance(problem, TooSlow) and not step.optional:
         cause, advice = _too_slow(db, plan, attempt)
     name = step.label or "the table"
@@ -64,7 +66,7 @@ def report(db: Database, plan: TablePlan, attempt: Attempt, others: int, problem
     findings = [Finding(kind, message, attention=not (step.optional or isinstance(problem, AnotherRun)))]
     if isinstance(problem, AnotherRun):
         return findings
-    bounds = (step.partition.lower, step.partition.upper) if step.partition else ()
+    bounds = (step.partition.lower, step.partition.upper, step.partition.ids) if step.partition else ()
     detail = {"partitions_waiting": others + 1} if others else None
     entry = Entry(Record(step.action, cause, step.label, *bounds)._replace(outcome=outcome, detail=detail))
     # The words for a wait name a process and a time, and so differ on every run.
@@ -89,6 +91,8 @@ def _too_slow(db: Database, plan: TablePlan, attempt: Attempt) -> tuple[str, str
     if step.rehearsal and (needed := _rehearse(db, step.rehearsal)):
         referrers = ", ".join(dict.fromkeys(str(key.referrer.name) for key in plan.observed.table.incoming))
         cause += f". Checking the foreign keys of {referrers} would hold up writers for about {text.seconds(needed)}"
+    if step.removes and (clock := plan.observed.ids.clock):
+        cause += f". An index on {quoted(clock.column)} makes the check of its rows' times quick"
     if any(one.needs_approval for one in step.extensions) and not attempt.approved:
         return cause, "To approve that, add --yes. To allow it every time, raise max_pause and set a window."
     return cause, "To allow that, raise max_pause."
@@ -103,6 +107,15 @@ def _rehearse(db: Database, rehearsal: str) -> float | None:
     return time.monotonic() - began
 
 
+def _about_sequences(db: Database, plan: TablePlan, step: Step, problem: LifecycleError) -> str | None:
+    """A table that became a partition may still own the sequence that all the others use."""
+    if _sqlstate(problem) != _DEPENDED_ON or not step.partition:
+        return None
+    owned = catalog.sequences_owned_by(db, step.partition.oid)
+    remedies = [f"ALTER SEQUENCE {name} OWNED BY {plan.name}.{quoted(column)};" for name, column in owned]
+    return f"It owns a sequence, which must stay. Run: {' '.join(remedies)}" if remedies else None
+
+
 def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
     state, observed = _sqlstate(problem), plan.observed
     if state == _DEPENDED_ON:
@@ -115,6 +128,9 @@ def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
         return "Move or delete those rows."
     if state == _FORBIDDEN and isinstance(problem, Rejected) and problem.routine == "check_enable_rls":
         return "Row security would hide rows from this role. Give it BYPASSRLS."
+    if state == _FORBIDDEN and isinstance(problem, Rejected) and problem.routine == "check_can_set_role":
+        owner = quoted(observed.table.owner)
+        return f"New partitions go to {owner}. Connect as that role, or grant it to this one WITH SET TRUE."
     if state == _FORBIDDEN:
         return (
             f"The table's owner, {observed.table.owner}, must own every partition too, and have CREATE on the schema."

@@ -11,7 +11,7 @@ from typing import TypeVar
 from scheduler.db import catalog
 from scheduler.db.address import parse_dsn
 from scheduler.db.connection import Database
-from scheduler.engine.matching import Match, is_root, policy_for, rank
+from scheduler.engine.matching import Match, claim_on, policy_above, policy_for
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.model.observation import Server
 from scheduler.policy.fields import Policy
@@ -80,8 +80,9 @@ class Target:
 
 
 def _wins(policy: Policy, found: Match) -> bool:
-    applies = found.table and policy.table.matches(found.table.name) and (policy.table.exact or is_root(found.table))
-    return bool(applies) and rank(policy) > rank(found.policy)
+    if not found.table or not (claim := claim_on(policy, found.table)):
+        return False
+    return claim > (claim_on(found.policy, found.table) or ())
 
 
 def targets_of(file: PolicyFile, dsn: str | None) -> list[Target]:
@@ -95,6 +96,23 @@ def overlap(chosen: Pattern, covered: Pattern) -> bool:
     if chosen.exact or covered.exact:
         return covered.matches(chosen.name) or chosen.matches(covered.name)
     return True
+
+
+def through_ancestors(
+    targets: Sequence[Target], chosen: Sequence[Pattern]
+) -> dict[Pattern, list[tuple[Target, Policy]]]:
+    """The policies of the tables above those that `chosen` names. Only a database knows what is above what."""
+
+    def work(db: Database, target: Target) -> list[tuple[Pattern, Target, Policy]]:
+        tables = {name: t for name, t in catalog.tables(db, catalog.server(db), []).items() if t.ancestors}
+        named = ((one, t) for one in chosen for t in ([tables.get(one.name)] if one.exact else tables.values()))
+        policies = ((one, policy_above(target.policies, t)) for one, t in named if t and one.matches(t.name))
+        return [(one, target, policy) for one, policy in policies if policy]
+
+    found: dict[Pattern, list[tuple[Target, Policy]]] = {}
+    for pattern, target, policy in (entry for some in in_each(targets, work)[0] for entry in some):
+        found.setdefault(pattern, []).append((target, policy))
+    return found
 
 
 def resolve(written: str, policies: Sequence[Policy]) -> Pattern:

@@ -60,6 +60,9 @@ def guards(plan: TablePlan, steps: Sequence[Step]) -> list[str]:
 
 def _expect_unheld(reach: HoldReach, partitions: Sequence[Partition]) -> str:
     listed = [{"oid": p.oid, "name": str(p.name), "lower": stamp(p.lower), "upper": stamp(p.upper)} for p in partitions]
+    for described, partition in zip(listed, partitions, strict=True):
+        if partition.ids and reach.compares_ids:
+            described["id_from"], described["id_to"] = partition.ids
     relations = f"{oids(reach.by_range)}, {oids(reach.whole)}, {literal(list(reach.names))}::text[], {reach.default:d}"
     return f"SELECT lifecycle.expect_unheld({relations}, {block(json.dumps(listed, ensure_ascii=False))})"
 

@@ -11,8 +11,9 @@ from scheduler.model.bounds import split_bound
 from scheduler.model.encodings import ENCODINGS_OF, Key
 from scheduler.model.tree import Table
 from scheduler.model.wall_clock import wall_time
-from scheduler.policy.durations import Duration, parse_duration
+from scheduler.policy.durations import Duration
 from scheduler.schemes.layout import Unmanageable, fitting_encodings
+from scheduler.schemes.periods import width_of
 
 Period = tuple[datetime, datetime]
 
@@ -97,19 +98,6 @@ def zone_of(periods: tuple[Period, ...]) -> ZoneInfo:
     return best
 
 
-def _width(period: Period, zone: tzinfo) -> Duration:
-    lower, upper = (wall_time(bound, zone) for bound in period)
-    if period[1] - period[0] < timedelta(hours=22):
-        return Duration(milliseconds=max(round((period[1] - period[0]).total_seconds() / 60), 1) * 60_000)
-    days = round((upper - lower) / timedelta(days=1))
-    if days >= 28 and (lower.day == upper.day or min(lower.day, upper.day) >= 28) and (days > 28 or lower.day == 1):
-        return Duration(months=round(days / 30.44))
-    if days % 7 == 0:
-        return parse_duration(f"{days // 7} weeks")
-    hours = round((upper - lower) / timedelta(hours=1))
-    return Duration(days=days) if abs(hours - 24 * days) <= 1 else Duration(milliseconds=hours * 3_600_000)
-
-
 def interval_of(periods: tuple[Period, ...], zone: tzinfo) -> Duration:
     """The commonest of the three newest widths, so that one odd partition does not decide."""
-    return Counter(_width(period, zone) for period in periods[:-4:-1]).most_common(1)[0][0]
+    return Counter(width_of(period, zone) for period in periods[:-4:-1]).most_common(1)[0][0]

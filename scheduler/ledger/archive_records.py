@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal
 from scheduler.ledger import history
+from scheduler.model.bounds import id_ends
 from scheduler.model.phase import Export, Outcome
 from scheduler.model.step import Action
 
@@ -30,6 +31,7 @@ def add(table_id: int, export: Export, location: str, manifest: Mapping[str, Any
         "partition": export.record.partition,
         "range_from": export.partition.lower,
         "range_to": export.partition.upper,
+        **id_ends(export.partition.ids),
         "bytes": manifest["bytes"],
         "row_count": manifest["rows"],
         "sha256": manifest["sha256"],
@@ -60,11 +62,11 @@ class Trail(NamedTuple):
     """All that the table has had."""
 
 
-def trail(db: Database, table_id: int, partition: str) -> Trail:
+def trail(db: Database, source: str, table_id: int, partition: str) -> Trail:
     rows: dict[str, int] = {}
     written_with, dropped_with, names, emptied = {}, {}, set(), False
     actions = [Action.ARCHIVE, Action.TRUNCATE, Action.DROP, Action.RESTORE]
-    for values in history.read(db, [table_id], None, actions, Outcome.DONE):
+    for values in history.read(db, [table_id], None, actions, Outcome.DONE, source=source):
         record = dict(zip(history.FIELDS, values, strict=True))
         action, location = record["action"], json.loads(record["detail"] or "{}").get("archive")
         names.add(record["table"])

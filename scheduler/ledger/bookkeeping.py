@@ -19,6 +19,7 @@ from scheduler.model.remembered import RETIRED, Memory, Place, State, Tracked
 from scheduler.model.step import Action
 from scheduler.policy.fields import difference
 from scheduler.retention.departures import as_partition, state_of_copy
+from scheduler.schemes import id_ranges
 
 _REBUILT = "was replaced by a table with the same bounds, as Citus does to reshard or compress; rows were not compared"
 
@@ -28,6 +29,7 @@ class Conclusion(NamedTuple):
     problems: list[Finding]
     whole: bool
     """The run covered all that was due."""
+    removals_left: bool
 
 
 def ids_for(db: Database, tables: Mapping[str, int]) -> dict[str, int]:
@@ -104,7 +106,7 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
 
 def _entry(plan: TablePlan, tracked: Tracked, action: Action, reason: str) -> Entry:
     partition = as_partition(plan.observed, tracked)
-    bounds = (partition.lower, partition.upper) if partition else ()
+    bounds = (partition.lower, partition.upper, partition.ids) if partition else ()
     return Entry(Record(action, reason, plan.label(tracked.name), *bounds))
 
 
@@ -118,6 +120,8 @@ def adopt_policies(db: Database, plans: Sequence[TablePlan]) -> None:
             values = (json.dumps(trust.terms.settings), trust.key_confirmed, trust.moved)
             columns = f"(approved_terms, key_confirmed, moved) = ({', '.join(map(literal, values))})"
             statements.append(f"UPDATE lifecycle.tables SET {columns} {where}")
+        if known.root != (root := plan.root and str(plan.root)):
+            statements.append(f"UPDATE lifecycle.tables SET root = {literal(root)} {where}")
         update = f"UPDATE lifecycle.tables SET policy = {literal(policy.recorded)} {where}"
         if known.policy is None:
             statements.append(f"{update} AND policy IS NULL")
@@ -152,10 +156,18 @@ def retire(db: Database, tables: Sequence[Memory], policy_file: str) -> None:
             history.log(entry)
 
 
+def _marks(plan: TablePlan) -> str | None:
+    """None where they stay as they are."""
+    if not plan.observation or not plan.policy.by_ids:
+        return None
+    marks = id_ranges.marks_after(plan.observed, plan.now)
+    return None if marks == plan.memory.id_marks else json.dumps([(at.isoformat(), place) for at, place in marks])
+
+
 def conclude(db: Database, conclusions: Sequence[Conclusion], policy_file: str) -> None:
     """A step records its own failure. What keeps steps from being tried is recorded here, once, when it begins."""
     rows, records = [], []
-    for plan, problems, whole in conclusions:
+    for plan, problems, whole, removals_left in conclusions:
         standing: dict[str, list[str]] = {}
         for finding in problems:
             if finding.kind not in OF_STEPS and not finding.event:
@@ -167,6 +179,7 @@ def conclude(db: Database, conclusions: Sequence[Conclusion], policy_file: str) 
             )
         attention = " ".join(finding.message for finding in problems if finding.kind in OF_RUNS) or None
         rows.append({"id": plan.memory.id, "attention": attention, "whole": whole, "standing": list(standing)})
+        rows[-1] |= {"removals_left": removals_left, "id_marks": _marks(plan)}
     db.write(
         _in_turn([conclusion.plan for conclusion in conclusions]),
         HASHED,

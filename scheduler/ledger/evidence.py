@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl.quoting import literal, query
 from scheduler.ledger.history import document
+from scheduler.ledger.hold_records import stored_ids
 from scheduler.ledger.sources import Sources
+from scheduler.model.bounds import IdRange
 from scheduler.policy.names import Name, quoted
 
 _NOTED = "'policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack'"
@@ -40,6 +42,8 @@ class Removal(NamedTuple):
     host: str
     reason: str
     archive: str | None
+    id_from: int | None
+    id_to: int | None
 
 
 class Totals(NamedTuple):
@@ -72,6 +76,7 @@ class Note(NamedTuple):
     upper: datetime | None
     reason: str
     role: str
+    ids: IdRange | None
     detail: Mapping[str, Any]
 
     @property
@@ -87,6 +92,7 @@ class HoldRow(NamedTuple):
     reason: str
     placed_by: str
     released: bool
+    ids: IdRange | None
 
 
 class Stretch(NamedTuple):
@@ -100,6 +106,7 @@ class Stretch(NamedTuple):
     upper: datetime
     began: datetime
     ended: datetime
+    ids: IdRange | None
 
 
 class Archived(NamedTuple):
@@ -113,6 +120,8 @@ def _covered_by(hold: Stretch) -> str:
     during = f"at > {literal(hold.began)} AND at < {literal(hold.ended)}"
     if hold.table_id:
         overlaps = f"range_from < {literal(hold.upper)} AND {literal(hold.lower)} < range_to"
+        if hold.ids:
+            overlaps += f" AND (id_from < {hold.ids[1]:d} AND {hold.ids[0]:d} < id_to) IS NOT FALSE"
         return f"table_id = {hold.table_id:d} AND {overlaps} AND {during}"
     beside = f"starts_with(table_name, {literal(quoted(hold.table.schema) + '.')})"
     return (
@@ -122,7 +131,7 @@ def _covered_by(hold: Stretch) -> str:
 
 def _note(row: Sequence[Any]) -> Note:
     detail = document(row[-1])
-    return Note._make((*row[:-1], detail if isinstance(detail, dict) else {}))
+    return Note._make((*row[:-3], stored_ids(*row[-3:-1]), detail if isinstance(detail, dict) else {}))
 
 
 @dataclass
@@ -163,17 +172,19 @@ class Evidence:
         return found
 
     def _records(self, condition: str) -> str:
-        return query(__package__, "notes", tables=self.sources.tables, condition=condition)
+        return query(
+            __package__, "notes", tables=self.sources.tables, history=self.sources.history, condition=condition
+        )
 
     def notes(self) -> tuple[list[Note], dict[int, HoldRow]]:
         """Of all time, with every table's holds and acknowledgements. And from the same moment, the list of holds."""
         records, holds = self.db.read(
             self._records(f"action IN ({_NOTED}) AND ({self.chosen} OR action IN ('hold', 'release', 'ack'))"),
-            "SELECT id, table_name, range_from, range_to, until, reason, placed_by, released_at IS NOT NULL "
-            "FROM lifecycle.holds",
+            "SELECT id, table_name, range_from, range_to, until, reason, placed_by, released_at IS NOT NULL, "
+            f"id_from, id_to FROM {self.sources.holds} holds",
             seconds=SLOW,
         )
-        return list(map(_note, records)), {number: HoldRow(*row) for number, *row in holds}
+        return list(map(_note, records)), {row[0]: HoldRow._make((*row[1:-2], stored_ids(*row[-2:]))) for row in holds}
 
     def _drops(self, condition: str) -> str:
         return self._records(f"action = 'drop' AND {self.period} AND {self.chosen} AND {condition}")
@@ -206,11 +217,20 @@ class Evidence:
         return {table_id: list(some.values()) for table_id, some in found.items()}
 
     def removals(self) -> Iterator[Removal]:
-        statement = query(__package__, "removals", period=self.period, chosen=self.chosen, order="ASC")
+        statement = query(
+            __package__, "removals", history=self.sources.history, period=self.period, chosen=self.chosen, order="ASC"
+        )
         return map(Removal._make, self.db.stream(statement))
 
     def latest_removals(self, most: int) -> dict[int, list[Removal]]:
-        each = query(__package__, "removals", period=self.period, chosen="table_id = c.table_id", order="DESC")
+        each = query(
+            __package__,
+            "removals",
+            history=self.sources.history,
+            period=self.period,
+            chosen="table_id = c.table_id",
+            order="DESC",
+        )
         chains = f"SELECT table_id FROM lifecycle.chains WHERE {self.chosen}"
         found: dict[int, list[Removal]] = {}
         for row in self.db.rows(f"SELECT r.* FROM ({chains}) c, LATERAL ({each} LIMIT {most:d}) r", SLOW):

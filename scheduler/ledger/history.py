@@ -18,7 +18,7 @@ from scheduler.policy.names import Name
 
 FIELDS = (
     *("at", "table", "partition", "action", "outcome", "from", "to", "reason", "sql", "duration_ms", "bytes"),
-    *("rows", "rows_estimated", "role", "host", "policy", "detail", "number", "hash"),
+    *("rows", "rows_estimated", "role", "host", "policy", "detail", "number", "hash", "id_from", "id_to"),
 )
 _HOST = socket.gethostname()
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -39,11 +39,10 @@ class Entry(NamedTuple):
             "reason": record.reason,
             "sql": as_script(list(self.sql)) or None,
         }
-        for end, edge in (("from", record.lower), ("to", record.upper)):
-            if isinstance(edge, datetime):
-                columns[f"range_{end}"] = stamp(edge)
-            elif edge is not None:
-                columns[f"id_{end}"] = edge
+        if record.lower and record.upper:
+            columns |= {"range_from": stamp(record.lower), "range_to": stamp(record.upper)}
+        if record.ids:
+            columns["id_from"], columns["id_to"] = record.ids
         if record.detail:
             columns["detail"] = _to_json(record.detail)
         if size := record.size:
@@ -104,12 +103,14 @@ def read(
     since: datetime | None = None,
     actions: Sequence[str] = (),
     outcome: Outcome | None = None,
+    *,
+    source: str,
 ) -> Iterator[tuple[Any, ...]]:
-    """Streams records with the columns of `FIELDS`, oldest first."""
+    """Streams records with the columns of `FIELDS`, oldest first. `source` is as `Sources.history`."""
     conditions = [
         "true" if ids is None else f"table_id = ANY ({literal(ids)}::int[])",
         f"at >= {literal(since)}" if since else "true",
         f"action = ANY ({literal(list(map(str, actions)))}::text[])" if actions else "true",
         f"outcome = '{outcome}'" if outcome else "true",
     ]
-    return db.stream(query(__package__, "history", conditions=" AND ".join(conditions)))
+    return db.stream(query(__package__, "history", history=source, conditions=" AND ".join(conditions)))

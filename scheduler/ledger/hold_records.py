@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 from scheduler.db.connection import Database
 from scheduler.db.settings import DURABLE
@@ -9,6 +10,7 @@ from scheduler.ddl.quoting import literal, only_if, query, stamp
 from scheduler.ledger import schema
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.ledger.sources import LINK, Sources
+from scheduler.model.bounds import IdRange
 from scheduler.model.phase import Record
 from scheduler.model.remembered import Hold
 from scheduler.model.step import Action
@@ -35,13 +37,18 @@ def following() -> str:
     return only_if("has_table_privilege('lifecycle.holds', 'UPDATE')", update)
 
 
+def stored_ids(lower: Decimal | None, upper: Decimal | None) -> IdRange | None:
+    return None if lower is None or upper is None else (int(lower), int(upper))
+
+
 def read(db: Database, sources: Sources, released_too: bool = False) -> list[Hold]:
     rows = db.rows(
         f"""SELECT id, coalesce(held.relation, h.relation), table_name, range_from, range_to, until, reason, placed_at,
                 placed_by, released_at, released_by, release_reason, ARRAY(
                 WITH RECURSIVE line (oid) AS (
                     SELECT held.relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
-                SELECT oid FROM line WHERE oid <> held.relation), held.names, held.parts
+                SELECT oid FROM line WHERE oid <> held.relation), held.names, held.parts,
+                id_from, id_to
             FROM {sources.holds} h {"LEFT" if released_too else "INNER"} JOIN ({_held(sources)}) held USING (id)
             ORDER BY id"""
     )
@@ -51,8 +58,9 @@ def read(db: Database, sources: Sources, released_too: bool = False) -> list[Hol
             inside=tuple(inside),
             names=tuple(str(parse_name(name)) for name in names or ()),
             parts=frozenset(parts or ()),
+            ids=stored_ids(id_from, id_to),
         )
-        for *facts, inside, names, parts in rows
+        for *facts, inside, names, parts, id_from, id_to in rows
     ]
 
 
@@ -63,9 +71,19 @@ def place(db: Database, histories: Sequence[Recorder], wanted: Sequence[Hold]) -
     holds, entries, statements = [], [], []
     for history, unplaced, (number, now, role) in zip(histories, wanted, rows, strict=True):
         holds.append(hold := replace(unplaced, id=number, placed_at=now, placed_by=role))
-        values = (hold.id, hold.relation, hold.table, hold.lower, hold.upper, hold.until, hold.reason)
+        values = (
+            hold.id,
+            hold.relation,
+            hold.table,
+            hold.lower,
+            hold.upper,
+            hold.until,
+            hold.reason,
+            *(hold.ids or (None, None)),
+        )
         insert = (
-            "INSERT INTO lifecycle.holds (id, relation, table_name, range_from, range_to, until, reason) "
+            "INSERT INTO lifecycle.holds "
+            "(id, relation, table_name, range_from, range_to, until, reason, id_from, id_to) "
             f"OVERRIDING SYSTEM VALUE VALUES ({', '.join(map(literal, values))})"
         )
         entries.append(_entry(Action.HOLD, hold, hold.reason, insert))
@@ -92,4 +110,6 @@ def release(db: Database, history: Recorder, hold: Hold, reason: str | None) -> 
 
 def _entry(action: Action, hold: Hold, reason: str, statement: str) -> Entry:
     detail = {"hold": hold.id, "until": hold.until and stamp(hold.until)}
-    return Entry(Record(action, f"hold {hold.id}: {reason}", None, hold.lower, hold.upper, detail=detail), [statement])
+    return Entry(
+        Record(action, f"hold {hold.id}: {reason}", None, hold.lower, hold.upper, hold.ids, detail=detail), [statement]
+    )

@@ -1,8 +1,9 @@
 """Reads what the ledger knows of each table and its partitions."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -14,6 +15,7 @@ from scheduler.errors import Rejected
 from scheduler.ledger import hold_records, pause_records, schema, sources
 from scheduler.ledger.sources import Sources
 from scheduler.model.bounds import Bound
+from scheduler.model.ids import Mark
 from scheduler.model.observation import Server
 from scheduler.model.remembered import Hold, Memory, Pause, Place, State, Terms, Tracked, Trust
 from scheduler.model.tree import Column, Kind
@@ -59,8 +61,8 @@ class Ledger:
         return next(filter(None, (entry.renamed_to for entry in self.namesakes(name))), None)
 
 
-def read(db: Database, server: Server, among: dict[str, int] | None = None) -> Ledger:
-    """`among` narrows it to the tables with these names or OIDs."""
+def read(db: Database, server: Server, among: dict[str, int] | None = None, roots: Sequence[Name] = ()) -> Ledger:
+    """`among` narrows it to the tables with these names or OIDs, and those that had the policy of one of `roots`."""
     try:
         found = sources.find(db, server)
     except schema.Forbidden:
@@ -74,6 +76,7 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None) -> L
     chosen = "true"
     if among:
         chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(among.values())}))"
+        chosen = f"({chosen} OR t.root = ANY ({literal(list(map(str, roots)))}::text[]))" if roots else chosen
     parts = {"chosen": chosen, "tables": found.tables, "partitions": found.partitions, "kind": catalog.KIND}
     statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
     _, tables, tracked = db.read(HASHED, *statements, named=True)
@@ -101,6 +104,8 @@ def _terms(stored: str | None) -> Terms | None:
 def _memory(row: dict[str, Any]) -> Memory:
     trust = Trust(_terms(row.pop("approved_terms")), row.pop("key_confirmed"), row.pop("moved"))
     name_now = row.pop("name_now")
+    marks = json.loads(row["id_marks"]) if row["id_marks"] else ()
+    row["id_marks"] = tuple(Mark(datetime.fromisoformat(at), position) for at, position in marks)
     return Memory(oid=row.pop("relation"), name_now=name_now and Name(*name_now), trust=trust, **row)
 
 
@@ -116,5 +121,6 @@ def _tracked(row: dict[str, Any]) -> Tracked:
         unchecked=row["unchecked"],
         late=row["late"],
         namesake=row["namesake"],
+        table_bytes=row["table_bytes"],
         columns=tuple(Column(*column) for column in json.loads(row["columns"] or "[]")),
     )

@@ -42,6 +42,7 @@ def _described(note: Track) -> dict[str, object]:
         "state": note.state,
         "unchecked": note.unchecked,
         "late": note.late,
+        "table_bytes": note.table_bytes,
         "columns": json.dumps(note.columns, ensure_ascii=False) if note.columns else None,
     }
 

@@ -4,13 +4,20 @@ import re
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import lru_cache
+from typing import Any
 
 BEGINNING = datetime.min.replace(tzinfo=UTC)
 END = datetime.max.replace(tzinfo=UTC)
 
 Range = tuple[datetime, datetime]
-Edge = datetime | int
-"""One end of a range: a time, or an id."""
+LONG_AGO = datetime(1100, 12, 31, tzinfo=UTC)
+"""The end of a range that has no real date in it. It is not empty for that, or no hold would overlap it."""
+
+LOWEST_ID, HIGHEST_ID = -(10**40), 10**40
+"""These stand for MINVALUE and MAXVALUE."""
+IdRange = tuple[int, int]
+Span = tuple[Any, Any]
+"""A range of times, or one of ids."""
 
 _RANGE = re.compile(r"FOR VALUES FROM \(('(?:[^']|'')*'|[^')]+)\) TO \((.*)\)", re.DOTALL)
 
@@ -29,6 +36,10 @@ class Bound(str):
 
     __slots__ = ()
 
+    @classmethod
+    def of(cls, lower: str, upper: str) -> "Bound":
+        return cls(f"FOR VALUES FROM ('{lower}') TO ('{upper}')")
+
     @property
     def kind(self) -> BoundKind:
         return next(kind for kind in BoundKind if self.startswith(kind))
@@ -37,6 +48,16 @@ class Bound(str):
     def values(self) -> tuple[str, str]:
         """The two ends of a range, without their quotes."""
         return split_bound(self)
+
+
+def overlap(one: Span, other: Span) -> bool:
+    return bool(one[0] < other[1] and other[0] < one[1])
+
+
+def id_ends(ids: IdRange | None) -> dict[str, int | None]:
+    """As reports give them. An open end is None."""
+    lower, upper = (None if end in (LOWEST_ID, HIGHEST_ID) else end for end in ids or (LOWEST_ID, HIGHEST_ID))
+    return {"id_from": lower, "id_to": upper}
 
 
 @lru_cache(maxsize=1 << 15)

@@ -1,9 +1,13 @@
 """The definitions that a new table is built from."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
-from scheduler.model.tree import Identity
+from scheduler.model.tree import Identity, Relation
+
+OWN_NAME = "\0"
+"""Stands for the name of its table, in the name of a trigger or a constraint."""
 
 
 class Index(NamedTuple):
@@ -47,6 +51,45 @@ class Definition:
     foreign_keys: list[Constraint]
 
 
+class ExtraKind(StrEnum):
+    INDEX = "index"
+    KEY = "key"
+    CHECK = "check"
+    FOREIGN_KEY = "foreign key"
+    TRIGGER = "trigger"
+    NOT_NULL = "NOT NULL"
+    OPTION = "option"
+
+
+class Extra(NamedTuple):
+    """Something that a partition has, and that its table did not give it."""
+
+    kind: ExtraKind
+    definition: str
+    """Cut free of its name and its table. A trigger's is a JSON list of the pieces between those, and its mode."""
+    name: str
+    target: Relation | None = None
+
+    @property
+    def essence(self) -> tuple[str, str]:
+        return self.kind, self.definition
+
+
+class Sibling(NamedTuple):
+    """One of a table's newest partitions, or a table below that."""
+
+    oid: int
+    name: str
+    bound: str
+    extras: tuple[Extra, ...] = ()
+    parts: tuple["Sibling", ...] = ()
+    key: str | None = None
+    """How it is partitioned, such as `LIST (region)`."""
+    same_key: bool = False
+    """By the same key as the table."""
+    by_time: bool = False
+
+
 @dataclass(frozen=True)
 class Blueprint:
     """What a new partition needs in order to be a true sibling, beyond what LIKE and ATTACH give it."""
@@ -65,6 +108,8 @@ class Blueprint:
     extra_indexes: tuple[Index, ...] = ()
     """This and `options` come from the policy's template."""
     options: str = ""
+    siblings: tuple[Sibling, ...] = ()
+    """The newest is last. There are none where they have nothing of their own."""
 
 
 class Belongings(NamedTuple):

@@ -46,6 +46,11 @@ class Key:
     """The time that zero stands for."""
 
     @property
+    def holds_ids(self) -> bool:
+        """Then it holds no time, and nothing else here applies."""
+        return self.encoding == "id"
+
+    @property
     def holds_days(self) -> bool:
         return self.type == "date" or self.encoding == "yyyymmdd"
 

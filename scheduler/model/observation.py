@@ -1,13 +1,14 @@
 """What is known of one table at one moment. This is all that the planner sees."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range
+from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range, Span
 from scheduler.model.definitions import Belongings, Blueprint
 from scheduler.model.encodings import Key
+from scheduler.model.ids import IdUse
 from scheduler.model.remembered import Memory, Tracked
 from scheduler.model.tree import Fingerprint, Node, Partition, Relation, Table
 from scheduler.policy.names import Name
@@ -60,7 +61,7 @@ class DefaultRows:
     newest: datetime | None = None
     oldest_unheld: datetime | None = None
     """The oldest that no hold covers."""
-    by_period: dict[Range, int] = field(default_factory=dict)
+    by_period: dict[Span, int] = field(default_factory=dict)
     late: dict[Range, int] = field(default_factory=dict)
     """With `late_rows: expire`, how many it has in each period that has expired."""
     oldest_stuck: datetime | None = None
@@ -124,7 +125,18 @@ class Observation:
     nodes: dict[int, Node] = field(default_factory=dict)
     blueprint: Blueprint | None = None
     belongings: dict[int, Belongings] = field(default_factory=dict)
-    template_problem: str | None = None
+    blueprint_problem: str | None = None
+    ids: IdUse = field(default_factory=IdUse)
+    stored_bytes: dict[int, int] | None = None
+    """With `max_size`, the size of each partition and of the default one. None unless all could be measured."""
+    with_own_policy: frozenset[int] = frozenset()
+    """Partitions that another policy is for, in whole or in part. That one wins."""
+
+    @property
+    def timed(self) -> "Observation":
+        """For questions about the rows' times: a table of ids as if `time_column` were its key."""
+        clock = self.ids.clock
+        return replace(self, key=clock.key, table=replace(self.table, column=clock.column)) if clock else self
 
     @property
     def node(self) -> Node:

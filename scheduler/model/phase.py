@@ -1,10 +1,11 @@
 """The phases that a step is made of. The executor knows these four kinds, and nothing of actions."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from scheduler.model.bounds import Edge
+from scheduler.model.bounds import IdRange
 from scheduler.model.observation import Size
 from scheduler.model.remembered import State
 from scheduler.model.tree import Column, Fingerprint, Partition, Relation
@@ -41,8 +42,9 @@ class Record(NamedTuple):
     action: StrEnum
     reason: str
     partition: str | None = None
-    lower: Edge | None = None
-    upper: Edge | None = None
+    lower: datetime | None = None
+    upper: datetime | None = None
+    ids: IdRange | None = None
     size: Size | None = None
     counts: int = 0
     """The OID of a small table whose rows are counted under the locks."""
@@ -60,6 +62,7 @@ class Track(NamedTuple):
     columns: tuple[Column, ...] = ()
     late: bool = False
     """This one is noted once, and stays."""
+    table_bytes: int | None = None
 
 
 class Forget(NamedTuple):

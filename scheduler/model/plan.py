@@ -8,7 +8,7 @@ from scheduler.model.finding import Finding
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import Hold, Memory, Trust
 from scheduler.model.step import Step
-from scheduler.model.tree import Fingerprint, Partition
+from scheduler.model.tree import Fingerprint, Partition, Relation
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import Window
@@ -23,6 +23,8 @@ class HoldReach(NamedTuple):
     """A hold on one of these keeps every partition, since its range is of another column."""
     names: tuple[str, ...] = ()
     """As `by_range`, for a hold on an earlier table of the same name."""
+    compares_ids: bool = True
+    """False below another table of ranges, where a hold's ids may be those of another column."""
     default: int = 0
     """Rows move out of the default partition, so a hold on it or below it counts as one on the table."""
 
@@ -53,6 +55,14 @@ class TablePlan:
     """What the brake is to remember. None where it judged nothing."""
     remarks: tuple[str, ...] = ()
     """What a person should know before agreeing to it."""
+    root: Name | None = None
+    """The table above it that the policy names, if it does not name this one."""
+    flat: tuple[Relation, ...] | None = None
+    """Only where the policy is for the tables below this one: those among them that are not partitioned."""
+
+    @property
+    def is_above(self) -> bool:
+        return self.flat is not None
 
     @property
     def observed(self) -> Observation:
@@ -65,3 +75,8 @@ class TablePlan:
 
     def label(self, name: Name) -> str:
         return self.observed.label(name)
+
+
+def shown(plans: list[TablePlan]) -> list[TablePlan]:
+    """A table whose policy is for those below it is listed only if there is something to say, or nothing else."""
+    return [plan for plan in plans if not plan.is_above or plan.findings] or plans

@@ -8,8 +8,10 @@ from typing import Self
 from zoneinfo import ZoneInfo
 
 from scheduler import text
-from scheduler.model.bounds import BEGINNING, END, Bound
+from scheduler.model.bounds import BEGINNING, END, Bound, IdRange, id_ends
+from scheduler.model.ids import Mark
 from scheduler.model.tree import Column, Kind
+from scheduler.policy.amounts import Bytes, Length, or_ids, parse_size
 from scheduler.policy.durations import Duration, parse_duration
 from scheduler.policy.names import Name, Pattern
 
@@ -34,11 +36,14 @@ class Hold:
     """All that the held table has had. The hold reaches any table that has one of them."""
     parts: frozenset[int] = frozenset()
     """Its partitions, past and present. The hold reaches them wherever they are."""
+    ids: IdRange | None = None
 
     def in_force(self, now: datetime) -> bool:
         return not self.released_at and (self.until is None or self.until > now)
 
     def extent(self, zone: tzinfo = UTC) -> str:
+        if self.ids:
+            return text.id_range(*id_ends(self.ids).values())
         if (self.lower, self.upper) == (BEGINNING, END):
             return "the whole table"
         return f"{text.moment(self.lower, zone)} to {text.moment(self.upper, zone)}"
@@ -47,6 +52,7 @@ class Hold:
         ends = {
             "from": None if self.lower == BEGINNING else self.lower,
             "to": None if self.upper == END else self.upper,
+            **id_ends(self.ids),
         }
         rest = ("until", "reason", "placed_at", "placed_by", "released_at", "released_by", "release_reason")
         return {"id": self.id, "table": self.table, **ends, **{key: getattr(self, key) for key in rest}}
@@ -115,35 +121,44 @@ class Tracked:
     """It was made for rows that were past retention when they arrived."""
     namesake: int | None = None
     """If it is gone, a table that has its name and is no partition."""
+    table_bytes: int | None = None
+    """If it was detached on its way out for `max_size`, its table's size then."""
 
 
 @dataclass(frozen=True)
 class Terms:
     """The parts of a policy that say when and how rows may go."""
 
-    retain: Duration | None
+    retain: Length | None
     grace: Duration | None
     archives: bool
     drops: bool
     key: str | None
     zone: ZoneInfo
+    epoch: datetime | None = None
+    time_column: str | None = None
+    max_size: Bytes | None = None
+    min_retain: Length | None = None
 
     @classmethod
     def read(cls, settings: Mapping[str, str]) -> Self:
         return cls(
-            retain=None if settings["retain"] == "forever" else parse_duration(settings["retain"]),
+            retain=None if settings["retain"] == "forever" else or_ids(parse_duration)(settings["retain"]),
             grace=parse_duration(settings["grace"]) if "grace" in settings else None,
             archives="archive" in settings,
             drops=settings.get("expire", "drop") == "drop",
-            key=f"snowflake from {settings['key_epoch']}" if "key_epoch" in settings else settings.get("key"),
+            key=settings.get("key"),
             zone=ZoneInfo(settings.get("timezone", "UTC")),
+            epoch=datetime.fromisoformat(settings["key_epoch"]) if "key_epoch" in settings else None,
+            time_column=settings.get("time_column"),
+            max_size=parse_size(settings["max_size"]) if "max_size" in settings else None,
+            min_retain=or_ids(parse_duration)(settings["min_retain"]) if "min_retain" in settings else None,
         )
 
     @property
-    def encoding(self) -> tuple[str | None, datetime | None]:
-        """`key` and `key_epoch`."""
-        key, _, epoch = (self.key or "").partition(" from ")
-        return key or None, datetime.fromisoformat(epoch) if epoch else None
+    def reading(self) -> str:
+        """How the key is read, in words. A UUID is read as `uuidv7` without one."""
+        return f"{self.key or 'uuidv7'} from {self.epoch}" if self.epoch else self.key or "uuidv7"
 
     @property
     def settings(self) -> dict[str, str]:
@@ -153,6 +168,10 @@ class Terms:
             "archive": "yes" if self.archives else None,
             "expire": "drop" if self.drops else "detach",
             "key": self.key,
+            "key_epoch": self.epoch,
+            "time_column": self.time_column,
+            "max_size": self.max_size,
+            "min_retain": self.min_retain,
             "timezone": self.zone,
         }
         return {key: str(value) for key, value in written.items() if value}
@@ -183,6 +202,11 @@ class Memory:
     policy: str | None = None
     """As a run last saw it. It is `RETIRED` once a run has found that there is none."""
     policy_file: str | None = None
+    root: str | None = None
+    """The table above it whose policy it had."""
+    id_marks: tuple[Mark, ...] = ()
+    due_since: datetime | None = None
+    """When runs began to leave a removal undone."""
     trust: Trust = field(default_factory=Trust)
     enrolled_at: datetime | None = None
     last_run: datetime | None = None
@@ -204,6 +228,11 @@ class Memory:
     def name_then(self) -> Name:
         """At its last run."""
         return Pattern.parse(self.name or "").name
+
+    @property
+    def policy_names(self) -> list[Name]:
+        """A policy for any of these was for this table, at its last run."""
+        return [self.name_then, Pattern.parse(self.root).name] if self.root else [self.name_then]
 
     @property
     def renamed_to(self) -> Name | None:

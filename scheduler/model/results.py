@@ -6,6 +6,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from scheduler.errors import LifecycleError
+from scheduler.model.bounds import IdRange, Span
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
 from scheduler.model.phase import Outcome
@@ -124,6 +125,11 @@ class Gone(NamedTuple):
     at: datetime | None = None
     """None where no run has noticed yet."""
     archive: str | None = None
+    ids: IdRange | None = None
+
+    @property
+    def span(self) -> Span:
+        return self.ids or (self.lower, self.upper)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from scheduler.model.bounds import Bound, BoundKind
+from scheduler.model.bounds import Bound, BoundKind, IdRange, Span
 from scheduler.policy.names import Name
 
 
@@ -40,7 +40,10 @@ class Identity(StrEnum):
 
 
 class Partition(NamedTuple):
-    """A partition, with its bound read as times. The default one spans all time."""
+    """A partition, with its bound read as times. The default one spans all time.
+
+    So does a range of ids, until the times of its rows have been read.
+    """
 
     oid: int
     """Zero for one that is yet to be created."""
@@ -51,6 +54,12 @@ class Partition(NamedTuple):
     kind: Kind = Kind.PLAIN
     pending: bool = False
     """A concurrent detach was begun and not finished."""
+    ids: IdRange | None = None
+
+    @property
+    def span(self) -> Span:
+        """Its range of keys."""
+        return self.ids or (self.lower, self.upper)
 
     @property
     def is_default(self) -> bool:
@@ -144,7 +153,7 @@ class Ancestor(NamedTuple):
     name: Name
     strategy: Strategy | None
     time_column: str | None
-    """Its key, where that is a range of dates or timestamps."""
+    """Its key, where that is a range of dates or timestamps. An expression is named by its OID."""
 
 
 class Default(NamedTuple):
@@ -186,6 +195,10 @@ class Table:
     owner: str
     owned: bool
     default: Default | None = None
+    has_heirs: bool = False
+    """Tables inherit from it in the old way."""
+    expression: str | None = None
+    """Its key, where that is an expression of time."""
     indexes: int = 0
     index_cost: int = 0
     """Roughly what the indexes add to writing a row, in B-trees."""
@@ -201,6 +214,10 @@ class Table:
     @property
     def relation(self) -> Relation:
         return Relation(self.oid, self.name)
+
+    @property
+    def key(self) -> str | None:
+        return self.column or self.expression
 
     @property
     def parent(self) -> Name | None:

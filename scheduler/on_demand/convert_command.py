@@ -44,6 +44,8 @@ class Convert:
             return TablePlan(name, policy, server.now, table.oid)
         if not table or (why := self._unfit(table)):
             raise LifecycleError(f"{name}: {why if table else 'does not exist.'}")
+        if policy.by_ids:
+            raise LifecycleError(f'{name}: has a policy with "key: id", and a table is converted only by time.')
         try:
             observed = Observation(table, layout.checked_key(table, policy, ()), [])
         except layout.Unmanageable as problem:

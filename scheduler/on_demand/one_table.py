@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from scheduler import planner
+from scheduler import planner, text
 from scheduler.actions import verify
 from scheduler.db.connection import SLOW, Database
 from scheduler.engine import details
@@ -35,7 +35,10 @@ def situation_of(
         plan = found.plans[name]
         if stop := next((f for f in plan.findings if f.kind in _STOPS), None) or not_owner(plan, found.server):
             raise LifecycleError(f"{name}: {stop.message}")
-        (situation,) = found.situations
+        if plan.is_above:
+            below = text.some([str(other) for other in found.plans if other != name], 3)
+            raise LifecycleError(f"{name}: its policy is for the tables below it. Name one of those: {below}")
+        (situation,) = (one for one in found.situations if one.table.name == name)
         wanted = [Needs(tree=True, blueprint=True), *needs(situation)]
         if not details.read(db, [(situation, wanted)], found.tables):
             return situation

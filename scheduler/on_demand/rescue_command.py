@@ -39,8 +39,7 @@ def plan(db: Database, target: Target, name: Name, approval: Approval = False) -
     if why := observed.default_rows.unreadable or new_partition.obstacle(situation):
         raise LifecycleError(f"{name}: cannot be rescued: {why}")
     parts = [*tidy.plan(situation), *repair.plan(situation, misplaced), *_nowhere_to_go(situation, misplaced)]
-    horizon = situation.policy.lead.after(situation.now, situation.policy.timezone)  # Rows dated later stay.
-    parts += rescue.plan(situation, defaults.occupied(db, situation, horizon))
+    parts += rescue.plan(situation, defaults.to_rescue(db, situation))
     return planner.assemble(situation, parts, approval)
 
 

@@ -16,9 +16,9 @@ from scheduler.engine.dispatch import Control
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError
-from scheduler.ledger import archive_records
+from scheduler.ledger import archive_records, sources
 from scheduler.ledger.archive_records import Trail
-from scheduler.model.bounds import Bound
+from scheduler.model.bounds import BEGINNING, END, Bound, overlap
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.plan import TablePlan
@@ -29,7 +29,8 @@ from scheduler.model.tree import Column, Partition
 from scheduler.on_demand.one_table import carry_out, situation_of, verified
 from scheduler.policy.names import Name, parse_name
 from scheduler.retention.holds import holds_of
-from scheduler.schemes.layout import decode_bound
+from scheduler.schemes import layout
+from scheduler.schemes.layout import TICK
 from scheduler.situation import Situation
 
 
@@ -49,8 +50,8 @@ class Restore:
         if any(self._is_wanted(partition.name) for partition in observed.partitions):
             raise LifecycleError(f"{self.table}: {self.wanted} is attached already, so there is nothing to restore.")
         trail = Trail([], {}, {}, False, set())
-        if observed.memory.id:
-            trail = archive_records.trail(db, observed.memory.id, self.wanted)
+        if observed.memory.id and (ledger := sources.find(db, situation.server)):
+            trail = archive_records.trail(db, ledger.history, observed.memory.id, self.wanted)
         detached = self._detached(situation)
         if detached and trail.emptied:
             self._refuse("its table was emptied for a drop. Let a run drop it, and then restore it from its archive")
@@ -68,10 +69,12 @@ class Restore:
         step, hold = plan.steps[-1], None
         assert step.partition
         if not step.waits:
-            period = (step.partition.lower, step.partition.upper)
-            same = (h for h in holds_of(plan.observed, plan.now) if (h.lower, h.upper) == period and not h.until)
+            ids = step.partition.ids
+            period = (BEGINNING, END) if ids else (step.partition.lower, step.partition.upper)
+            lasting = (one for one in holds_of(plan.observed, plan.now) if not one.until)
+            same = (one for one in lasting if (one.lower, one.upper) == period and one.ids == ids)
             earlier = next((one for one in same if one.reason == self.reason), None)
-            wanted = Hold(0, plan.oid, str(self.table), *period, None, self.reason, server.now, server.role)
+            wanted = Hold(0, plan.oid, str(self.table), *period, None, self.reason, server.now, server.role, ids=ids)
             hold = earlier or interventions.place_holds(db, [plan.observed.table], [wanted])[0]
         result = carry_out(db, server, plan, self.plan, self.approved, control)
         return Result((verified(db, server, self.target, self.table, result, control)[0],), hold=hold)
@@ -106,11 +109,14 @@ class Restore:
         """Those that the default partition has for the period, which must be free."""
         observed = situation.observed
         for other in observed.partitions:
-            if other.lower < partition.upper and partition.lower < other.upper:
+            if overlap(other.span, partition.span) and TICK not in (
+                other.upper - other.lower,
+                partition.upper - partition.lower,
+            ):
                 self._refuse(f"{other.name.name} now covers some of its period")
         if not observed.default_rows.count:
             return 0
-        return sum(defaults.count_periods(db, observed, [(partition.lower, partition.upper)]).values())
+        return sum(defaults.count_periods(db, observed, [partition.span]).values())
 
     def _from_table(self, db: Database, situation: Situation, old: Partition) -> Step:
         observed, tracked = situation.observed, situation.observed.tracked(old.oid)
@@ -134,7 +140,7 @@ class Restore:
         if not encoding:
             self._refuse(f'{location} does not say how its text is encoded. Add "encoding" to it')
         name, bound = parse_name(found["partition"]), Bound(found["bound"])
-        new = Partition(0, name, bound, *decode_bound(observed.key, bound))
+        new = layout.as_partition(observed.key, 0, name, bound)
         left = any(table.name == name for table in observed.loading)
         if not left and catalog.exists(db, name):
             self._refuse(f"the name {name} is taken by another table. Rename that first")
@@ -150,8 +156,8 @@ class Restore:
         recorded = any(_same_file(known, location) for known in trail.written_with)
         if not recorded and found["table"] not in {str(self.table), *trail.names}:
             self._refuse(f"{location} has rows of another table, {found['table']}")
-        if found.get("key") != situation.table.column:
-            self._refuse(f"{location} is keyed by {found.get('key')}, and the table by {situation.table.column}")
+        if found.get("key") != situation.table.key:
+            self._refuse(f"{location} is keyed by {found.get('key')}, and the table by {situation.table.key}")
         if not recorded and found.get("database_identity") != server.identity:
             whose = "was written by another database" if "database_identity" in found else "may be another database's"
             if not self.source:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+from scheduler.policy.amounts import Ids, is_shorter
 from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy
 from scheduler.policy.name_template import NameTemplate
@@ -16,6 +17,11 @@ _FURTHEST_YEARS = 2000
 
 def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
     """Each key that cannot hold beside the others, and why."""
+    if wrong := list(_wrong_units(policy)):
+        yield from wrong
+        return
+    yield from _about_size(policy)
+    yield from _about_ids(policy) if policy.by_ids else _about_periods(policy, now)
     if policy.expire == "detach":
         for key in ("grace", "archive"):
             if getattr(policy, key):
@@ -35,6 +41,62 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         yield "lock_timeout", "is over 1 minute. Writers would queue behind a lock request for that long."
     if policy.max_pause and policy.max_pause.seconds > 3600:
         yield "max_pause", "is over 1 hour. To allow one long step, approve it with --yes instead."
+
+
+def _wrong_units(policy: Policy) -> Iterator[tuple[str, str]]:
+    lengths = {
+        "interval": policy.width,
+        "ahead": policy.ahead,
+        "retain": policy.kept_for,
+        "min_retain": policy.min_retain,
+    }
+    for key, length in lengths.items():
+        if isinstance(length, Ids) and not policy.by_ids:
+            yield key, 'counts ids, which needs "key: id".'
+        elif isinstance(length, Duration) and policy.by_ids and key in ("interval", "ahead"):
+            yield key, 'must count ids with "key: id". Write it like "1000000 ids".'
+        elif isinstance(length, Duration) and policy.by_ids and not policy.time_column:
+            yield key, "is a length of time, so it needs time_column, the column that says how old a row is."
+    if policy.name and policy.name.is_for_ids != policy.by_ids:
+        if policy.by_ids:
+            yield "name", "takes no format for ids. Write it like {table}_{start}."
+        else:
+            yield "name", "needs a format for its time. Write it like {table}_{start:%Y%m%d}."
+
+
+def _about_size(policy: Policy) -> Iterator[tuple[str, str]]:
+    if policy.max_size and not policy.min_retain:
+        yield "max_size", "needs min_retain, the least that is kept however large the table is."
+    if policy.min_retain and not policy.max_size:
+        yield "min_retain", 'goes only with max_size. Write "min_retain: none".'
+    if policy.max_size and (policy.grace or policy.expire == "detach"):
+        yield "max_size", 'cannot be used with grace or "expire: detach", since a detached table frees no space.'
+    if policy.min_retain and policy.kept_for and is_shorter(policy.kept_for, policy.min_retain):
+        same_kind = type(policy.min_retain) is type(policy.kept_for)
+        yield (
+            "min_retain",
+            f"{'is longer than' if same_kind else 'must be in the same units as'} retain {policy.kept_for}.",
+        )
+
+
+def _about_ids(policy: Policy) -> Iterator[tuple[str, str]]:
+    for key, unset in (("start", "none"), ("columnar_after", "none"), ("late_rows", "report")):
+        if getattr(policy, key):
+            yield key, f'cannot be used with "key: id". Write "{key}: {unset}".'
+    if policy.max_age and not policy.time_column:
+        yield "max_age", "needs time_column, the column that says how old a row is."
+    elif policy.max_age and (why := _unmet_max_age(policy, policy.max_age)):
+        yield "max_age", why
+    kept = policy.kept_for.count if isinstance(policy.kept_for, Ids) else 0
+    if (count := (kept + policy.id_lead) // policy.id_interval) > MOST_PARTITIONS:
+        yield "interval", f"gives {count:,} partitions, and the limit is {MOST_PARTITIONS:,}. Widen it."
+
+
+def _about_periods(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
+    if policy.time_column:
+        yield "time_column", 'goes only with "key: id". Write "time_column: none".'
+    if policy.name and repeats_names(policy.name, policy.interval):
+        yield "name", f"gives two periods of {policy.interval} the same name. Add to its format, and give it a year."
     if (policy.interval + policy.lead).typical.days > _FURTHEST_YEARS * 366:
         reach = f"{policy.interval}, with ahead {policy.lead}, reaches over {_FURTHEST_YEARS:,} years from now"
         yield "interval", f"{reach}. Shorten interval or ahead."
@@ -46,8 +108,6 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
 
 def _name_clashes(policy: Policy) -> Iterator[tuple[str, str]]:
     name, (many_schemas, many_tables) = policy.name, policy.table.wild
-    if name and repeats_names(name, policy.interval):
-        yield "name", f"gives two periods of {policy.interval} the same name. Add to its format, and give it a year."
     if name and many_tables and not name.has("table"):
         yield "name", "needs {table}, since the policy is for many tables."
     if policy.partition_schema and many_schemas and not (name and name.has("schema")):
@@ -65,15 +125,16 @@ def repeats_names(template: NameTemplate, interval: Duration) -> bool:
 
 
 def _unmet_max_age(policy: Policy, limit: Duration) -> str | None:
-    if not policy.retain:
+    if not policy.kept_for:
         return 'cannot be met with "retain: forever".'
     if policy.expire == "detach":
         return 'cannot be met with "expire: detach", which keeps expired rows for good. Use grace instead.'
-    parts = {"interval": policy.interval, "retain": policy.retain, "grace": policy.grace or Duration()}
+    lengths = {"interval": policy.width, "retain": policy.kept_for, "grace": policy.grace}
+    parts = {key: length for key, length in lengths.items() if isinstance(length, Duration)}
     oldest = sum(parts.values(), Duration())
     if not _can_outlast(oldest, limit):
         return None
-    total = " + ".join(f"{key} {length}" for key, length in parts.items() if length != Duration())
+    total = " + ".join(f"{key} {length}" for key, length in parts.items())
     return f"{limit} cannot be met: a row may live for {total} = {oldest}. Raise max_age or shorten those."
 
 

@@ -38,6 +38,10 @@ _PART = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+)(?:,? and |, ?| ?)")
 _ISO = re.compile(r"p(?=.*\d)(?:(\d+)y)?(?:(\d+)m)?(?:(\d+)w)?(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?)?")
 
 
+class NoUnit(ValueError):
+    pass
+
+
 def _worded(count: str, unit: str) -> str:
     return f"{count} {unit}{'s' * (count != '1' and unit != 'ms')}"
 
@@ -106,7 +110,7 @@ def parse_duration(written: str) -> Duration:
     if text.startswith("-"):
         raise ValueError(f'"{written}" is negative. Write a length of time, such as "90 days".')
     if re.fullmatch(r"\d+(\.\d+)?", text):
-        raise ValueError(f'"{written}" has no unit. Write "{text} days" or "{text} months".')
+        raise NoUnit(f'"{written}" has no unit. Write "{text} days" or "{text} months".')
     parts = _PART.findall(text)
     if not parts or _PART.sub("", text):
         raise ValueError(f'"{written}" is not a duration. Write one like "90 days" or "1 year 6 months".')

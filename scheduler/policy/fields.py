@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cached_property
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
+from scheduler.policy.amounts import Bytes, Ids, Length, or_ids, parse_size
 from scheduler.policy.durations import Duration, parse_duration, parse_interval
 from scheduler.policy.name_template import NameTemplate
 from scheduler.policy.names import Name, Pattern, parse_identifier, parse_name, quoted
@@ -17,7 +18,7 @@ from scheduler.policy.times import Window, parse_epoch, parse_moment, parse_zone
 
 ENCODINGS = (
     *("epoch_seconds", "epoch_milliseconds", "epoch_microseconds", "epoch_nanoseconds"),
-    *("yyyymmdd", "snowflake", "uuidv7", "ulid"),
+    *("yyyymmdd", "snowflake", "uuidv7", "ulid", "id"),
 )
 MOST_SUBPARTITIONS = 256
 USUAL_PAUSE = 0.1
@@ -75,8 +76,11 @@ class Subpartition(BaseModel):
         return f"{{hash: {quoted(self.hash)}, count: {self.count}}}"
 
 
-Length = Annotated[Duration, _reads(parse_duration)]
-OptionalLength = Annotated[Duration | None, _reads(parse_duration, "none")]
+Time = Annotated[Duration, _reads(parse_duration)]
+OptionalTime = Annotated[Duration | None, _reads(parse_duration, "none")]
+OptionalLength = Annotated[Length | None, _reads(or_ids(parse_duration), "none")]
+Limit = datetime | Ids
+"""What a partition must be past in order to go: a time, or so many later ids."""
 
 
 class Policy(BaseModel):
@@ -85,9 +89,11 @@ class Policy(BaseModel):
     table: Annotated[Pattern, _reads(Pattern.parse)] = Field(
         description="A name as SQL reads it, or a pattern such as tenant_*.events."
     )
-    interval: Annotated[Duration, _reads(parse_interval)] = Field(description="The width of a new partition.")
-    retain: Annotated[Duration | None, _reads(parse_duration, "forever")] = Field(
-        description="Keep rows at least this long, or forever."
+    width: Annotated[Length, _reads(or_ids(parse_interval))] = Field(
+        alias="interval", description="The width of a new partition: a duration, or with key: id so many ids."
+    )
+    kept_for: Annotated[Length | None, _reads(or_ids(parse_duration), "forever")] = Field(
+        alias="retain", description="Keep rows at least this long, or for so many later ids, or forever."
     )
     ahead: OptionalLength = Field(None, description="How far ahead partitions exist: 4 intervals, 4 days or more.")
     start: Annotated[datetime | None, _reads(parse_moment, "none")] = Field(
@@ -97,19 +103,26 @@ class Policy(BaseModel):
         ZoneInfo("UTC"), description="Whose midnight bounds fall on. UTC by default."
     )
     key: Annotated[str | None, *_one_of(*ENCODINGS, unset="none")] = Field(
-        None, description="How a column that is not a date or a timestamp holds time."
+        None, description="How a column that is not a date or a timestamp holds time. Or id, for ranges of ids."
     )
     key_epoch: Annotated[datetime | None, _reads(parse_epoch, "none")] = Field(
         None, description="With key: snowflake, the time that the ids count from."
     )
+    time_column: Annotated[str | None, _reads(parse_identifier, "none")] = Field(
+        None, description="With key: id, the column that says how old a row is."
+    )
+    max_size: Annotated[Bytes | None, _reads(parse_size, "none")] = Field(
+        None, description="Remove the oldest partitions early while the table is over this size."
+    )
+    min_retain: OptionalLength = Field(None, description="With max_size, keep rows at least this long all the same.")
     expire: Annotated[str, *_one_of("drop", "detach")] = Field(
         "drop", description="Drop expired partitions, or keep them as plain tables."
     )
-    grace: OptionalLength = Field(None, description="Detach at expiry, and drop this much later.")
+    grace: OptionalTime = Field(None, description="Detach at expiry, and drop this much later.")
     archive: Annotated[str | None, _reads(_location, "none")] = Field(
         None, description="A folder or URL that gets a verified copy before the drop."
     )
-    max_age: OptionalLength = Field(None, description="No row may be older than this. The audit checks it.")
+    max_age: OptionalTime = Field(None, description="No row may be older than this. The audit checks it.")
     create: Annotated[bool, _reads(_yes_or_no), WithJsonSchema({"type": "boolean"})] = Field(
         True, description="false: the application creates the partitions, and runs only expire them."
     )
@@ -123,18 +136,18 @@ class Policy(BaseModel):
         None, description="A table whose indexes and storage options new partitions also get."
     )
     subpartition: Subpartition | None = Field(None, description="Hash partitions under each new period.")
-    columnar_after: OptionalLength = Field(None, description="Citus: compress partitions older than this.")
+    columnar_after: OptionalTime = Field(None, description="Citus: compress partitions older than this.")
     create_with: Annotated[str, *_one_of("auto", "attach")] = Field(
         "auto", description="auto uses Citus's create_time_partitions where it is installed and safe."
     )
     window: Annotated[Window | None, _reads(Window.parse, "always")] = Field(
         None, description="Daily hours, such as 01:00-05:00, outside which only creation runs."
     )
-    lock_timeout: Length = Field(Duration(milliseconds=50), description="The longest wait for one lock: 50 ms.")
-    retry_for: Length = Field(
+    lock_timeout: Time = Field(Duration(milliseconds=50), description="The longest wait for one lock: 50 ms.")
+    retry_for: Time = Field(
         Duration(milliseconds=30_000), description="How long a run tries for one table's locks: 30 seconds."
     )
-    max_pause: OptionalLength = Field(None, description="The longest that one step may hold others up: 100 ms.")
+    max_pause: OptionalTime = Field(None, description="The longest that one step may hold others up: 100 ms.")
     late_rows: Annotated[str | None, *_one_of("expire", unset="report")] = Field(
         None, description="Rows past retention in the default partition: report them, or expire them too."
     )
@@ -142,10 +155,35 @@ class Policy(BaseModel):
         None, repr=False, description="Where the table lives: a libpq URL or keyword string."
     )
 
+    @property
+    def by_ids(self) -> bool:
+        return self.key == "id"
+
+    @cached_property
+    def interval(self) -> Duration:
+        assert isinstance(self.width, Duration), "a policy of ids has no periods"
+        return self.width
+
+    @cached_property
+    def retain(self) -> Duration | None:
+        """None unless rows expire by their age."""
+        return self.kept_for if isinstance(self.kept_for, Duration) else None
+
     @cached_property
     def lead(self) -> Duration:
         """`ahead`, or its default."""
-        return self.ahead or max(self.interval * 4, Duration(days=4), key=lambda length: length.typical)
+        if isinstance(self.ahead, Duration):
+            return self.ahead
+        return max(self.interval * 4, Duration(days=4), key=lambda length: length.typical)
+
+    @cached_property
+    def id_interval(self) -> int:
+        assert isinstance(self.width, Ids), "a policy of time has no ranges of ids"
+        return self.width.count
+
+    @cached_property
+    def id_lead(self) -> int:
+        return self.ahead.count if isinstance(self.ahead, Ids) else 4 * self.id_interval
 
     @cached_property
     def pause(self) -> float:
@@ -161,7 +199,9 @@ class Policy(BaseModel):
     def settings(self) -> dict[str, str]:
         """The policy in force, as it is shown and recorded. It leaves out `database`, which may be secret."""
         values = {key: getattr(self, field) for key, field in KEYS.items() if key not in ("table", "database")}
-        values |= {"retain": self.retain or "forever", "ahead": self.lead, "create": None if self.create else "false"}
+        values |= {"retain": self.kept_for or "forever", "create": None if self.create else "false"}
+        values["ahead"] = Ids(self.id_lead) if self.by_ids else self.lead
+        values["time_column"] = self.time_column and quoted(self.time_column)
         values["schema"] = self.partition_schema and quoted(self.partition_schema)
         return {key: str(value) for key, value in values.items() if value is not None}
 
@@ -172,6 +212,18 @@ class Policy(BaseModel):
     def cutoff(self, now: datetime) -> datetime | None:
         """A partition has expired when its upper bound is at or before this."""
         return self.retain.before(now, self.timezone) if self.retain else None
+
+    def limit(self, now: datetime) -> Limit | None:
+        """As `cutoff`, for ids too."""
+        return limit_of(self.kept_for, now, self.timezone)
+
+    def floor(self, now: datetime) -> Limit | None:
+        """Nothing that is short of this is removed, whatever the table's size."""
+        return limit_of(self.min_retain or self.kept_for, now, self.timezone)
+
+
+def limit_of(length: Length | None, now: datetime, zone: tzinfo) -> Limit | None:
+    return length.before(now, zone) if isinstance(length, Duration) else length
 
 
 KEYS = {field.alias or name: name for name, field in Policy.model_fields.items()}

@@ -14,6 +14,7 @@ from scheduler import text
 from scheduler.errors import UsageError
 from scheduler.policy.checks import contradictions
 from scheduler.policy.document import Mapping, Problem, parse_document, read_bytes, refuse
+from scheduler.policy.durations import Duration, NoUnit
 from scheduler.policy.fields import KEYS, Policy, Subpartition
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
@@ -22,6 +23,7 @@ from scheduler.policy.times import parse_zone
 _TOP_KEYS = ("schedule", "notify", "defaults", "policies")
 _OTHER_WORDS = {"retention": "retain", "keep": "retain", "premake": "ahead", "dsn": "database", "tz": "timezone"}
 _SECRET = ("database", "archive")
+_COUNTED = ("interval", "ahead", "retain", "min_retain")
 _TYPO = 0.8
 """A word that is less like a key than this means something else, and the hint would do harm."""
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(\w+)(?::-([^}]*))?\}")
@@ -75,6 +77,10 @@ def _unknown(key: str, known: list[str]) -> str:
     if key in KEYS:
         return f"{key}: belongs in a policy" + ("." if key == "table" else ", or under defaults.")
     return f"{key[:60]}: unknown key. " + (f'Did you mean "{near[0]}"?' if near else f"Use: {', '.join(known)}.")
+
+
+def _is_for_ids(values: dict[str, Any]) -> bool:
+    return str(values.get("key")).strip().lower() == "id"
 
 
 @dataclass
@@ -171,6 +177,8 @@ class _Loader:
                         self.note(place, last, "is required" + ' (a duration, or "forever")' * (key == "retain") + ".")
                 elif error["type"] != "value_error":
                     self.note(entry, key, "must look like {hash: device_id, count: 8}.")
+                elif isinstance(error["ctx"]["error"], NoUnit) and _is_for_ids(values) and key in _COUNTED:
+                    self.note(place, last, f'"{error["input"]}" has no unit. Write "{error["input"]} ids".')
                 elif not _VARIABLE.search(str(error["input"])):  # An unset variable is reported already.
                     self.note(place, last, str(error["ctx"]["error"]))
             return None
@@ -178,7 +186,7 @@ class _Loader:
     def policies(self, entries: list[Mapping], defaults: Mapping, schedule: Schedule | None) -> tuple[Policy, ...]:
         now = datetime.now(UTC)
         policies = []
-        seen: dict[tuple[str, Pattern], int] = {}
+        seen: dict[tuple[str, Pattern, bool], int] = {}
         for written in entries:
             entry = Mapping(written.line)
             entry.inherit(written)
@@ -189,7 +197,8 @@ class _Loader:
             for key, message in contradictions(policy, now):
                 self.note(entry, key, message)
             unread = _VARIABLE.search(str(self.expand(entry.get("ahead"), entry, "ahead")))
-            if schedule and policy.create and not unread and schedule.longest_gap > policy.lead.typical:
+            by_clock = policy.create and isinstance(policy.width, Duration) and not unread
+            if schedule and by_clock and schedule.longest_gap > policy.lead.typical:
                 gap = text.span(schedule.longest_gap)
                 message = f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
                 self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")
@@ -199,12 +208,12 @@ class _Loader:
             policies.append(policy)
         return tuple(policies)
 
-    def claim(self, entry: Mapping, seen: dict[tuple[str, Pattern], int]) -> None:
+    def claim(self, entry: Mapping, seen: dict[tuple[str, Pattern, bool], int]) -> None:
         try:
             table = Pattern.parse(str(self.expand(entry["table"], entry, "table")))
         except (KeyError, ValueError):
             return  # Reported with the policy's other problems.
-        key = (str(self.expand(entry.get("database"), entry, "database")), table)
+        key = (str(self.expand(entry.get("database"), entry, "database")), table, _is_for_ids(entry))
         if key in seen:
             self.note(entry, "table", f"{table} already has a policy, on line {seen[key]}. Keep one.")
         seen.setdefault(key, entry.line_of("table"))

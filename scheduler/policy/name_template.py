@@ -23,7 +23,9 @@ def _digits(directive: str, local: datetime) -> str:
     return str(int(padded)) if directive.startswith("-") else padded
 
 
-def format_time(form: str, local: datetime) -> str:
+def format_time(form: str, local: datetime | int) -> str:
+    if isinstance(local, int):
+        return str(local).replace("-", "m")
     return _DIRECTIVE.sub(lambda found: _digits(found[1], local), form)
 
 
@@ -47,14 +49,21 @@ class NameTemplate:
         template = cls(text, tuple((plain, field or "", form or "") for plain, field, form, _ in parsed))
         if not template.has("start") and not template.has("end"):
             raise ValueError(f"needs {{start}} or {{end}}, to tell periods apart. {_EXAMPLE}")
-        if len(template._filled(Name("s", "t"), _LONGEST_TIME, _LONGEST_TIME).encode()) > LONGEST_NAME:
+        if len({bool(form) for _, field, form in template.parts if field in ("start", "end")}) > 1:
+            raise ValueError(f"needs a format for both start and end. {_EXAMPLE}")
+        longest = 2**63 if template.is_for_ids else _LONGEST_TIME
+        if len(template._filled(Name("s", "t"), longest, longest).encode()) > LONGEST_NAME:
             raise ValueError(f"gives names that are longer than PostgreSQL's limit of {LONGEST_NAME} bytes.")
         return template
+
+    @property
+    def is_for_ids(self) -> bool:
+        return not any(form for _, _, form in self.parts)
 
     def has(self, placeholder: str) -> bool:
         return any(field == placeholder for _, field, _ in self.parts)
 
-    def name(self, table: Name, start: datetime, end: datetime, suffix: str = "") -> str:
+    def name(self, table: Name, start: datetime | int, end: datetime | int, suffix: str = "") -> str:
         """The times are in the policy's zone. To fit, the table's name and its schema's are cut, never the period."""
         for most in range(LONGEST_NAME, -1, -1):
             name = self._filled(Name(table.schema[:most], table.name[:most]), start, end) + suffix
@@ -62,7 +71,7 @@ class NameTemplate:
                 break
         return name.encode()[-LONGEST_NAME:].decode(errors="ignore")
 
-    def _filled(self, table: Name, start: datetime, end: datetime) -> str:
+    def _filled(self, table: Name, start: datetime | int, end: datetime | int) -> str:
         words, times = {"": "", "table": table.name, "schema": table.schema}, {"start": start, "end": end}
         return "".join(
             plain + (format_time(form, times[field]) if field in times else words[field])
@@ -79,7 +88,7 @@ def _check_placeholder(field: str, form: str, conversion: str | None) -> None:
     directives = _DIRECTIVE.findall(form)
     if field in ("table", "schema") and form:
         raise ValueError(f"gives {{{field}}} a format, which only start and end take.")
-    if field in ("start", "end") and (not directives or not form.isprintable() or {*form} & {*"{}"}):
+    if form and (not directives or not form.isprintable() or {*form} & {*"{}"}):
         raise ValueError(f"needs a format for {{{field}}}. {_EXAMPLE}")
     if unknown := [directive for directive in directives if directive not in _DIRECTIVES]:
         raise ValueError(f"has %{unknown[0]}, which is not one of: {' '.join(f'%{known}' for known in _DIRECTIVES)}.")

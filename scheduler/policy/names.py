@@ -17,7 +17,11 @@ _FOLD = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # Postgre
 
 def quoted(part: str) -> str:
     """An identifier as a person would type it. For output; SQL is composed with psycopg."""
-    return part if _PLAIN.fullmatch(part) else '"' + part.replace('"', '""') + '"'
+    return part if _PLAIN.fullmatch(part) else in_quotes(part)
+
+
+def in_quotes(part: str) -> str:
+    return '"' + part.replace('"', '""') + '"'
 
 
 class Name(NamedTuple):

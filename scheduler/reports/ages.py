@@ -1,6 +1,7 @@
 """Reads how old a table's rows really are, and finds those past its age limit."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from scheduler.ddl.ranges import key_column, unheld
 from scheduler.errors import Rejected
 from scheduler.model.bounds import BEGINNING
 from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.observation import Observation
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import State
 from scheduler.model.tree import Kind, Partition
@@ -48,7 +50,8 @@ def _is_held_whole(plan: TablePlan, partition: Partition) -> bool:
 
 def _suspects(plan: TablePlan, schedule: Schedule) -> Iterator[_Suspect]:
     observed, policy = plan.observed, plan.policy
-    limit, cutoff = age_limit(policy, plan.now, lateness.slack(plan, schedule)), policy.cutoff(plan.now)
+    limit, cutoff = age_limit(policy, plan.now, lateness.slack(plan, schedule)), policy.limit(plan.now)
+    can_be_dated = not observed.timed.key.holds_ids
     overdue = {step.partition.oid for step in lateness.overdue(plan, schedule) if step.partition}
     foreign = [p for p in observed.partitions if p.kind is Kind.FOREIGN and not has_expired(observed, p, cutoff)]
     for partition in (*_occupied(plan), *foreign) if cutoff else ():
@@ -60,7 +63,7 @@ def _suspects(plan: TablePlan, schedule: Schedule) -> Iterator[_Suspect]:
                 yield _Suspect(partition, partition.upper, abandoned=True)
         elif tracked and (policy.expire == "detach" or (tracked.late and not policy.max_age)):
             continue
-        elif partition.lower < limit and (policy.max_age or partition.oid not in overdue):
+        elif can_be_dated and partition.lower < limit and (policy.max_age or partition.oid not in overdue):
             # An ordinary partition's rows are too old only once it is overdue, and that needs no reading.
             held = hold_on(observed, partition, plan.now)
             if policy.max_age or tracked or held or is_wide(policy, observed, partition):
@@ -68,12 +71,19 @@ def _suspects(plan: TablePlan, schedule: Schedule) -> Iterator[_Suspect]:
 
 
 def _question(plan: TablePlan, suspect: _Suspect, exact: bool) -> str:
-    observed, column = plan.observed, key_column(plan.observed.table)
-    tests = [unheld(observed, held_ranges(observed, suspect.partition, plan.now), plan.now)]
+    observed, timed, column = plan.observed, plan.observed.timed, key_column(plan.observed.timed.table)
+    held = held_ranges(observed, suspect.partition, plan.now)
+    tests = ["true" if timed.key.holds_ids else unheld(timed, held, plan.now)]
     if suspect.limit < suspect.partition.upper:
-        tests.append(f"{column} < {literal(observed.key.encode(suspect.limit))}")
-    rows = f"SELECT {column} FROM {measure.rows_of(observed, suspect.partition)} AND {' AND '.join(tests)}"
-    return f"SELECT {measure.extreme(observed, 'min')} FROM ({rows}{'' if exact else f' LIMIT {_SAMPLE}'}) found"
+        tests.append(f"{column} < {literal(timed.key.encode(suspect.limit))}")
+    rows = f"{measure.rows_of(observed, suspect.partition)} AND {' AND '.join(tests)}"
+    return oldest_of(timed, rows if exact else f"{rows} LIMIT {_SAMPLE}")
+
+
+def oldest_of(observed: Observation, rows: str) -> str:
+    """A question. `rows` is a FROM clause."""
+    named = replace(observed, table=replace(observed.table, column="key", expression=None))
+    return f"SELECT {measure.extreme(named, 'min')} FROM (SELECT {key_column(observed.table)} AS key FROM {rows}) found"
 
 
 def too_old(db: Database, plans: Sequence[TablePlan], schedule: Schedule, seconds: float) -> dict[int, list[Finding]]:
@@ -81,7 +91,7 @@ def too_old(db: Database, plans: Sequence[TablePlan], schedule: Schedule, second
     exact, questions = seconds >= SLOW, {}
     for plan in plans:
         for suspect in _suspects(plan, schedule):
-            if suspect.abandoned or suspect.limit > plan.observed.key.lowest:
+            if suspect.abandoned or suspect.limit > plan.observed.timed.key.lowest:
                 questions[plan.oid, suspect] = _question(plan, suspect, exact)
     by_oid = {plan.oid: plan for plan in plans}
     found = {plan.oid: list(_in_default(plan)) for plan in plans}
@@ -107,7 +117,7 @@ def _finding(plan: TablePlan, suspect: _Suspect, answer: str | Rejected, exact: 
     if suspect.abandoned:
         message = f"the detached table {name} has rows past retention. Drop it, or place a hold on all of its period."
         return Finding(FindingKind.OVER_AGE, message)
-    dated = text.moment(measure.as_time(plan.observed, answer) or BEGINNING, zone)
+    dated = text.moment(measure.as_time(plan.observed.timed, answer) or BEGINNING, zone)
     message = f"{name} has rows older than {_limit_in_words(plan)}, {'the oldest' if exact else 'one'} dated {dated}."
     if hold:
         message += (
@@ -115,6 +125,8 @@ def _finding(plan: TablePlan, suspect: _Suspect, answer: str | Rejected, exact: 
         )
     elif partition.oid in plan.observed.detached:
         message += " It was detached late, and its grace has yet to end."
+    elif partition.ids:
+        message += " Its newer rows keep it, or the ids have not moved past it. Narrow the interval, or raise max_age."
     elif is_wide(plan.policy, plan.observed, partition):
         message += " The partition is too wide for them to expire. Delete them, or set a higher max_age."
     return Finding(FindingKind.MAX_AGE, message)

@@ -31,6 +31,7 @@ _NOT_ABOUT_RETENTION = (
     *(FindingKind.MISSING, FindingKind.LAST_RUN, FindingKind.SILENT, FindingKind.RESCUE, FindingKind.PUBLISHED),
     *(FindingKind.CANNOT_CREATE, FindingKind.CANNOT_MOVE, FindingKind.CANNOT_COMPRESS, FindingKind.MISSING_TEMPLATE),
     *(FindingKind.WINDOW, FindingKind.DETACHED, FindingKind.RESTORABLE, FindingKind.FOREIGN, FindingKind.GAP),
+    *(FindingKind.RUNWAY, FindingKind.SIBLINGS),
 )
 
 
@@ -55,6 +56,8 @@ class TableAudit:
     oldest: datetime | None = None
     oldest_is_exact: bool = False
     next_expiry: tuple[str, datetime] | None = None
+    position: int | None = None
+    """How far the ids have got."""
     partitions: int = 0
     bytes: int = 0
     holds: list[Hold] = field(default_factory=list)
@@ -133,12 +136,13 @@ class AuditReport:
 
 def read(db: Database, examination: Examination, schedule: Schedule) -> Audit:
     evidence, tables = examination.evidence, []
-    oldest = ages.oldest(db, [one.plan for one in examination.tables if one.plan and one.plan.observation])
+    plans = (one.plan for one in examination.tables if one.plan and one.plan.observation)
+    oldest = ages.oldest(db, [plan for plan in plans if not plan.policy.by_ids])
     latest = evidence.latest_removals(LATEST) if evidence else {}
     for examined in examination.tables:
         table = _table(db.label, examined, schedule)
         table.latest = latest.get(examined.chain.id, []) if examined.chain else []
-        if examined.plan and examined.plan.observation:
+        if examined.plan and examined.plan.observation and examined.plan.oid in oldest:
             table.oldest, table.oldest_is_exact = oldest[examined.plan.oid]
         if table.verdict or (table.chain and table.chain.length) or examined.memory.name_now:
             tables.append(table)
@@ -162,7 +166,8 @@ def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:
     table.promise = promise.in_words(plan, schedule)
     if not (observed := plan.observation):
         return table
-    table.next_expiry, table.pause = _next_expiry(plan), pause_on(observed, plan.now)
+    table.next_expiry, table.pause = None if policy.by_ids else _next_expiry(plan), pause_on(observed, plan.now)
+    table.position = observed.ids.position
     table.partitions = len(observed.partitions)
     table.bytes = observed.default_rows.bytes + sum(size.bytes for size in observed.sizes.values())
     for tracked in plan.memory.tracked:

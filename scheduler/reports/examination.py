@@ -21,7 +21,7 @@ from scheduler.model.step import Action, Step
 from scheduler.model.tree import Kind
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
-from scheduler.reports import ages, hold_replay, lateness, past, standing, tampering, unmanaged
+from scheduler.reports import ages, flat_tables, hold_replay, lateness, past, standing, tampering, unmanaged
 from scheduler.reports.past import Acknowledgement
 from scheduler.reports.tampering import Head
 from scheduler.retention.holds import holds_of, reach
@@ -108,6 +108,7 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
     homes = [(p.observed.table, {p.observed.table.name.schema, p.policy.partition_schema or ""}) for p in managed]
     silent, orphans = shards.silent_workers(db, tables), shards.awaiting_cleanup(db, homes)
     too_old = ages.too_old(db, managed, schedule, extent.scan_for)
+    flat = flat_tables.too_old(db, list(found.plans.values()), schedule, extent.scan_for)
     nested = [p.oid for plan in managed for p in plan.observed.partitions if p.kind is Kind.PARTITIONED]
     lacking = catalog.incomplete(db, nested)
     if found.server.standby:
@@ -122,12 +123,17 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
         into.tables.append(table)
         if not plan.observation:
             table.holds = unmanaged.holds_on(plan.memory, found.ledger.holds or (), plan.now)
+            table.findings += flat.get(plan.oid, ())
             continue
         table.missing, table.overdue = lateness.missing(plan, schedule), lateness.overdue(plan, schedule)
         table.holds = holds_of(plan.observed, plan.now)
         table.findings = [
             *standing.workers(silent.get(plan.oid, [])),
-            *standing.missing(plan, table.missing),
+            *(
+                standing.missing_ids(plan, table.missing, schedule)
+                if plan.policy.by_ids
+                else standing.missing(plan, table.missing)
+            ),
             *table.findings,
             *standing.overdue(plan, table.overdue),
             *too_old[plan.oid],

@@ -25,7 +25,7 @@ class Replayed:
     def as_row(self) -> HoldRow:
         lower, upper = self.placed.lower or BEGINNING, self.placed.upper or END
         reason = self.placed.reason.removeprefix(f"hold {self.id}: ")
-        return HoldRow(self.placed.table, lower, upper, self.until, reason, self.placed.role, released=False)
+        return HoldRow(self.placed.table, lower, upper, self.until, reason, self.placed.role, False, self.placed.ids)
 
 
 def replay(notes: Sequence[Note]) -> dict[int, Replayed]:
@@ -55,7 +55,9 @@ def alteration(hold: Replayed, rows: Mapping[int, HoldRow]) -> Finding | None:
         f"{hold.placed.reason}: it was {how} in lifecycle.holds with no record, so it may no longer keep its rows. "
         "If it is still needed, place it again."
     )
-    now = " ".join(map(str, row or ()))  # A further change is another event.
+    now = " ".join(
+        str(part) for part in (row[:-1] if row and not row.ids else row or ())
+    )  # A further change is another event.
     return Finding(FindingKind.HOLD_ALTERED, message, event=f"hold {hold.id} {how} {now}".strip())
 
 
@@ -78,7 +80,7 @@ def breaches(
         ends = min(filter(None, (hold.until, hold.released, settled.get(hold.id))), default=END)
         with suppress(ValueError):  # A record with no name in it was altered, and its hash says so.
             name, row = parse_name(hold.placed.table), hold.as_row
-            stretches.append(Stretch(table_id, name, hold.id, row.lower, row.upper, hold.placed.at, ends))
+            stretches.append(Stretch(table_id, name, hold.id, row.lower, row.upper, hold.placed.at, ends, row.ids))
     for number, drop in evidence.drops_during(stretches):
         message = f"{drop.partition} was dropped on {text.moment(drop.at)}, while hold {number} was in force."
         yield drop.table_id, Finding(FindingKind.HOLD_BROKEN, message, event=f"{drop.key} in hold {number}")

@@ -6,6 +6,7 @@ from functools import cache
 from scheduler.model.plan import TablePlan
 from scheduler.model.step import Lane, Step, Wait
 from scheduler.policy.schedule import Schedule
+from scheduler.schemes import id_ranges
 
 _RUN = timedelta(minutes=10)
 _LONG_AGO = timedelta(days=400)
@@ -36,6 +37,8 @@ def _deadline(plan: TablePlan, step: Step, schedule: Schedule) -> datetime:
 
 def missing(plan: TablePlan, schedule: Schedule) -> list[Step]:
     steps = (step for step in plan.steps if step.lane is Lane.CREATION and step.waits is not Wait.APPROVAL)
+    if plan.policy.by_ids:
+        return list(steps) if id_ranges.is_short(plan.policy, plan.observed) else []
     creations = [(step, step.partition) for step in steps if step.partition]
     return [step for step, new in creations if new.lower <= plan.now or _deadline(plan, step, schedule) < plan.now]
 

@@ -9,7 +9,10 @@ from scheduler import text
 from scheduler.ledger.evidence import Evidence, Note, Totals
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.step import Action
+from scheduler.policy.amounts import parse_size
 from scheduler.policy.durations import parse_duration
+
+_BEYOND_ANY_ROW = timedelta(days=500 * 365)
 
 
 class Acknowledgement(NamedTuple):
@@ -53,15 +56,29 @@ def early(evidence: Evidence, totals: Mapping[int, list[Totals]]) -> Iterator[tu
             least = _least_retained(group.policy)
             too_soon = group.youngest is not None and group.youngest < least
             for drop in evidence.drops_sooner_than(table_id, group.policy, least) if too_soon else ():
+                if _went_for_size(group.policy, drop):
+                    continue
                 age = text.span(max(drop.at - (drop.upper or drop.at), timedelta()))
                 message = f"{drop.partition} was dropped {age} after its upper bound, sooner than its policy allowed."
                 yield table_id, Finding(FindingKind.EARLY, message, event=drop.key)
 
 
-def _least_retained(policy: str | None) -> timedelta:
-    """The shortest that a recorded `retain` can be, over all months and clock changes."""
+def _went_for_size(policy: str | None, drop: Note) -> bool:
+    """By the size in its record, which the record's hash covers."""
     try:
-        retain = parse_duration(json.loads(policy or "")["retain"])
+        over = drop.detail["table_bytes"] > parse_size(json.loads(policy or "")["max_size"]).count
+    except (ValueError, KeyError, TypeError):
+        return False
+    return bool(over and drop.upper and drop.at - drop.upper >= _least_retained(policy, "min_retain"))
+
+
+def _least_retained(policy: str | None, key: str = "retain") -> timedelta:
+    """The shortest that a recorded length can be, over all months and clock changes."""
+    try:
+        settings = json.loads(policy or "")
+        if settings[key] == "forever" and "max_size" in settings:
+            return _BEYOND_ANY_ROW
+        retain = parse_duration(settings[key])
     except (ValueError, KeyError, TypeError):
         return timedelta.min
     short_month = timedelta(days=3 if retain.months else 0)

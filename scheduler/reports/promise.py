@@ -5,20 +5,32 @@ from math import ceil
 
 from scheduler import text
 from scheduler.model.plan import TablePlan
+from scheduler.policy.durations import Duration
+from scheduler.policy.fields import Policy
 from scheduler.policy.schedule import Schedule
 from scheduler.reports import lateness
 from scheduler.retention.limit import longest_life
 
 
 def in_words(plan: TablePlan, schedule: Schedule) -> str:
-    policy = plan.policy
-    if not policy.retain:
+    policy, fate = plan.policy, "detached" if plan.policy.expire == "detach" else "gone"
+    least = f"at least {policy.min_retain or policy.kept_for}"
+    if not policy.kept_for and not policy.max_size:
         return f"Rows of {plan.name} are kept for ever."
-    fate = "detached" if policy.expire == "detach" else "gone"
-    words = f"Rows of {plan.name} are kept at least {policy.retain}, {fate} within {longest_life(policy)}"
-    if not policy.max_age:
-        words += f" (plus up to {_rounded_up(lateness.slack(plan, schedule))} for the schedule)"
-    words += ", unless a hold covers them."
+    if policy.by_ids:
+        later = "" if isinstance(policy.min_retain or policy.kept_for, Duration) else " more"
+        words = f"Rows of {plan.name} are kept for {least.replace(' ids', f'{later} ids')}."
+        words += _of_ids(policy, fate) if policy.kept_for else ""
+    elif policy.retain:
+        words = f"Rows of {plan.name} are kept {least}, {fate} within {longest_life(policy)}"
+        if not policy.max_age:
+            words += f" (plus up to {_rounded_up(lateness.slack(plan, schedule))} for the schedule)"
+        words += ", unless a hold covers them."
+    else:
+        words = f"Rows of {plan.name} are kept {least}."
+    if policy.max_size:
+        each = "Each table below it" if plan.is_above else "The table"
+        words += f" {each} loses its oldest partitions as soon as that allows while it is over {policy.max_size}."
     if policy.expire == "detach":
         words += " Detached tables are kept for good."
     if policy.archive:
@@ -28,6 +40,15 @@ def in_words(plan: TablePlan, schedule: Schedule) -> str:
         when = f"{policy.grace} after {when}" if policy.grace else f"with {when}"
         words += f" A row that arrives older than that is {fate} {when}."
     return words
+
+
+def _of_ids(policy: Policy, fate: str) -> str:
+    when = f"{policy.kept_for} have been used after it"
+    if policy.retain:
+        when = f"the ids have moved past it and its newest row is {policy.retain} old"
+    after = f"{policy.grace} after" if policy.grace else "once"
+    oldest = f" No row gets older than {policy.max_age}." if policy.max_age else " No age is promised."
+    return f" Unless it is held, a partition is {fate} {after} {when}.{oldest}"
 
 
 def _rounded_up(slack: timedelta) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.errors import LifecycleError
-from scheduler.ledger import history, memory, schema
+from scheduler.ledger import history, memory, sources
 from scheduler.ledger.history import document
 from scheduler.policy.names import Pattern
 
@@ -22,30 +22,32 @@ class Source:
     ids: list[int] | None
     since: datetime | None
     actions: Sequence[str]
+    history: str = ""
 
     @classmethod
     def find(cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]) -> "Source":
         server = catalog.server(db)
-        if not schema.version(db, server):  # It raises if the ledger may not be read.
+        if not (found := sources.find(db, server)):  # It raises if the ledger may not be read.
             return cls(db, [], since, actions)
         if not chosen:
-            return cls(db, None, since, actions)
+            return cls(db, None, since, actions, found.history)
         ledger = memory.read(db, server)
         # A table is found by the name it has now, and by the one it had at its last run.
         tables = catalog.tables(db, server, []).values()
-        now = {table.oid for table in tables if any(pattern.matches(table.name) for pattern in chosen)}
+        lines = {table.oid: (table.name, *(above.name for above in table.ancestors)) for table in tables}
+        now = {oid for oid, line in lines.items() if any(pattern.matches(name) for name in line for pattern in chosen)}
         ids = [
             known.id or 0
             for known in ledger.entries
-            if known.oid in now or any(pattern.matches(known.name_then) for pattern in chosen)
+            if known.oid in now or any(pattern.matches(name) for name in known.policy_names for pattern in chosen)
         ]
-        return cls(db, ids, since, actions)
+        return cls(db, ids, since, actions, found.history)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         if self.ids == []:
             return
         with self.db:
-            for values in history.read(self.db, self.ids, self.since, self.actions):
+            for values in history.read(self.db, self.ids, self.since, self.actions, source=self.history):
                 record = dict(zip(FIELDS, (*values, self.db.label), strict=True))
                 record["policy"], record["detail"] = document(record["policy"]), document(record["detail"])
                 yield record

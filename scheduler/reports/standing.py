@@ -16,6 +16,7 @@ from scheduler.policy.schedule import Schedule
 from scheduler.reports import lateness
 from scheduler.retention.age import expired, has_expired
 from scheduler.retention.holds import hold_on, holds_of, pause_on
+from scheduler.schemes import id_ranges
 from scheduler.schemes.time_ranges import runway_end
 
 _SILENCE = timedelta(hours=25)
@@ -39,6 +40,25 @@ def _runs_keep_up(plan: TablePlan, schedule: Schedule) -> bool:
     return bool(recent and well and not pause_on(plan.observed, plan.now))
 
 
+def missing_ids(plan: TablePlan, steps: list[Step], schedule: Schedule) -> Iterator[Finding]:
+    policy, observed = plan.policy, plan.observed
+    left, until = id_ranges.runway(policy, observed), id_ranges.runway_end(policy, observed, plan.now)
+    outlook = f"Inserts {'go to the default partition' if observed.default else 'fail'}"
+    outlook += f" after {left:,} more ids." if left else " now."
+    if steps:
+        message = f"{text.plural(len(steps), 'partition')} missing. {outlook} Run: lifecycle run-now"
+        yield Finding(FindingKind.MISSING, message)
+    elif left == 0:
+        remedy = "Run: lifecycle rescue " + str(plan.name) if policy.create else "That is the application's job."
+        yield Finding(FindingKind.MISSING, f"no partition covers the next id. {outlook} {remedy}")
+    elif until and policy.create and until - plan.now < schedule.longest_gap:
+        message = (
+            f"{outlook} At the recent rate that is in {text.span(until - plan.now)}, which may be before the next "
+            "run. Raise ahead, or run more often."
+        )
+        yield Finding(FindingKind.RUNWAY, message)
+
+
 def missing(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
     if plan.policy.create and not steps:
         return
@@ -60,8 +80,10 @@ def overdue(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
     observed, policy = plan.observed, plan.policy
     if steps:
         names = text.some([step.label or "" for step in steps], 12)
-        since = text.moment(min(step.due for step in steps), policy.timezone)
-        message = f"{text.plural(len(steps), 'partition')} past expiry, the first since {since}: {names}"
+        since = f", the first since {text.moment(min(step.due for step in steps), policy.timezone)}"
+        if policy.by_ids or policy.max_size:  # Since when is not known.
+            since = ", and no recent run has removed any"
+        message = f"{text.plural(len(steps), 'partition')} past expiry{since}: {names}"
         yield Finding(FindingKind.OVERDUE, message)
     foreign = (partition for partition in expired(policy, observed, plan.now) if partition.kind is Kind.FOREIGN)
     if left := [plan.label(p.name) for p in foreign if not hold_on(observed, p, plan.now)]:
@@ -82,7 +104,7 @@ def detached(plan: TablePlan) -> Iterator[Finding]:
 
 
 def incomplete(plan: TablePlan, lacking: set[int]) -> Iterator[Finding]:
-    observed, cutoff = plan.observed, plan.policy.cutoff(plan.now)
+    observed, cutoff = plan.observed, plan.policy.limit(plan.now)
     live = (p for p in observed.partitions if p.oid in lacking and not has_expired(observed, p, cutoff))
     if lacking and (names := [plan.label(partition.name) for partition in live]):
         message = (

@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from scheduler.errors import LifecycleError
 from scheduler.model import verdict
 from scheduler.model.finding import Finding
+from scheduler.model.plan import shown
 from scheduler.model.remembered import RETIRED, Pause
 from scheduler.model.verdict import Verdict
 from scheduler.reports import timeline
 from scheduler.reports.examination import Examination, Examined, with_advice
 from scheduler.reports.past import Acknowledgement
 from scheduler.retention.holds import pause_on
+from scheduler.schemes import id_ranges
 from scheduler.schemes.time_ranges import runway_end
 
 _RECENT = timedelta(days=30)
@@ -28,7 +30,10 @@ class Status:
     acknowledgements: list[Acknowledgement] = field(default_factory=list)
     pause: Pause | None = None
     covered_until: datetime | None = None
-    """None when the table cannot be managed."""
+    """None when the table cannot be managed. For ids it is at their recent rate, and None until that is known."""
+    position: int | None = None
+    """How far the ids have got."""
+    runway_ids: int | None = None
     has_default: bool = False
     partitions: int = 0
     bytes: int = 0
@@ -82,7 +87,10 @@ def report(
     for examination in examinations:
         database = examination.server.label
         notices += [replace(notice, database=database) for notice in examination.notices]
+        listed = {plan.name for plan in shown([table.plan for table in examination.tables if table.plan])}
         for table in examination.tables:
+            if table.plan and table.plan.name not in listed and not table.findings:
+                continue
             if not table.plan and not _was_ours(table, policy_file):
                 continue
             if table.plan or any(finding.attention for finding in table.findings):
@@ -110,7 +118,12 @@ def _status(database: str, table: Examined, now: datetime) -> Status:
         return status
     rows = observed.default_rows
     status.pause = pause_on(observed, now)
-    status.covered_until, status.has_default = runway_end(observed, now), bool(observed.table.default)
+    status.has_default = bool(observed.table.default)
+    if plan.policy.by_ids:
+        status.covered_until = id_ranges.runway_end(plan.policy, observed, now)
+        status.position, status.runway_ids = observed.ids.position, id_ranges.runway(plan.policy, observed)
+    else:
+        status.covered_until = runway_end(observed, now)
     status.partitions = len(observed.partitions)
     status.bytes = rows.bytes + sum(size.bytes for oid, size in observed.sizes.items() if oid not in observed.detached)
     status.default_rows = rows.count if status.has_default and not rows.unreadable else None

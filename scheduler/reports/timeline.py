@@ -20,6 +20,8 @@ class Stretch(NamedTuple):
 
 def stretches(plan: TablePlan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None) -> list[Stretch]:
     observed, policy, now = plan.observed, plan.policy, plan.now
+    if policy.by_ids:
+        return []
     kinds = dict.fromkeys(observed.detached, "detached")
     kinds |= {step.partition.oid: "overdue" for step in overdue if step.partition}
     kinds |= {partition.oid: "held" for partition, _ in plan.held}
@@ -28,7 +30,10 @@ def stretches(plan: TablePlan, overdue: list[Step], removed: tuple[datetime, dat
         Stretch(p.lower, p.upper, kinds.get(p.oid) or ("ahead" if p.lower > now else "kept"))
         for p in (*observed.detached.values(), *observed.partitions)
     ]
-    wanted_from = max(policy.cutoff(now) or BEGINNING, min([now, *(p.lower for p in observed.partitions[:1])]))
+    floor = policy.floor(now)
+    wanted_from = max(
+        floor if isinstance(floor, datetime) else BEGINNING, min([now, *(p.lower for p in observed.partitions[:1])])
+    )
     parts += [
         Stretch(max(a, wanted_from), min(b, last), "gap")
         for a, b in gaps(observed.partitions)

@@ -46,7 +46,7 @@ class Unmanaged:
 
     @cached_property
     def _policy(self) -> Policy | None:
-        return policy_for(self.policies, self.known.name_then)
+        return next(filter(None, (policy_for(self.policies, name) for name in self.known.policy_names)), None)
 
     @cached_property
     def _successor(self) -> Table | None:
@@ -67,7 +67,7 @@ class Unmanaged:
         own, terms = self.known.name_now and self.tables.get(self.known.name_now), self.known.trust.terms
         with suppress(LifecycleError):
             if (table := own or self._successor) and terms:
-                return layout.key_of(table, terms.zone, *terms.encoding)
+                return layout.key_of(table, terms.zone, terms.key, terms.epoch)
         return None
 
     def _range(self, tracked: Tracked) -> Range:

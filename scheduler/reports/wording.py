@@ -4,11 +4,15 @@ from datetime import datetime, tzinfo
 
 from scheduler import text
 from scheduler.ledger.evidence import Removal
+from scheduler.model.bounds import END, LONG_AGO
 from scheduler.model.step import Action
 from scheduler.model.verdict import Verdict
 from scheduler.reports.audit import AuditReport, TableAudit
 
-_ABOUT_RETENTION = ("interval", "retain", "expire", "grace", "archive", "max_age", "late_rows", "timezone", "window")
+_ABOUT_RETENTION = (
+    *("interval", "retain", "time_column", "max_size", "min_retain", "expire", "grace", "archive", "max_age"),
+    *("late_rows", "timezone", "window"),
+)
 _NOTES: dict[str, str] = {
     Action.POLICY: "Policy change",
     Action.RELEASE: "Released",
@@ -58,7 +62,9 @@ def removal(entry: Removal, zone: tzinfo) -> list[str]:
         when(entry.at, zone),
         f"{entry.action} (archived)" if entry.archive else entry.action,
         entry.partition,
-        f"{when(entry.lower, zone)} to {when(entry.upper, zone)}",
+        f"{when(entry.lower, zone)} to {when(entry.upper, zone)}"
+        if entry.id_from is None and entry.id_to is None
+        else text.id_range(entry.id_from, entry.id_to),
         text.amount(entry.bytes, entry.rows, entry.rows_estimated),
         f"{entry.role}@{entry.host}",
     ]
@@ -73,12 +79,15 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
     )
     lines = [("Promise", table.promise)] if table.promise else []
     lines.append(("Policy", settings or "none; only its history is checked"))
+    if table.timeline or table.partitions:
+        lines.append(("Stored", f"{text.plural(table.partitions, 'partition')}, {text.size(table.bytes)}"))
+    if table.position is not None:
+        lines.append(("Ids", f"have reached {table.position}"))
     if table.timeline:
         oldest = table.oldest and ("" if table.oldest_is_exact else "not before ") + text.moment(table.oldest, zone)
         cutoff = f" (the cutoff is {text.moment(table.cutoff, zone)})" if table.cutoff else ""
         expiry = table.next_expiry and f"{table.next_expiry[0]} on {text.moment(table.next_expiry[1], zone)}"
         lines += [
-            ("Stored", f"{text.plural(table.partitions, 'partition')}, {text.size(table.bytes)}"),
             ("Oldest data", f"{oldest or 'none'}{cutoff}"),
             ("Next expiry", expiry or "none"),
         ]
@@ -97,7 +106,9 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
         done.append(f"{text.plural(removed['dropped'], 'partition')} dropped ({size})")
     if removed["detached"]:
         done.append(f"{removed['detached']:,} detached")
-    if ages := [totals.youngest for totals in table.totals if totals.action == Action.DROP and totals.youngest]:
+    dropped = [totals for totals in table.totals if totals.action == Action.DROP]
+    dated = all(totals.upper not in (END, LONG_AGO) for totals in dropped)
+    if dated and (ages := [totals.youngest for totals in dropped if totals.youngest]):
         done.append(f"no dropped row was younger than {text.span(min(ages))}")
     lines.append(("Removed", "; ".join(done) or "nothing"))
     if table.chain and table.chain.length:

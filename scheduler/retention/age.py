@@ -5,12 +5,13 @@ from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 from scheduler import text
-from scheduler.model.bounds import END
+from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Tracked
 from scheduler.model.tree import Kind, Partition
 from scheduler.model.wall_clock import first_instant, wall_time
-from scheduler.policy.fields import Policy
+from scheduler.policy.amounts import Ids
+from scheduler.policy.fields import Limit, Policy
 
 _CLOCK_CHANGE = timedelta(hours=1)
 
@@ -21,20 +22,37 @@ class Leaving(NamedTuple):
     due: datetime
     becomes: State | None
     """The state that it is detached into. None when it is dropped."""
+    table_bytes: int | None = None
+    """Where it goes for the table's size, that size."""
 
 
-def has_expired(observed: Observation, partition: Partition, cutoff: datetime | None) -> bool:
-    return bool(cutoff and partition.upper <= cutoff and observed.key.latest(partition.upper) <= cutoff)
+def has_expired(observed: Observation, partition: Partition, limit: Limit | None) -> bool:
+    """A range of ids has the times of its rows only once the ids have moved past it."""
+    if isinstance(limit, Ids):
+        return bool(partition.ids) and (observed.ids.used_from(partition.span[1]) or 0) >= limit.count
+    return bool(limit and partition.upper <= limit and observed.key.latest(partition.upper) <= limit)
 
 
 def expired(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:
-    cutoff = policy.cutoff(now)
+    limit = policy.limit(now)
     found = []
     for partition in observed.partitions:
-        if not has_expired(observed, partition, cutoff):
+        if has_expired(observed, partition, limit):
+            found.append(partition)
+        elif not observed.ids.times:  # Only rows' own times can be out of order.
             break
-        found.append(partition)
     return found
+
+
+def is_removable(observed: Observation, partition: Partition) -> bool:
+    return (
+        partition.kind is not Kind.FOREIGN and not partition.pending and partition.oid not in observed.with_own_policy
+    )
+
+
+def since_unseen(observed: Observation) -> datetime:
+    """Since when a removal that does not follow the clock may have been due."""
+    return observed.memory.due_since or observed.memory.last_run or BEGINNING
 
 
 def expires_at(policy: Policy, partition: Partition) -> datetime:
@@ -53,15 +71,28 @@ def drops_at(policy: Policy, partition: Partition, tracked: Tracked) -> datetime
     if tracked.state is not State.DETACHED or policy.expire == "detach":
         return END
     graced = policy.grace.after(tracked.since, policy.timezone) if policy.grace else tracked.since
-    return max(graced, expires_at(policy, partition))
+    return graced if isinstance(policy.kept_for, Ids) else max(graced, expires_at(policy, partition))
+
+
+def _due(policy: Policy, observed: Observation, partition: Partition) -> datetime:
+    if not policy.by_ids:
+        return expires_at(policy, partition)
+    return max(since_unseen(observed), expires_at(policy, partition) if policy.retain else BEGINNING)
+
+
+def _why(policy: Policy, observed: Observation, limit: Limit) -> str:
+    if isinstance(limit, Ids):
+        return f"the ids have reached {observed.ids.position}, and retain {limit} have been used since its end"
+    cutoff = f"the cutoff {text.moment(limit, policy.timezone)} (retain {policy.retain})"
+    return f"the ids have moved past it, and it has no row after {cutoff}" if policy.by_ids else f"ends by {cutoff}"
 
 
 def leaving(policy: Policy, observed: Observation, now: datetime) -> Iterator[Leaving]:
     """Expired partitions, and then detached tables whose grace has ended. Holds are not looked at."""
-    cutoff, partitions = policy.cutoff(now), expired(policy, observed, now)
+    cutoff, partitions = policy.limit(now), expired(policy, observed, now)
     if not cutoff or not (partitions or observed.detached):
         return
-    why = f"ends by the cutoff {text.moment(cutoff, policy.timezone)} (retain {policy.retain})"
+    why = _why(policy, observed, cutoff)
     if policy.expire == "detach":
         reason, becomes = f"{why}; kept as a plain table", State.KEPT
     elif policy.grace:
@@ -69,8 +100,8 @@ def leaving(policy: Policy, observed: Observation, now: datetime) -> Iterator[Le
     else:
         reason, becomes = why, None
     for partition in partitions:
-        if partition.kind is not Kind.FOREIGN and not partition.pending:
-            yield Leaving(partition, reason, expires_at(policy, partition), becomes)
+        if is_removable(observed, partition):
+            yield Leaving(partition, reason, _due(policy, observed, partition), becomes)
     for tracked in observed.memory.tracked:
         table = observed.detached.get(tracked.oid)
         if table and has_expired(observed, table, cutoff) and (due := drops_at(policy, table, tracked)) <= now:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Terms, Trust
-from scheduler.model.tree import Kind, Partition
+from scheduler.model.tree import Kind
+from scheduler.policy.amounts import Length, is_shorter
 from scheduler.policy.durations import Duration
-from scheduler.policy.fields import Policy
+from scheduler.policy.fields import Policy, limit_of
 from scheduler.retention.age import Leaving, has_expired
 from scheduler.retention.limit import is_wide
 from scheduler.schemes.layout import decode_bound
@@ -77,7 +78,7 @@ def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now
 
 
 def _key_is_unconfirmed(observed: Observation) -> bool:
-    return bool(observed.key.encoding) and not observed.memory.trust.key_confirmed
+    return bool(observed.key.encoding) and not observed.key.holds_ids and not observed.memory.trust.key_confirmed
 
 
 def _too_many(observed: Observation, counted: _WithRows) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _with_rows(
 ) -> _WithRows:
     """Counts them. A locked partition cannot be looked into: in the `worst_case` it has rows only if it leaves."""
     oids, going, unexpired, total, current = {one.partition.oid for one in leaving}, 0, 0, 0, 0
-    cutoff = policy.cutoff(now)
+    cutoff = policy.floor(now)
     for partition in observed.partitions:
         leaves, size = partition.oid in oids, observed.sizes.get(partition.oid)
         has_rows = not size.empty if size and size.empty is not None else leaves == worst_case
@@ -103,7 +104,8 @@ def _with_rows(
             total += 1
             going += 1 if leaves else 0
             unexpired += 0 if has_expired(observed, partition, cutoff) else 1
-            current += 1 if partition.lower <= now < partition.upper and not is_wide(policy, observed, partition) else 0
+            is_current = not partition.ids and partition.lower <= now < partition.upper
+            current += 1 if is_current and not is_wide(policy, observed, partition) else 0
     return _WithRows(going, unexpired, total, current)
 
 
@@ -112,38 +114,60 @@ def _length(duration: Duration | None, unset: timedelta) -> timedelta:
 
 
 def _key_changed(observed: Observation, old: Terms, new: Terms) -> bool:
-    """`key` means nothing for a date or a timestamp, and a UUID is read as `uuidv7` without it."""
-    return bool(observed.key.encoding) and (old.key or "uuidv7") != (new.key or "uuidv7")
+    """`key` means nothing for a date or a timestamp."""
+    return bool(observed.key.encoding) and old.reading != new.reading
+
+
+def _time_column_changed(old: Terms, new: Terms) -> bool:
+    return bool(old.time_column) and old.time_column != new.time_column
+
+
+def _zone_changed(observed: Observation, old: Terms, new: Terms) -> bool:
+    return observed.timed.key.holds_wall_time and old.zone != new.zone
 
 
 def _strictest(observed: Observation, old: Terms, new: Terms) -> Terms:
     """A stricter policy takes effect at once. A weaker one does only once it is approved."""
     if old == new:
         return old
+    reading = old if _key_changed(observed, old, new) else new
+    max_size = max(old.max_size, new.max_size) if old.max_size and new.max_size else None
     return Terms(
-        retain=max(new.retain, old.retain, key=lambda retain: _length(retain, timedelta.max)),
+        retain=_longer(old.retain, new.retain),
         grace=max(new.grace, old.grace, key=lambda grace: _length(grace, timedelta())),
         archives=old.archives or new.archives,
         drops=old.drops and new.drops,
-        key=old.key if _key_changed(observed, old, new) else new.key,
-        zone=old.zone if observed.key.holds_wall_time else new.zone,
+        key=reading.key,
+        zone=old.zone if _zone_changed(observed, old, new) else new.zone,
+        epoch=reading.epoch,
+        time_column=old.time_column or new.time_column,
+        max_size=max_size,
+        min_retain=_longer(old.min_retain, new.min_retain) if max_size else None,
     )
 
 
-def _had_expired(observed: Observation, old: Terms, new: Terms, partition: Partition, now: datetime) -> bool:
-    if not old.retain:
+def _longer(old: Length | None, new: Length | None) -> Length | None:
+    return old if is_shorter(new, old) else new
+
+
+def _had_expired(observed: Observation, old: Terms, new: Terms, one: Leaving, now: datetime) -> bool:
+    partition = one.partition
+    if partition.ids and (_time_column_changed(old, new) or _zone_changed(observed, old, new)):
         return False
-    if observed.key.holds_wall_time and old.zone != new.zone:
+    if _zone_changed(observed, old, new):
         observed = replace(observed, key=replace(observed.key, zone=old.zone))
         partition = partition._replace(upper=decode_bound(observed.key, partition.bound)[1])
-    return has_expired(observed, partition, old.retain.before(now, observed.key.zone))
+    was_over = old.max_size and (one.table_bytes or 0) > old.max_size.count
+    return has_expired(
+        observed, partition, limit_of(old.min_retain if was_over else old.retain, now, observed.key.zone)
+    )
 
 
 def _goes_beyond(observed: Observation, old: Terms, new: Terms, one: Leaving, now: datetime) -> bool:
     """Whether the old terms would not have removed this partition today, or would have done so more gently."""
     if old == new:
         return False
-    if _key_changed(observed, old, new) or not _had_expired(observed, old, new, one.partition, now):
+    if _key_changed(observed, old, new) or not _had_expired(observed, old, new, one, now):
         return True
     if one.becomes is State.KEPT:
         return False
@@ -158,8 +182,15 @@ def _goes_beyond(observed: Observation, old: Terms, new: Terms, one: Leaving, no
 def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
     """Every one, since an approval accepts the new terms as a whole."""
     found = []
-    if _length(new.retain, timedelta.max) < _length(old.retain, timedelta.max):
-        found.append(f"retain was shortened from {old.retain or 'forever'} to {new.retain}")
+    if is_shorter(new.retain, old.retain):
+        how = "changed" if old.retain and type(old.retain) is not type(new.retain) else "shortened"
+        found.append(f"retain was {how} from {old.retain or 'forever'} to {new.retain}")
+    if new.max_size and (not old.max_size or new.max_size < old.max_size):
+        found.append(f"max_size was lowered from {old.max_size or 'none'} to {new.max_size}")
+    if old.min_retain and is_shorter(new.min_retain, old.min_retain):
+        found.append(f"min_retain was changed from {old.min_retain} to {new.min_retain}")
+    if _time_column_changed(old, new):
+        found.append(f"time_column was changed from {old.time_column} to {new.time_column or 'none'}")
     if _length(new.grace, timedelta()) < _length(old.grace, timedelta()):
         found.append(f"grace was shortened from {old.grace} to {new.grace or 'none'}")
     if old.archives and not new.archives:
@@ -167,7 +198,7 @@ def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
     if new.drops and not old.drops:
         found.append("expire was changed from detach to drop")
     if _key_changed(observed, old, new):
-        found.append(f"key was changed from {old.key} to {new.key}")
-    if observed.key.holds_wall_time and old.zone != new.zone:
+        found.append(f"key was changed from {old.reading} to {new.reading}")
+    if _zone_changed(observed, old, new):
         found.append(f"timezone was changed from {old.zone} to {new.zone}")
     return found or ["the policy was changed, and the old one would have kept these"]

@@ -5,14 +5,15 @@ from dataclasses import replace
 from datetime import datetime
 
 from scheduler import text
-from scheduler.model.bounds import Range
+from scheduler.model.bounds import Span, overlap
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import DETACHED_BY_HAND, Observation, Vanished
 from scheduler.model.remembered import Place, State, Tracked
 from scheduler.model.tree import Kind, Partition
+from scheduler.policy.fields import Limit
 from scheduler.retention.age import has_expired
 from scheduler.retention.holds import hold_on
-from scheduler.schemes.layout import decode_bound
+from scheduler.schemes import layout
 
 _STATE_OF_COPY = {State.DETACHED: State.KEPT, State.KEPT: State.KEPT, State.DISPLACED: State.DISPLACED}
 
@@ -20,9 +21,7 @@ _STATE_OF_COPY = {State.DETACHED: State.KEPT, State.KEPT: State.KEPT, State.DISP
 def as_partition(observed: Observation, tracked: Tracked) -> Partition | None:
     """None for a default partition, or if it left an earlier table of this name, which had another kind of key."""
     try:
-        return Partition(
-            tracked.oid, tracked.name, tracked.bound, *decode_bound(observed.key, tracked.bound), tracked.kind
-        )
+        return layout.as_partition(observed.key, tracked.oid, tracked.name, tracked.bound, tracked.kind)
     except ValueError:
         return None
 
@@ -50,7 +49,7 @@ def state_of_copy(tracked: Tracked) -> State:
     return _STATE_OF_COPY[tracked.state]
 
 
-def vanished(observed: Observation, cutoff: datetime | None, now: datetime) -> Iterator[Vanished]:
+def vanished(observed: Observation, cutoff: Limit | None, now: datetime) -> Iterator[Vanished]:
     """Those that left without a record, and that no run has noticed yet.
 
     One that is kept for good is its owner's to drop, unless it is held.
@@ -73,19 +72,18 @@ def findings(observed: Observation) -> Iterator[Finding]:
         yield Finding(FindingKind.VANISHED, message, attention=one.live, event=f"table {one.tracked.oid}")
 
 
-def _displaced(observed: Observation, cutoff: datetime | None) -> list[Partition]:
+def _displaced(observed: Observation, cutoff: Limit | None) -> list[Partition]:
     """Detached by someone else, and inside retention."""
     theirs = (t.oid for t in observed.memory.tracked if t.state in (State.ATTACHED, State.DISPLACED))
     tables = (observed.detached[oid] for oid in theirs if oid in observed.detached)
     return [table for table in tables if not has_expired(observed, table, cutoff)]
 
 
-def about_displaced(observed: Observation, cutoff: datetime | None, due: Sequence[Range]) -> Iterator[Finding]:
+def about_displaced(observed: Observation, cutoff: Limit | None, due: Sequence[Span]) -> Iterator[Finding]:
     """`due` has the periods that get a partition."""
     for table in _displaced(observed, cutoff):
         label, parent = observed.label(table.name), observed.table.name
-        taken = [*due, *((other.lower, other.upper) for other in observed.partitions)]
-        if any(lower < table.upper and table.lower < upper for lower, upper in taken):
+        if any(overlap(table.span, taken) for taken in (*due, *(other.span for other in observed.partitions))):
             remedy = f"Inserts need another partition in its place, so insert its rows into {parent}, and then drop it."
         else:
             remedy = f"Its place is kept free. Drop it, or bring it back: {text.command('restore', parent, label)}"

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, Range, overlap
 from scheduler.model.observation import Observation
 from scheduler.model.plan import HoldReach
 from scheduler.model.remembered import Hold, Pause
-from scheduler.model.tree import Partition, Table
+from scheduler.model.tree import Partition, Strategy, Table
 
 
 def reach(table: Table) -> HoldReach:
@@ -15,7 +15,10 @@ def reach(table: Table) -> HoldReach:
     for ancestor in table.ancestors:
         (by_range if ancestor.time_column in (None, table.column) else whole).append(ancestor.oid)
         names.append(str(ancestor.name))
-    return HoldReach(tuple(by_range), tuple(whole), tuple(names), table.default.oid if table.default else 0)
+    compares_ids = all(ancestor.strategy is not Strategy.RANGE for ancestor in table.ancestors)
+    return HoldReach(
+        tuple(by_range), tuple(whole), tuple(names), compares_ids, table.default.oid if table.default else 0
+    )
 
 
 def _is_on_table(hold: Hold, reached: HoldReach) -> bool:
@@ -35,6 +38,8 @@ def holds_on(observed: Observation, partition: Partition, now: datetime) -> Iter
     for hold in observed.memory.holds or ():
         on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
         overlaps = hold.lower < partition.upper and partition.lower < hold.upper
+        if hold.ids and partition.ids and reached.compares_ids:
+            overlaps = overlaps and overlap(hold.ids, partition.ids)
         reaches = partition.oid in hold.parts or _is_on_table(hold, reached)
         on_its_rows = hold.relation in reached.whole or (overlaps and reaches)
         if hold.in_force(now) and (on_partition or on_its_rows):
@@ -48,6 +53,9 @@ def hold_on(observed: Observation, partition: Partition, now: datetime) -> Hold 
 def held_ranges(observed: Observation, partition: Partition, now: datetime) -> list[Range]:
     """A hold keeps a whole partition, but excuses only the rows that it covers."""
     whole, holds = reach(observed.table).whole, holds_on(observed, partition, now)
+    if observed.key.holds_ids:
+        lower, upper = partition.ids or (LOWEST_ID, HIGHEST_ID)
+        holds = (hold for hold in holds if not hold.ids or (hold.ids[0] <= lower and upper <= hold.ids[1]))
     return [(BEGINNING, END) if hold.relation in whole else (hold.lower, hold.upper) for hold in holds]
 
 

@@ -12,7 +12,7 @@ from scheduler.schemes.time_ranges import grid_for
 
 def longest_life(policy: Policy) -> Duration | None:
     """Without the wait for a run."""
-    if policy.max_age or not policy.retain:
+    if policy.max_age or not policy.retain or policy.by_ids:
         return policy.max_age
     return policy.retain + policy.interval + (policy.grace or Duration())
 
@@ -21,7 +21,7 @@ def age_limit(policy: Policy, now: datetime, slack: timedelta) -> datetime:
     """No row may be dated before this. `slack` is how long runs may take to get to it."""
     if policy.max_age:
         return policy.max_age.before(now, policy.timezone)
-    if not policy.retain:
+    if not policy.retain or policy.by_ids:
         return BEGINNING
     limit = now - slack
     for length in filter(None, (policy.grace, policy.retain, policy.interval)):
@@ -41,7 +41,7 @@ def is_wide(policy: Policy, observed: Observation, partition: Partition) -> bool
 def in_the_way(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:
     """Those that never expire, and one that has not expired though it spans periods that have."""
     cutoff = policy.cutoff(now)
-    if not cutoff or not observed.partitions:
+    if not cutoff or not observed.partitions or policy.by_ids:
         return []
     first, last = next((p for p in observed.partitions if p.upper > cutoff), None), observed.partitions[-1]
     found = []

@@ -1,18 +1,23 @@
 """Decides whether a table can be managed, and reads its bounds as time."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
 
+from scheduler import text
 from scheduler.errors import LifecycleError
-from scheduler.model.bounds import Bound, split_bound
+from scheduler.model.bounds import BEGINNING, END, LONG_AGO, Bound, IdRange, split_bound
 from scheduler.model.encodings import ENCODINGS_OF, TIME_TYPES, Key
+from scheduler.model.ids import LARGEST, parse_id
 from scheduler.model.tree import Kind, Partition, Strategy, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, quoted
+from scheduler.schemes import expressions
+from scheduler.schemes.periods import Grid
 
-_EARLIEST_END = datetime(1100, 12, 31, tzinfo=UTC)
+TICK = timedelta(milliseconds=1)
+"""The coarsest that a key other than a date tells times apart."""
 
 
 class Found(NamedTuple):
@@ -32,39 +37,74 @@ class Unmanageable(LifecycleError):
 def check_shape(table: Table) -> None:
     if table.kind in (Kind.PLAIN, Kind.COLUMNAR) and table.parent:
         raise Unmanageable(f"is a partition of {table.parent}. Write the policy for that table.")
+    if table.kind is Kind.PLAIN and table.has_heirs:
+        raise Unmanageable(
+            "is partitioned by inheritance, which cannot be managed. Create a table with PARTITION BY RANGE, and for "
+            "each child run ALTER TABLE ... NO INHERIT and then ATTACH PARTITION."
+        )
     if table.kind in (Kind.PLAIN, Kind.COLUMNAR):
         raise Unmanageable(f"is not partitioned. Convert it online: lifecycle convert {table.name} --by COLUMN")
     if table.kind is not Kind.PARTITIONED:
         raise Unmanageable("is not a table. Name a table that is partitioned by range.")
     if table.strategy is not Strategy.RANGE:
         how = "list" if table.strategy is Strategy.LIST else "hash"
-        raise Unmanageable(
-            f"is partitioned by {how}. Only ranges of time can be managed: "
-            "name its partitions instead if those are partitioned by time."
-        )
-    if table.key_columns > 1 or not table.column:
-        what = "several columns" if table.key_columns > 1 else "an expression"
-        raise Unmanageable(f"is partitioned by {what}. Repartition it by one column that holds time.")
+        raise Unmanageable(f"is partitioned by {how}, and no table below it has ranges that the policy fits.")
+    if table.key_columns > 1:
+        raise Unmanageable("is partitioned by several columns. Repartition it by one that holds time, or ids.")
+    if not table.column and table.column_type not in TIME_TYPES:
+        raise Unmanageable("is partitioned by an expression that yields neither a date nor a timestamp.")
+    if not table.key:
+        raise Unmanageable("is locked, so the expression that is its key could not be read.")
+
+
+def has_encoded_key(table: Table) -> bool:
+    return table.strategy is Strategy.RANGE and table.column_type in ENCODINGS_OF
+
+
+def fits(table: Table, policy: Policy, bounds: Iterable[str] = ()) -> bool:
+    """Whether the policy is about this table's key, and not that of a table above or below."""
+    if table.strategy is not Strategy.RANGE or table.key_columns > 1:
+        return False
+    try:
+        key = key_of(table, policy.timezone, policy.key, policy.key_epoch)
+    except Unmanageable:
+        return False
+    return key.holds_ids or not key.encoding or not key.absurd([split_bound(bound) for bound in bounds])
 
 
 def key_of(table: Table, zone: tzinfo, encoding: str | None, epoch: datetime | None = None) -> Key:
     kind = table.column_type or ""
-    column = f"{quoted(table.column or '')} ({table.declared_type})"
+    column = f"{quoted(table.column)} ({table.declared_type})" if table.column else table.expression
+    if encoding == "id":
+        if kind not in LARGEST or not table.column:
+            raise Unmanageable(f'has the key {column}, which is no whole number, so it cannot take "key: id".')
+        return Key(kind, zone, encoding)
     if kind in TIME_TYPES:
         return Key(kind, zone)  # `key` may come from `defaults`, for the file's other tables.
+    or_ids = ' If it holds ids, set "key: id", and an interval such as "1000000 ids".' if kind in LARGEST else ""
     if kind not in ENCODINGS_OF:
-        raise Unmanageable(f"has the key {column}, which cannot hold time. Use a timestamp, date, number or UUID.")
+        advice = or_ids or " Use a timestamp, date, number or UUID."
+        raise Unmanageable(f"has the key {column}, which cannot hold time.{advice}")
     encoding = encoding or ("uuidv7" if kind == "uuid" else None)
     if encoding not in ENCODINGS_OF[kind]:
         unfit, choices = f", which cannot hold {encoding}" if encoding else "", ", ".join(ENCODINGS_OF[kind])
         raise Unmanageable(
-            f'has the key {column}{unfit}. If it holds time, set "key" in the policy to one of: {choices}.'
+            f'has the key {column}{unfit}. If it holds time, set "key" in the policy to one of: {choices}.{or_ids}'
         )
     return Key(kind, zone, encoding, epoch) if epoch else Key(kind, zone, encoding)
 
 
 def checked_key(table: Table, policy: Policy, bounds: Iterable[str]) -> Key:
     key = key_of(table, policy.timezone, policy.key, policy.key_epoch)
+    if key.holds_ids:
+        try:
+            for bound in bounds:
+                ids_of(bound)
+        except ValueError as problem:
+            raise Unmanageable(f"has a bound that is no id: {problem}.") from None
+        return key
+    if table.expression:
+        _check_expression(table.expression, policy, key, bounds)
     if key.holds_days and policy.interval.milliseconds:
         raise Unmanageable(f"has a date as its key, so the interval must be whole days, not {policy.interval}.")
     if key.encoding and (absurd := key.absurd(ends := [split_bound(bound) for bound in bounds])):
@@ -72,6 +112,28 @@ def checked_key(table: Table, policy: Policy, bounds: Iterable[str]) -> Key:
         advice = f'They fit "key: {fitting[0]}".' if fitting else "Check that the key holds time."
         raise Unmanageable(f"has bounds, such as {absurd}, that are absurd dates when read as {key.encoding}. {advice}")
     return key
+
+
+def _check_expression(expression: str, policy: Policy, key: Key, bounds: Iterable[str]) -> None:
+    """A partition's end must not come before the times of its rows."""
+    try:
+        zone, units = expressions.zone_in(expression), expressions.roundings(expression)
+    except ValueError as problem:
+        raise Unmanageable(f"has the key {expression}, which cannot be followed: {problem}") from None
+    if zone and (key.holds_wall_time or units) and not expressions.same_clock(zone, policy.timezone):
+        raise Unmanageable(f'has the key {expression}, which is not in {policy.timezone}. Set "timezone: {zone}".')
+    grid, edges = Grid(policy.interval, policy.timezone, wall_keys=True), [datetime(2027, 1, 1, tzinfo=UTC)]
+    for _ in range(8 if units else 0):
+        edges.append(grid.next(edges[-1]))
+    ends = [end for bound in bounds if (end := decode_bound(key, bound)[1]) != LONG_AGO]
+    for unit in units:
+        if expressions.off_the_unit(unit, policy.timezone, edges[1:]):
+            raise Unmanageable(f"has the key {expression}, so the interval must be a multiple of {unit}.")
+        if inside := expressions.off_the_unit(unit, policy.timezone, ends):
+            raise Unmanageable(
+                f"has the key {expression}, so its partition that ends on {text.moment(inside, policy.timezone)} has "
+                f"later rows too. Attach it again with bounds that are whole units of {unit}."
+            )
 
 
 def fitting_encodings(kind: str, ends: Sequence[tuple[str, str]]) -> list[str]:
@@ -82,14 +144,28 @@ def fitting_encodings(kind: str, ends: Sequence[tuple[str, str]]) -> list[str]:
 
 @lru_cache(maxsize=1 << 15)
 def decode_bound(key: Key, bound: str) -> tuple[datetime, datetime]:
-    """A range that ends before any real date is not empty for that, or no hold would overlap it."""
+    """A range that is narrower than a tick still has rows, which are from the tick before its end."""
+    if key.holds_ids:
+        return BEGINNING, END
+    lower, upper = map(key.decode, split_bound(bound))
+    upper = max(upper, LONG_AGO)
+    return (upper - TICK if lower == upper != END else lower), upper
+
+
+@lru_cache(maxsize=1 << 15)
+def ids_of(bound: str) -> IdRange:
     lower, upper = split_bound(bound)
-    return key.decode(lower), max(key.decode(upper), _EARLIEST_END)
+    return parse_id(lower), parse_id(upper)
+
+
+def as_partition(
+    key: Key, oid: int, name: Name, bound: Bound, kind: Kind = Kind.PLAIN, pending: bool = False
+) -> Partition:
+    """Raises `ValueError` for a bound that the key cannot read."""
+    if key.holds_ids:
+        return Partition(oid, name, bound, BEGINNING, END, kind, pending, ids_of(bound))
+    return Partition(oid, name, bound, *decode_bound(key, bound), kind, pending)
 
 
 def decode(key: Key, found: Iterable[Found]) -> list[Partition]:
-    partitions = [
-        Partition(oid, name, bound, *decode_bound(key, bound), kind, pending)
-        for oid, name, bound, kind, pending in found
-    ]
-    return sorted(partitions, key=lambda partition: (partition.lower, partition.upper))
+    return sorted((as_partition(key, *one) for one in found), key=lambda partition: partition.span)

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.wall_clock import first_instant, wall_time
-from scheduler.policy.durations import Duration
+from scheduler.policy.durations import Duration, parse_duration
 
 _ORIGIN = datetime(2001, 1, 1)  # A Monday that starts a year.
 _HOUR = timedelta(hours=1)
@@ -69,6 +69,20 @@ class Grid:
             return self
         shifted = replace(self, origin=start)
         return shifted if shifted.is_period(lower, upper) else self
+
+
+def width_of(period: tuple[datetime, datetime], zone: tzinfo) -> Duration:
+    """The interval that it was most likely made with."""
+    lower, upper = (wall_time(bound, zone) for bound in period)
+    if period[1] - period[0] < timedelta(hours=22):
+        return Duration(milliseconds=max(round((period[1] - period[0]).total_seconds() / 60), 1) * 60_000)
+    days = round((upper - lower) / timedelta(days=1))
+    if days >= 28 and (lower.day == upper.day or min(lower.day, upper.day) >= 28) and (days > 28 or lower.day == 1):
+        return Duration(months=round(days / 30.44))
+    if days % 7 == 0:
+        return parse_duration(f"{days // 7} weeks")
+    hours = round((upper - lower) / timedelta(hours=1))
+    return Duration(days=days) if abs(hours - 24 * days) <= 1 else Duration(milliseconds=hours * 3_600_000)
 
 
 @lru_cache(maxsize=1 << 15)  # Tables with the same policy ask the same questions.

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise
 
 from scheduler.model.bounds import BEGINNING, END, Bound, Range
+from scheduler.model.encodings import NUMBER_TYPES
 from scheduler.model.observation import Observation
 from scheduler.model.tree import Partition
 from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import in_zone
+from scheduler.schemes.layout import TICK
 from scheduler.schemes.naming import names_for
 from scheduler.schemes.periods import Grid
 
@@ -48,6 +52,34 @@ def uncovered(observed: Observation, grid: Grid, first: datetime, last: datetime
             yield from grid.split(start, upper if upper <= last else min(upper, grid.next(last)))
 
 
+def holes(observed: Observation) -> dict[Range, tuple[str, str]]:
+    """Keys between two partitions that meet in time, as when their bounds are UUIDs with random tails."""
+    if not observed.key.encoding:
+        return {}
+    found = {}
+    for earlier, later in pairwise(observed.partitions):
+        lower, upper = earlier.bound.values[1], later.bound.values[0]
+        if lower != upper and earlier.upper == later.lower and not _same_key(observed, lower, upper):
+            found[earlier.upper - TICK, earlier.upper] = (lower, upper)
+    return found
+
+
+def _same_key(observed: Observation, one: str, other: str) -> bool:
+    return Decimal(one) == Decimal(other) if observed.key.type in NUMBER_TYPES else one.rstrip() == other.rstrip()
+
+
+def values_of(observed: Observation, periods: Iterable[Range]) -> dict[Range, tuple[str, str]]:
+    """The bounds that partitions for these would have. A neighbour's own value may be finer than a time."""
+    ends = {p.upper: p.bound.values[1] for p in observed.partitions}
+    starts = {p.lower: p.bound.values[0] for p in reversed(observed.partitions)}
+    encode, slivers = observed.key.encode, holes(observed)
+    return {
+        (lower, upper): slivers.get((lower, upper))
+        or (ends.get(lower) or encode(lower), starts.get(upper) or encode(upper))
+        for lower, upper in periods
+    }
+
+
 def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]:
     """The current period first, then those ahead, then past gaps inside retention, newest first."""
     if not policy.create:
@@ -59,8 +91,12 @@ def missing(policy: Policy, observed: Observation, now: datetime) -> list[Range]
     # With `retain: forever`, one ancient partition must not call for thousands of new ones.
     reach = timedelta(seconds=min(policy.interval.seconds * MOST_PARTITIONS, _LOOK_BACK.total_seconds()))
     first = max(first, policy.cutoff(now) or min(now - reach, start))
+    if isinstance(floor := policy.floor(now), datetime):  # What `max_size` removed stays away.
+        first = max(first, floor)
     last = policy.lead.after(now, policy.timezone)
     periods = list(uncovered(observed, grid_for(policy, observed), first, last))
+    if slivers := [sliver for sliver in holes(observed) if first < sliver[1] <= last]:
+        periods = sorted({*periods, *slivers})
     # An empty partition would keep `restore` from bringing back the table that belongs there. But inserts come first.
     away = [*observed.detached.values(), *observed.loading]
     free = [(a, b) for a, b in periods if not any(p.lower < b and a < p.upper for p in away)]
@@ -78,17 +114,12 @@ def long_gap(policy: Policy, periods: list[Range], now: datetime) -> list[Range]
 
 def new_partitions(policy: Policy, observed: Observation, periods: list[Range], taken: set[Name]) -> list[Partition]:
     """Names and bounds for `periods`. The names are added to `taken`."""
-    table, key, grid = observed.table.name, observed.key, grid_for(policy, observed)
-    # A neighbour's own value is used, since it may be finer than a microsecond.
-    ends = {p.upper: p.bound.values[1] for p in observed.partitions}
-    starts = {p.lower: p.bound.values[0] for p in observed.partitions}
-    made = {}
-    for lower, upper in sorted(periods):
-        name = next(name for name in names_for(policy, table, grid, lower, upper) if name not in taken)
+    table, grid, made = observed.table.name, grid_for(policy, observed), {}
+    for period, values in values_of(observed, sorted(periods)).items():
+        name = next(name for name in names_for(policy, table, grid, *period) if name not in taken)
         taken.add(name)
-        low, high = ends.get(lower) or key.encode(lower), starts.get(upper) or key.encode(upper)
-        made[lower] = Partition(0, name, Bound(f"FOR VALUES FROM ('{low}') TO ('{high}')"), lower, upper)
-    return [made[lower] for lower, _ in periods]
+        made[period] = Partition(0, name, Bound.of(*values), *period)
+    return [made[period] for period in periods]
 
 
 def covered(observed: Observation) -> list[tuple[str, str]]:

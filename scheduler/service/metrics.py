@@ -30,6 +30,7 @@ def _awaits_approval(status: Status) -> bool:
 
 _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "runway_seconds": ("Time until the first instant that has no partition.", _runway),
+    "runway_ids": ("Ids until the first that has no partition.", lambda status: status.runway_ids),
     "partitions": ("Partitions with bounds.", lambda status: status.partitions),
     "missing_partitions": ("Partitions that should exist by now.", lambda status: status.missing),
     "overdue_partitions": ("Partitions past their expiry.", lambda status: status.overdue),

@@ -90,7 +90,10 @@ class Worker:
     def _expire(self) -> None:
         self._superseded.clear()
         # A reload may have taken a table's policy away since.
-        tables = [table for table in self._unfinished if self.lifecycle.has_policy_for(table)]
+        try:
+            tables = self.lifecycle.with_policy(self._unfinished)
+        except LifecycleError:  # The run says what is wrong with the database.
+            tables = self._unfinished
         if tables and not self.stop.is_set():
             self._run("expire", tables, None, Control(self._superseded, spare_time=60, analyze_for=1800))
 

@@ -1,28 +1,40 @@
 -- Every partitioned table, and whatever else has one of the given names. No table is locked.
 -- Statistics on the catalog are often stale, and a join planned from them can take minutes. So here and in
 -- the other catalog queries, OFFSET 0 pins a join as one index lookup for each row.
-WITH chosen AS (
-    SELECT partrelid AS oid FROM pg_partitioned_table WHERE NOT {only}
-    UNION
+WITH RECURSIVE named AS (
     SELECT (SELECT oid FROM pg_class
-            WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema))
+            WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)) AS oid
     FROM unnest({schemas}::name[], {names}::name[]) wanted (schema, name)
+), upwards AS (
+    SELECT oid FROM named WHERE {family}
+    UNION
+    SELECT inhparent FROM upwards, LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = upwards.oid OFFSET 0) i
+), downwards AS (
+    SELECT oid FROM named WHERE {family}
+    UNION
+    SELECT inhrelid FROM downwards, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = downwards.oid OFFSET 0) i
+    WHERE EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = inhrelid OFFSET 0)
+), chosen AS (
+    SELECT partrelid AS oid FROM pg_partitioned_table WHERE NOT {only}
+    UNION SELECT oid FROM named UNION SELECT oid FROM upwards UNION SELECT oid FROM downwards
 )
 SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS schema, c.relname AS name, {kind} AS kind,
        p.partstrat AS strategy, coalesce(p.partnatts, 0) AS key_columns, a.attname AS column,
        (WITH RECURSIVE base (oid, name) AS (
-            SELECT a.atttypid, NULL::name
+            SELECT coalesce(a.atttypid, (SELECT opcintype FROM pg_opclass WHERE oid = p.partclass[0])), NULL::name
             UNION ALL
             SELECT t.* FROM base, LATERAL (SELECT typbasetype, typname FROM pg_type WHERE oid = base.oid OFFSET 0) t)
         SELECT name FROM base WHERE oid = 0) AS column_type,
        format_type(a.atttypid, a.atttypmod) AS declared_type,
        pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS owned,
+       c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid OFFSET 0) AS has_heirs,
        indexes.count AS indexes, indexes.cost AS index_cost,
        CASE WHEN p.partdefid <> 0 THEN (
            SELECT json_build_object(
                'oid', c.oid::bigint, 'kind', {kind},
                'name', ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace), c.relname],
-               'readable', has_schema_privilege(c.relnamespace, 'USAGE') AND has_column_privilege(c.oid, a.attname, 'SELECT'))
+               'readable', has_schema_privilege(c.relnamespace, 'USAGE')
+                           AND coalesce(has_column_privilege(c.oid, a.attname, 'SELECT'), has_table_privilege(c.oid, 'SELECT')))
            FROM pg_class c WHERE c.oid = p.partdefid) END AS default,
        CASE WHEN c.relispartition THEN (
            WITH RECURSIVE line (oid, depth) AS (
@@ -33,8 +45,11 @@ SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS s
            SELECT json_agg(json_build_object(
                       'oid', line.oid::bigint, 'strategy', partstrat,
                       'name', ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname],
-                      'time_column', (SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-                                      WHERE attrelid = line.oid AND attnum = partattrs[0] AND t.typcategory = 'D'))
+                      'time_column', (
+                          SELECT coalesce((SELECT attname::text FROM pg_attribute
+                                           WHERE attrelid = line.oid AND attnum = partattrs[0]), line.oid::text)
+                          FROM pg_opclass o JOIN pg_type t ON t.oid = opcintype
+                          WHERE o.oid = partclass[0] AND t.typcategory = 'D'))
                   ORDER BY depth)
            FROM line, LATERAL (SELECT relnamespace, relname FROM pg_class WHERE oid = line.oid OFFSET 0) named,
                 LATERAL (SELECT * FROM pg_partitioned_table WHERE partrelid = line.oid OFFSET 0) keyed

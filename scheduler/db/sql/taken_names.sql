@@ -4,4 +4,4 @@ FROM (SELECT relnamespace, relname FROM pg_class
       UNION ALL
       SELECT typnamespace, typname FROM pg_type WHERE typrelid = 0 AND typelem = 0) found (namespace, name)
 JOIN pg_namespace n ON n.oid = found.namespace
-WHERE n.nspname = ANY ({schemas}::name[]) AND ({any_form} OR found.name ~ '_(p[0-9][0-9_qwh]*|default[0-9_]*)$')
+WHERE n.nspname = ANY ({schemas}::name[]) AND ({any_form} OR found.name ~ '_(pm?[0-9][0-9_qwh]*|default[0-9_]*)$')

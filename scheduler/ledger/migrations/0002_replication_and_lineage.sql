@@ -9,7 +9,10 @@ ALTER TABLE lifecycle.tables
     ADD key_confirmed boolean NOT NULL DEFAULT false,
     ADD moved boolean NOT NULL DEFAULT false,
     ADD default_unchecked boolean NOT NULL DEFAULT false,
-    ADD policy_file text;
+    ADD policy_file text,
+    ADD root text,
+    ADD id_marks text,
+    ADD due_since timestamptz;
 UPDATE lifecycle.tables
 SET approved_terms = CASE WHEN approved_terms IS NOT NULL
                           THEN (coalesce(policy, '{}')::jsonb || jsonb_build_object('retain', approved_terms))::text END;
@@ -54,7 +57,8 @@ ALTER TABLE lifecycle.partitions
     ADD unchecked boolean NOT NULL DEFAULT false,
     ADD late boolean NOT NULL DEFAULT false,
     ADD columns text,
-    ADD contents text;
+    ADD contents text,
+    ADD table_bytes bigint;
 -- On a subscriber: DELETE FROM lifecycle.partitions;
 -- Whether a detach that was only intended was ours cannot be known. So it counts as someone else's.
 WITH old AS (DELETE FROM lifecycle.partitions RETURNING *)

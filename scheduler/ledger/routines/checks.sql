@@ -60,15 +60,17 @@ DECLARE
 BEGIN
     PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
     WITH h AS MATERIALIZED (
-        SELECT relation, table_name, range_from, range_to, parts, lifecycle.line_of(relation) AS line,
+        SELECT relation, table_name, range_from, range_to, id_from, id_to, parts, lifecycle.line_of(relation) AS line,
                EXISTS (SELECT FROM unnest(holds.names) had, unnest(expect_unheld.names) has
                        WHERE parse_ident(had) = parse_ident(has)) AS named_so
         FROM lifecycle.holds
         WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp()))
     SELECT p.name INTO held
-    FROM h, json_to_recordset(partitions) AS p (oid oid, name text, lower timestamptz, upper timestamptz)
+    FROM h, json_to_recordset(partitions)
+        AS p (oid oid, name text, lower timestamptz, upper timestamptz, id_from numeric, id_to numeric)
     WHERE p.oid = ANY (h.line) OR h.table_name = p.name OR h.relation = ANY (whole)
-       OR h.range_from < p.upper AND p.lower < h.range_to AND (
+       OR h.range_from < p.upper AND p.lower < h.range_to
+          AND (h.id_from < p.id_to AND p.id_from < h.id_to) IS NOT FALSE AND (
               h.relation = ANY (by_range) OR h.table_name = ANY (names) OR nullif(default_partition, 0) = ANY (h.line)
               OR h.parts && (by_range || p.oid) OR h.named_so);
     PERFORM lifecycle.expect(held IS NULL, held || ' is under a hold');
@@ -125,6 +127,19 @@ BEGIN
     EXECUTE 'ALTER TABLE ' || subject::text || ' ADD CONSTRAINT lifecycle_inside CHECK (' || condition || ')';
 EXCEPTION WHEN check_violation THEN
     PERFORM lifecycle.expect(false, 'rows of other periods were written to it while it was detached', 'LC002');
+END $$;
+
+-- The size functions let go of each lock at once.
+CREATE OR REPLACE FUNCTION lifecycle.expect_over(parent oid, most bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
+DECLARE
+    total bigint;
+BEGIN
+    WITH RECURSIVE family (oid) AS (
+        SELECT parent UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)
+    SELECT sum(pg_total_relation_size(oid)) INTO total FROM family;
+    PERFORM lifecycle.expect(total > most, 'the table is no longer over max_size');
+    PERFORM lifecycle.note('table_bytes', to_jsonb(total));
 END $$;
 
 -- `summary` gives a count and a sum. The result also covers the columns.

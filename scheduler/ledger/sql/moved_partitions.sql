@@ -8,7 +8,7 @@ SELECT p.table_id,
        p.schema, p.name, p.bound,
        CASE WHEN link.relation IS NULL AND named.oid IS NOT NULL AND p.state = 'detached' THEN 'kept' ELSE p.state END
            AS state,
-       p.since, p.unchecked, p.late, NULL::text AS columns, NULL::text AS contents
+       p.since, p.unchecked, p.late, NULL::text AS columns, NULL::text AS contents, p.table_bytes
 FROM lifecycle.partitions p
 LEFT JOIN {links} link ON link.stored = p.relation AND p.state <> 'attached'
 LEFT JOIN LATERAL (

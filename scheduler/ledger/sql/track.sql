@@ -1,14 +1,14 @@
 -- A table that is not attached has no bound in the catalog, so the planned one is kept.
 INSERT INTO lifecycle.partitions AS p
-    (table_id, relation, schema, name, bound, state, since, unchecked, late, columns, contents)
+    (table_id, relation, schema, name, bound, state, since, unchecked, late, columns, table_bytes, contents)
 SELECT {id}, c.oid, e.schema, e.name, coalesce(pg_catalog.pg_get_expr(c.relpartbound, 0), e.bound), e.state,
-       pg_catalog.clock_timestamp(), e.unchecked, e.late, e.columns,
+       pg_catalog.clock_timestamp(), e.unchecked, e.late, e.columns, e.table_bytes,
        nullif(pg_catalog.current_setting('lifecycle.contents', true), '')
 FROM pg_catalog.json_to_recordset({partitions}::json)
     e (relation regclass, schema name, name name, bound text, state text, unchecked boolean, late boolean,
-       columns text)
+       columns text, table_bytes bigint)
 CROSS JOIN LATERAL (SELECT oid, relpartbound FROM pg_catalog.pg_class WHERE oid = e.relation::oid OFFSET 0) c
 ON CONFLICT (table_id, relation) DO UPDATE
-SET (schema, name, bound, state, since, unchecked, columns, contents) = (
+SET (schema, name, bound, state, since, unchecked, columns, table_bytes, contents) = (
     excluded.schema, excluded.name, excluded.bound, excluded.state, excluded.since, excluded.unchecked,
-    excluded.columns, excluded.contents)
+    excluded.columns, excluded.table_bytes, excluded.contents)

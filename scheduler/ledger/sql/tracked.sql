@@ -7,7 +7,7 @@ WITH unusual AS MATERIALIZED (
     WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.unchecked OR p.late)
 )
 SELECT p.table_id, p.relation, known.schema, known.name, p.bound, p.state, p.since, p.unchecked, p.late, p.columns,
-       {kind} AS kind,
+       p.table_bytes, {kind} AS kind,
        CASE WHEN c.oid IS NULL THEN (
            SELECT oid FROM pg_class WHERE relname = p.name AND relkind = 'r' AND NOT relispartition
              AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = p.schema)) END AS namesake,

@@ -1,0 +1,47 @@
+"""Which partitions go early because their table is over `max_size`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+
+from scheduler import text
+from scheduler.model.observation import Observation
+from scheduler.model.remembered import State
+from scheduler.model.tree import Partition
+from scheduler.policy.fields import Policy
+from scheduler.retention.age import Leaving, has_expired, is_removable, since_unseen
+
+
+def bytes_after(observed: Observation, leaving: Sequence[Leaving]) -> int:
+    stored = observed.stored_bytes or {}
+    return sum(stored.values()) - sum(stored.get(one.partition.oid, 0) for one in leaving)
+
+
+def leaving(
+    policy: Policy,
+    observed: Observation,
+    now: datetime,
+    by_age: Sequence[Leaving],
+    is_held: Callable[[Partition], bool],
+) -> Iterator[Leaving]:
+    """The oldest of those past `min_retain`, until what is left after them and `by_age` fits."""
+    floor = policy.floor(now)
+    gone = {one.partition.oid for one in by_age}
+    for tracked in observed.memory.tracked:
+        table = observed.detached.get(tracked.oid)
+        begun = tracked.table_bytes and tracked.state is State.DETACHED and tracked.oid not in gone
+        if table and begun and has_expired(observed, table, floor) and not is_held(table):
+            reason = f"finishes a drop for max_size {policy.max_size}; past min_retain {policy.min_retain}"
+            yield Leaving(table, reason, tracked.since, None, tracked.table_bytes)
+    if not policy.max_size or observed.stored_bytes is None:
+        return
+    left, due = bytes_after(observed, by_age), max([since_unseen(observed), *(one.due for one in by_age)])
+    for partition in observed.partitions:
+        if left <= policy.max_size.count:
+            return
+        free = partition.oid not in gone and is_removable(observed, partition) and not is_held(partition)
+        if free and has_expired(observed, partition, floor):
+            reason = (
+                f"the table has {text.size(left)}, over max_size {policy.max_size}; past min_retain {policy.min_retain}"
+            )
+            yield Leaving(partition, reason, due, None, left)
+            left -= observed.stored_bytes[partition.oid]
