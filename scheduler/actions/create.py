@@ -116,7 +116,7 @@ def _step(
         due=None if new.ids else policy.lead.before(new.lower, policy.timezone),
         extensions=(_URGENT,) if urgent else (),
         moves=moves,
-        leads_on=fenced,
+        leads_on=fenced or bool(new.ids and moves),  # Ids count as used once their rows are in a partition.
         waits=waits,
     )
 

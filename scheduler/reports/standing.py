@@ -20,6 +20,7 @@ from scheduler.schemes import id_ranges
 from scheduler.schemes.time_ranges import runway_end
 
 _SILENCE = timedelta(hours=25)
+_LEAST_SAMPLE = timedelta(minutes=10)
 
 
 def of_the_plan(plan: TablePlan, schedule: Schedule) -> Iterator[Finding]:
@@ -51,12 +52,17 @@ def missing_ids(plan: TablePlan, steps: list[Step], schedule: Schedule) -> Itera
     elif left == 0:
         remedy = "Run: lifecycle rescue " + str(plan.name) if policy.create else "That is the application's job."
         yield Finding(FindingKind.MISSING, f"no partition covers the next id. {outlook} {remedy}")
-    elif until and policy.create and until - plan.now < schedule.longest_gap:
+    elif until and policy.create and until - plan.now < schedule.longest_gap and _rate_is_sure(plan):
         message = (
             f"{outlook} At the recent rate that is in {text.span(until - plan.now)}, which may be before the next "
             "run. Raise ahead, or run more often."
         )
         yield Finding(FindingKind.RUNWAY, message)
+
+
+def _rate_is_sure(plan: TablePlan) -> bool:
+    """One bulk load just after the first run is no rate."""
+    return plan.now - plan.memory.id_marks[0].at >= _LEAST_SAMPLE
 
 
 def missing(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:

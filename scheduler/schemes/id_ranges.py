@@ -96,9 +96,10 @@ def fronts(policy: Policy, observed: Observation) -> list[int]:
     if not filled:
         edges = (edge for partition in partitions for edge in partition.span if LOWEST_ID < edge < HIGHEST_ID)
         return [use.counter.value if use.counter else next(edges, 0)]
-    # The highest rows may be strays. Lower ones are followed too, while they have room or overflow.
-    goes_on = {*(p.span[0] for p in partitions), *(upper for _, upper in in_default), filled[-1][1]}
-    return [upper - 1 for _, upper in reversed(filled) if upper in goes_on][:_MOST_FRONTS]
+    # The highest rows may be strays. So lower ones are followed too, until the ids above them have moved on.
+    goes_on = {*(p.span[0] for p in partitions), *(upper for _, upper in in_default)}
+    settled = max((lower for lower, upper in filled if upper - lower > policy.id_interval), default=LOWEST_ID)
+    return [upper - 1 for _, upper in reversed(filled) if upper > settled or upper in goes_on][:_MOST_FRONTS]
 
 
 def missing(policy: Policy, observed: Observation) -> list[IdRange]:

@@ -74,7 +74,7 @@ def test_a_wrong_epoch_unit_is_refused_and_drops_nothing(one, scale, key, fittin
         ("VIEW events AS SELECT 1", "is not a table"),
         ("TABLE events (at date) PARTITION BY LIST (at)", "by list"),
         ("TABLE events (at date, id int) PARTITION BY RANGE (at, id)", "several columns"),
-        ("TABLE events (at date) PARTITION BY RANGE ((at + 1))", "an expression"),
+        ("TABLE events (at int) PARTITION BY RANGE ((at + 1))", "an expression"),
         ("TABLE events (at bigint) PARTITION BY RANGE (at)", 'set "key"'),
         ("TABLE events (at inet) PARTITION BY RANGE (at)", "cannot hold time"),
     ],

@@ -1,0 +1,103 @@
+"""`max_size` removes the oldest partitions early, and never one inside `min_retain`."""
+
+import pytest
+
+from tests.promises.support import PATIENT, attention, finished, insert_wide, record_of, verdicts, waiting_run
+from tests.world import month, named, names
+
+LIMITED = {"retain": "12 months", "max_size": "9 MB", "min_retain": "1 month"}
+
+
+def filled(world, months=range(-5, 1)):
+    """Each month has a little over 2 MB."""
+    world.table([*months, 1])
+    for offset in months:
+        insert_wide(world, month(offset), 2)
+
+
+@pytest.mark.parametrize("more", [{}, {"retain": "forever"}, {"archive": "store", "start": "2020-01-01"}])
+def test_the_oldest_go_until_the_table_fits_and_do_not_come_back(world, more):
+    filled(world)
+    world.policy(**LIMITED | more | PATIENT | {"max_size": "10.5 MB"})
+    world.converge()
+    world.converge()
+    assert (world.partitions(), verdicts(world)) == (names(range(-3, 2)), {"met"})
+    assert record_of(world, "drop", named(-4))["detail"]["table_bytes"] > 10.5 * 2**20
+
+
+def test_a_held_partition_stays_and_the_next_goes(one):
+    filled(one)
+    one.policy(**LIMITED | {"max_size": "12 MB"})
+    one.run("hold", "add", "events", "--to", month(-4).isoformat(), "--reason", "case")
+    one.converge()
+    assert one.partitions() == names([-5, *range(-3, 2)])
+
+
+def test_a_table_that_the_floor_keeps_over_its_limit_is_a_finding(one):
+    filled(one)
+    one.policy(**LIMITED | {"max_size": "1 MB", "min_retain": "3 months"})
+    assert "inside min_retain 3 months" in one.run("run-now", code=1).out
+    assert (one.partitions(), list(attention(one))) == (names(range(-3, 2)), ["over-size"])
+    assert list(one.findings()) == ["over-size"]
+
+
+@pytest.mark.parametrize("before", [{"retain": "12 months"}, LIMITED | {"max_size": "1 GB"}])
+def test_a_new_or_lower_limit_waits_for_approval(one, before):
+    filled(one)
+    one.policy(**before)
+    one.converge()
+    one.policy(**LIMITED | {"max_size": "12 MB"})
+    assert "max_size was lowered" in one.run("run-now", code=1).out and one.count() == 12000
+    one.converge("--yes")
+    insert_wide(one, month(), 2)
+    one.converge()
+    assert one.partitions() == names(range(-3, 2))
+
+
+def test_a_table_that_has_shrunk_since_the_plan_loses_nothing(one):
+    filled(one)
+    with waiting_run(one, **LIMITED | {"max_size": "12 MB"}) as (process, blocker):
+        blocker.execute(f"TRUNCATE {named(0)}")
+    finished(process)
+    assert one.count() == 10000
+
+
+def test_nothing_goes_while_a_size_is_unknown(one):
+    filled(one)
+    one.policy(**LIMITED)
+    with one.holding(f"LOCK {named(0)}"):
+        assert "max_size was not checked" in one.run("run-now").out
+        assert verdicts(one) == {"could not tell"}
+    assert one.count() == 12000
+
+
+def test_a_drop_that_was_cut_off_after_its_detach_is_finished(one):
+    one.table([-3, 0, 1])
+    insert_wide(one, month(-3), 9)
+    one.policy(**LIMITED, archive="store", retry_for="1 second")
+    one.sql("CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not now'; END $$")
+    one.admin("CREATE EVENT TRIGGER refuse ON ddl_command_start WHEN TAG IN ('DROP TABLE') EXECUTE FUNCTION refuse()")
+    one.run("run-now", code=1)
+    assert one.exists(named(-3)) and named(-3) not in one.partitions()
+    one.admin("DROP EVENT TRIGGER refuse")
+    one.converge()
+    assert (one.exists(named(-3)), verdicts(one)) == (False, {"met"})
+
+
+@pytest.mark.parametrize("detail", ["NULL", """'{"table_bytes": 5}'"""])
+def test_the_audit_accepts_an_early_drop_only_on_its_evidence(one, detail):
+    filled(one)
+    one.policy(**LIMITED | {"max_size": "12 MB", "retain": "forever"})
+    one.converge()
+    one.sql(f"UPDATE lifecycle.history SET detail = {detail} WHERE action = 'drop'")
+    assert "early" in one.findings()
+
+
+def test_ranges_of_ids_have_a_limit_too(one):
+    one.sql("CREATE TABLE events (id bigserial, pad text) PARTITION BY RANGE (id)")
+    settings = {"key": "id", "interval": "1000 ids", "ahead": "5000 ids", "retain": "forever"}
+    one.policy(**settings, max_size="3.5 MB", min_retain="1000 ids")
+    one.converge()
+    one.sql("INSERT INTO events (pad) SELECT repeat('x', 1000) FROM generate_series(1, 4500)")
+    one.converge()
+    assert (one.value("SELECT min(id) FROM events"), verdicts(one)) == (2000, {"met"})
