@@ -28,6 +28,7 @@ from scheduler.selection import checked_reason, storable, utc
 if TYPE_CHECKING:  # Each command imports only what it needs, since imports are most of an idle run.
     from scheduler.on_demand.convert_command import Convert
     from scheduler.on_demand.restore_command import Restore
+    from scheduler.on_demand.split_command import Split
     from scheduler.reports.audit import AuditReport
     from scheduler.reports.inventory import Inventory
     from scheduler.reports.records import History
@@ -245,6 +246,34 @@ class Lifecycle(Controls):
                 return Result()
             return Result((command.run(db, plan, control),))
 
+    def plan_split(self, table: str, partition: str | None = None) -> Plan:
+        command = self._split(table, partition)
+        return _preview(command.target, command.plan)
+
+    def split(
+        self,
+        table: str,
+        partition: str | None = None,
+        confirm: Callable[[Plan], bool] = lambda plan: True,
+        control: Control | None = None,
+    ) -> Result:
+        """Cuts partitions that are wider than `interval` into periods, if `confirm` agrees to the plan.
+
+        That also approves a pause which the plan announces.
+        """
+        command, control = self._split(table, partition), control or Control()
+        with Database(command.target.dsn, control.stop) as db:
+            plan = command.plan(db)
+            if not confirm(Plan((PlannedTable.of(plan, catalog.server(db)),))):
+                return Result()
+            return Result((command.run(db, plan, control),))
+
+    def abort_split(self, table: str) -> Result:
+        """Removes every copy of the table's partitions that is not yet in place."""
+        command = self._split(table, None, abort=True)
+        with Database(command.target.dsn) as db:
+            return Result((command.run(db, command.plan(db), Control()),))
+
     def draft(self, source: str | None = None) -> tuple[str, list[str]]:
         """The text of a policy file, and what was left out of it. `source` is `pg_partman`, or a ppm file."""
         from scheduler.importers import database, pg_partman, ppm
@@ -255,6 +284,11 @@ class Lifecycle(Controls):
             with Database(self._targets[0].dsn) as db:
                 found = pg_partman.draft(db) if source else database.with_patterns(db)
         return found.text(), found.left_out
+
+    def _split(self, table: str, partition: str | None, abort: bool = False) -> "Split":
+        from scheduler.on_demand.split_command import Split
+
+        return Split(*self._one(table), partition, abort)
 
     def _restore(self, table: str, partition: str, source: str | None, reason: str | None, approve: bool) -> "Restore":
         from scheduler.on_demand.restore_command import Restore

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from scheduler import text
-from scheduler.ddl import subscribers
+from scheduler.ddl import copy_removal, subscribers
 from scheduler.model.bounds import END
+from scheduler.model.copies import Purpose
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Step, Wait
@@ -22,7 +23,8 @@ def of(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
     yield from _paused(situation, steps)
     yield from _outside_window(situation, steps)
     yield from _held(situation)
-    yield from _wide(situation)
+    yield from _wide(situation, steps)
+    yield from _copying(situation)
     yield from _over_size(situation)
     yield from _with_own_policy(situation)
     yield from id_findings.of(situation.policy, situation.observed, situation.now)
@@ -76,16 +78,39 @@ def _outside_window(situation: Situation, steps: Sequence[Step]) -> Iterator[Fin
         yield Finding(FindingKind.WINDOW, message, attention=False)
 
 
-def _wide(situation: Situation) -> Iterator[Finding]:
+def _wide(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
     policy, zone = situation.policy, situation.policy.timezone
-    for partition in limit.in_the_way(policy, situation.observed, situation.now):
+    in_the_way = limit.in_the_way(policy, situation.observed, situation.now)
+    advice = f"To cut it into periods: {text.command('split', situation.table.name)}" if in_the_way else ""
+    for partition in (partition for partition in in_the_way if not partition.is_copy):
         expiry = expires_at(policy, partition)
         fate = "never expires" if expiry == END else f"expires only as a whole, on {text.moment(expiry, zone)}"
         message = (
             f"{situation.observed.label(partition.name)} spans {text.moment(partition.lower, zone)} to "
-            f"{text.moment(partition.upper, zone)} and {fate}, so retain {policy.retain} cannot act on its rows."
+            f"{text.moment(partition.upper, zone)} and {fate}, so retain {policy.retain} cannot act on its rows. "
+            f"{advice}"
         )
         yield Finding(FindingKind.WIDE, message, attention=False)
+    recut = {step.partition for step in steps if step.action is Action.RECUT}
+    waiting = [p for p in limit.wide_ahead(policy, situation.observed, situation.now) if p not in {*in_the_way, *recut}]
+    if waiting and policy.create:
+        message = (
+            f"{text.some([situation.observed.label(p.name) for p in waiting])}: wider than {policy.interval}, and in "
+            f"use until {text.moment(waiting[-1].upper, zone)}. "
+            f"To cut that into periods now: {text.command('split', situation.table.name)}"
+        )
+        yield Finding(FindingKind.WIDE, message, attention=False)
+
+
+def _copying(situation: Situation) -> Iterator[Finding]:
+    name = situation.table.name
+    for copy in situation.observed.memory.copies:
+        if (source := copy_removal.source_of(situation, copy)) and copy.done > 0 and copy.purpose is Purpose.SPLIT:
+            message = (
+                f"a split of {situation.observed.label(source.name)} has not finished, and its copy takes up space. "
+                f"Unless it is still running, carry on or add --abort: {text.command('split', name)}"
+            )
+            yield Finding(FindingKind.COPYING, message, attention=False)
 
 
 def _over_size(situation: Situation) -> Iterator[Finding]:

@@ -22,7 +22,7 @@ from scheduler.policy.names import Name
 LARGEST = 256 << 20
 MOST_VALUES = 10_000_000
 _DRIFTING = frozenset(
-    {"reason", "database", "due", "size", "counts", "moves", "needs", "waits", "written_by", "table_bytes"}
+    {"reason", "database", "due", "size", "counts", "moves", "needs", "waits", "written_by", "table_bytes", "gauge"}
 )
 """These follow the clock, the rows or the address. None is part of what a step does."""
 

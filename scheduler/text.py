@@ -38,6 +38,11 @@ def id_range(lower: int | None, upper: int | None) -> str:
     return f"ids {'MINVALUE' if lower is None else lower} to {'MAXVALUE' if upper is None else upper}"
 
 
+def sentence(words: str) -> str:
+    """With a full stop, unless it ends in something that is to be pasted."""
+    return words if words.endswith((".", ";")) or "lifecycle " in words.rpartition(": ")[2] else f"{words}."
+
+
 def command(*arguments: object) -> str:
     """One that a person can paste into a shell."""
     return shlex.join(["lifecycle", *map(str, arguments)])

@@ -36,7 +36,8 @@ _TABLES = f"""
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     LEFT JOIN pg_inherits ON inhrelid = c.oid AND relispartition
-    WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND {_USERS} AND relname !~ '^lifecycle_'
+    WHERE relkind IN ('r', 'p') AND relpersistence <> 't' AND {_USERS}
+      AND coalesce(pg_partition_root(c.oid), c.oid)::regclass::text !~ '\\."?lifecycle_'
       AND c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e')"""
 
 _CONSTRAINTS = """SELECT oid::regclass::text, pg_get_partition_constraintdef(oid) FROM pg_class

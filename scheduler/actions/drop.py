@@ -46,6 +46,7 @@ def plan(situation: Situation) -> Iterator[Step]:
                 rehearsal=removal.reference_check(situation.table, partition),
                 removes=True,
                 destroys=True,
+                leads_on=any(copy.source == partition.oid for copy in situation.observed.memory.copies),
                 yields_to_holds=True,
                 needs_window=True,
             )

@@ -10,8 +10,9 @@ from scheduler.ddl.attach import Attachment
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
 from scheduler.ddl.locks import lock, on_targets, outlast_snapshots, slow_transaction, transaction
 from scheduler.ddl.quoting import ident, idents, literal, set_local
-from scheduler.ddl.swap import swap
+from scheduler.ddl.swap import Swap
 from scheduler.errors import LifecycleError
+from scheduler.model.copies import PREFIX, Purpose
 from scheduler.model.definitions import Constraint, Definition
 from scheduler.model.observation import Size
 from scheduler.model.phase import Import, Mode, Phase, Record, Snapshots, Track, Transaction
@@ -20,10 +21,7 @@ from scheduler.model.step import Action, Lane, Step
 from scheduler.model.tree import Partition
 from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member
-from scheduler.schemes.naming import variant
 from scheduler.situation import Situation
-
-_SECONDS_PER_KEY_CHECK = 5e-7
 
 
 def from_archive(
@@ -45,7 +43,7 @@ def from_archive(
     opening = f"ALTER TABLE {ident(name)} DROP CONSTRAINT lifecycle_loading"
     # A publication of all tables, or of a schema, would send the rows of a table that no subscriber has.
     published = bool(subscribers.publications(situation.observed.line))
-    build = [*_empty_table(situation, name), new_partition.add_proof(table, name, new), closing]
+    build = [*_empty_table(situation, name), new_partition.add_proof(table, name, new.bound.values), closing]
     if published:
         build.append(f"ALTER TABLE {ident(name)} SET UNLOGGED")
     loading = Track(name, new.bound, State.LOADING)
@@ -102,9 +100,9 @@ def from_table(
     phases: list[Phase] = []
     cleanup: list[Transaction] = []
     if alignment.missing_checks(wanted, own) and not citus.abilities(table).adding_constraints_later:
-        copy = variant(name, "_r")
         record = _preparing(situation, old, "replaces it with a copy that has the table's checks")
-        copying = swap(situation, old, copy, record, _empty_table(situation, copy))
+        empty = _empty_table(situation, Name(name.schema, f"{PREFIX}{old.oid}"))
+        copying = Swap(situation, old, Purpose.RESTORE, record, build=empty).way()
         phases, cleanup = [*copying.phases], [*copying.cleanup]
         ours, own = expect_state(table, name, State.KEPT), replace(wanted, indexes=[], foreign_keys=[])
     rework = alignment.rework(table, name, wanted, own)
@@ -113,7 +111,11 @@ def from_table(
         phases.append(removal.drop_foreign_keys(situation, old, [ours]))
         keys = wanted.foreign_keys
     alone = [lock(old.relation, Mode.EXCLUSIVE)]
-    proof = [ours, new_partition.drop_proof(name), new_partition.add_proof(table, name, old, validated=False)]
+    proof = [
+        ours,
+        new_partition.drop_proof(name),
+        new_partition.add_proof(table, name, old.bound.values, validated=False),
+    ]
     phases += [
         *_reworking(situation, old, ours, rework, Snapshots.ALL if alignment.may_rewrite(wanted, own) else None),
         transaction(situation, _preparing(situation, old, "adds a CHECK on its bounds"), proof, alone),
@@ -176,7 +178,7 @@ def _step(attachment: Attachment, phases: list[Phase], cleanup: list[Transaction
     (way,) = attachment.ways()
     needs = attachment.needs
     if not citus.abilities(table).adding_constraints_later:
-        checking = rows * len(table.outgoing) * _SECONDS_PER_KEY_CHECK
+        checking = rows * len(table.outgoing) * citus.SECONDS_PER_KEY_CHECK
         needs = (needs or 0) + checking if checking > situation.policy.pause else needs
     way = way._replace(phases=(*phases, *way.phases), cleanup=(*way.cleanup, *cleanup))
     return situation.step(

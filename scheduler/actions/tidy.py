@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from scheduler.ddl import fence, removal
+from scheduler.ddl import copy_removal, fence, removal
 from scheduler.ddl.locks import lock, transaction
 from scheduler.ddl.quoting import ident
 from scheduler.model.bounds import BEGINNING, END, Bound
+from scheduler.model.copies import SWAPPED
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Mode, Record, Transaction
 from scheduler.model.remembered import Place, State, Tracked
@@ -22,12 +23,26 @@ def _half_built(situation: Situation) -> list[Tracked]:
 
 
 def needs(situation: Situation) -> Needs:
-    return Needs(tree=bool(situation.observed.leftovers or _half_built(situation)))
+    copies = situation.observed.memory.copies
+    sources = tuple(source.oid for copy in copies if (source := copy_removal.source_of(situation, copy)))
+    due = bool(situation.observed.leftovers or _half_built(situation) or copies)
+    return Needs(tree=due, nodes=sources, blueprint=bool(copies))
 
 
-def plan(situation: Situation) -> Iterator[Step]:
+def plan(situation: Situation, every_copy: bool = False) -> Iterator[Step]:
+    """A copy that can be carried on is left, unless `every_copy` is set."""
     for table in _half_built(situation):
-        yield _step(situation, Relation(table.oid, table.name), removal.discard(situation, table.name, State.BUILDING))
+        dropping = [removal.discard(situation, table.name, State.BUILDING)]
+        if any(copy.source == table.oid for copy in situation.observed.memory.copies):
+            dropping = removal.discard_slowly(situation, Partition(table.oid, table.name, table.bound, BEGINNING, END))
+        yield _step(situation, Relation(table.oid, table.name), *dropping)
+    for copy in situation.observed.memory.copies:
+        source, subject = copy_removal.source_of(situation, copy), Relation(copy.source, copy.root)
+        if copy.done == SWAPPED:
+            yield _step(situation, subject._replace(oid=0), *copy_removal.after_swap(situation, copy))
+        elif every_copy or not source or not copy_removal.usable(situation, source):
+            phases = [*copy_removal.give_up(situation, copy, copy.done), *copy_removal.drop_tables(situation, copy)]
+            yield _step(situation, subject, *phases)
     leftovers = situation.observed.leftovers
     for relation in dict.fromkeys(leftover.relation for leftover in leftovers):
         names = [leftover.constraint for leftover in leftovers if leftover.relation == relation]
@@ -40,7 +55,7 @@ def plan(situation: Situation) -> Iterator[Step]:
         yield _step(situation, relation, transaction(situation, record, change, [lock(relation, Mode.EXCLUSIVE)]))
 
 
-def _step(situation: Situation, relation: Relation, work: Transaction) -> Step:
-    assert work.record
-    subject = Partition(relation.oid, relation.name, Bound(""), BEGINNING, END)
-    return situation.step(Action.TIDY, "tidied", subject, work.record.reason, Way((work,)))
+def _step(situation: Situation, relation: Relation, *work: Transaction) -> Step:
+    assert work[-1].record
+    subject = Partition(relation.oid, relation.name, Bound("" if relation.oid else relation.name.name), BEGINNING, END)
+    return situation.step(Action.TIDY, "tidied", subject, work[-1].record.reason, Way(work))

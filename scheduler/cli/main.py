@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from scheduler import __version__, logs
-from scheduler.cli import change_commands, control_commands, file_commands, hold_commands, read_commands
+from scheduler.cli import change_commands, control_commands, file_commands, hold_commands, read_commands, split_command
 from scheduler.cli.options import new_app
 from scheduler.errors import LifecycleError, UsageError
 from scheduler.text import printable, scrub
@@ -20,6 +20,7 @@ for command in (
     *(read_commands.status, read_commands.partitions, read_commands.history, read_commands.audit),
     *(control_commands.pause, control_commands.resume, control_commands.ack),
     *(change_commands.restore, change_commands.rescue, change_commands.convert),
+    split_command.split,
 ):
     app.command()(command)
 app.add_typer(hold_commands.app, name="hold")

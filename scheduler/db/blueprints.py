@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from scheduler.db import siblings
 from scheduler.db.connection import Database
 from scheduler.ddl.conversion import Carried, Stage
 from scheduler.ddl.quoting import ident, literal, oids, query
@@ -47,9 +48,16 @@ def grants(db: Database, relation: int) -> list[str]:
     return [grant for (grant,) in db.rows(query(__package__, "grants", relation=f"{relation:d}"))]
 
 
-def belongings(db: Database, partition: int) -> Belongings:
-    unfit = db.rows(query(__package__, "extras", partition=f"{partition:d}"))
-    return Belongings(grants(db, partition), [what for (what,) in unfit])
+def belongings(db: Database, table: Table, partition: int) -> Belongings:
+    lost, ((name, *storage),) = db.read(
+        query(__package__, "extras", partition=f"{partition:d}"),
+        f"""SELECT relname, coalesce((SELECT amname FROM pg_am WHERE oid = relam), 'heap'),
+                   (SELECT spcname FROM pg_tablespace WHERE oid = reltablespace), obj_description(oid, 'pg_class')
+            FROM pg_class WHERE oid = {partition:d}""",
+    )
+    tied, unfit = [what for columnar, what in lost if not columnar], [what for _, what in lost]
+    own = (definition(db, partition), siblings.extras_of(db, table, partition, name), storage_options(db, partition))
+    return Belongings(grants(db, partition), tied, unfit, *own, *storage)
 
 
 def definition(db: Database, relation: int) -> Definition:

@@ -1,6 +1,6 @@
 """Reads what sits in default partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -18,7 +18,7 @@ from scheduler.model.remembered import Hold
 from scheduler.model.tree import Kind, Partition
 from scheduler.policy.checks import MOST_PARTITIONS
 from scheduler.retention.holds import held_ranges, holds_of
-from scheduler.schemes import id_ranges
+from scheduler.schemes import id_ranges, pieces
 from scheduler.schemes.time_ranges import gaps, grid_for, holes, uncovered, values_of
 from scheduler.situation import Situation
 
@@ -40,15 +40,20 @@ def _source(observed: Observation) -> str:
     return f"{ident(table.name)} WHERE ({column} IS NULL OR {in_any(column, free)})"
 
 
-def _histogram(observed: Observation, periods: list[Span]) -> str:
+def _histogram(observed: Observation, periods: list[Span], inside: Partition | None = None) -> str:
     """A question for how many rows are in each of `periods`, and between them, in one scan."""
     kind, ordered = observed.key.type, sorted(set(periods))
-    bounds = map(id_ranges.values, ordered) if observed.key.holds_ids else values_of(observed, ordered).values()
+    bounds: Iterable[tuple[str, str]]
+    if inside:
+        bounds = pieces.values(observed, inside, ordered)
+    else:
+        bounds = map(id_ranges.values, ordered) if observed.key.holds_ids else values_of(observed, ordered).values()
+    source = ident(inside.name) if inside else _source(observed)
     edges = [value for pair in bounds for value in pair]
     open_below = int(edges[0] == "MINVALUE")  # Not every key has a value for the beginning of time.
     values = literal([value for value in edges[open_below:] if value != "MAXVALUE"])
     bucket = f"width_bucket({key_column(observed.table)}::{kind}, {values}::{kind}[]) + {open_below}"
-    counts = f"SELECT {bucket} AS place, count(*) FROM {_source(observed)} GROUP BY 1"
+    counts = f"SELECT {bucket} AS place, count(*) FROM {source} GROUP BY 1"
     return f"SELECT json_agg(json_build_array(place, count)) FROM ({counts}) counts"
 
 
@@ -61,6 +66,11 @@ def _by_period(periods: list[Span], answer: Any) -> dict[Span, int]:
 def count_periods(db: Database, observed: Observation, periods: list[Span], seconds: float = SLOW) -> dict[Span, int]:
     """How many rows fall in each of `periods`, leaving out the empty ones."""
     return _by_period(periods, db.rows(_histogram(observed, periods), seconds)[0][0])
+
+
+def count_in(db: Database, observed: Observation, partition: Partition, periods: list[Span]) -> dict[Span, int]:
+    """The same for another partition than the default one."""
+    return _by_period(periods, db.rows(_histogram(observed, periods, partition), SLOW)[0][0])
 
 
 def _id_buckets(situation: Situation) -> str:

@@ -26,12 +26,13 @@ def has_open_bounds(db: Database) -> bool:
 def mark_distributed(db: Database, tables: Mapping[int, Table]) -> None:
     # column_to_column_name() would lock the table.
     statement = f"""
-        SELECT logicalrelid::oid, attname, current_setting('citus.enable_change_data_capture', true) = 'on'
+        SELECT logicalrelid::oid, attname, current_setting('citus.enable_change_data_capture', true) = 'on',
+               (SELECT count(*) FROM pg_dist_shard s WHERE s.logicalrelid = pg_dist_partition.logicalrelid)
         FROM pg_dist_partition
         LEFT JOIN pg_attribute ON attrelid = logicalrelid AND attnum = substring(partkey FROM ':varattno ([0-9]+)')::int
         WHERE logicalrelid = ANY ({oids(tables)})"""
-    for oid, column, captured in db.rows(statement) if db.citus else ():
-        tables[oid].distribution = Distribution(column, bool(captured))
+    for oid, column, captured, count in db.rows(statement) if db.citus else ():
+        tables[oid].distribution = Distribution(column, bool(captured), count)
 
 
 def on_workers(db: Database, table: Table, statement: str) -> list[tuple[str, Any]]:

@@ -12,7 +12,7 @@ from scheduler.ddl.quoting import oids, query
 from scheduler.errors import Rejected
 from scheduler.model.definitions import OWN_NAME, Extra, ExtraKind, Sibling
 from scheduler.model.observation import Observation
-from scheduler.model.tree import Kind, Partition, Relation
+from scheduler.model.tree import Kind, Partition, Relation, Table
 from scheduler.policy.names import Name
 
 _RECENT = 3
@@ -20,7 +20,7 @@ _RECENT = 3
 
 def _recent(observed: Observation) -> list[Partition]:
     """A columnar partition cannot have all that the others have."""
-    return [p for p in observed.partitions if p.kind in (Kind.PLAIN, Kind.PARTITIONED)][-_RECENT:]
+    return [p for p in observed.partitions if p.kind in (Kind.PLAIN, Kind.PARTITIONED) and not p.is_copy][-_RECENT:]
 
 
 def read(db: Database, observations: Sequence[Observation]) -> None:
@@ -55,6 +55,13 @@ def read(db: Database, observations: Sequence[Observation]) -> None:
             )
         siblings = tuple(_sibling(trees[oid], answers.get(oid) or {}) for oid in readable)
         observed.blueprint = replace(observed.blueprint, siblings=siblings)
+
+
+def extras_of(db: Database, table: Table, partition: int, name: str) -> tuple[Extra, ...]:
+    ((facts,),) = db.rows(
+        query(__package__, "sibling_extras", table=f"{table.oid:d}::oid", relations=oids([partition]))
+    )
+    return tuple(_extra(name, *found) for found in facts[str(partition)]["extras"] or ())
 
 
 def _sibling(rows: list[dict[str, Any]], facts: Mapping[str, Any]) -> Sibling:

@@ -133,7 +133,7 @@ class Attachment:
         if self._is_built_ahead:
             statements.append(new_partition.keep_empty(name))
         elif self.moves and citus.abilities(table).adding_constraints_later:
-            statements.append(new_partition.add_proof(table, name, self.partition))
+            statements.append(new_partition.add_proof(table, name, self.partition.bound.values))
         if self.situation.may_have_left(self.partition):
             # A dump that began before this period was dropped would copy the new table in the old one's place.
             statements.insert(0, outlast_snapshots(self.situation))
@@ -191,7 +191,7 @@ class Attachment:
         prepare = fence.validate() if fence else []
         if self._is_built_ahead:
             prepare.append(expect_state(table, new.name, State.BUILDING))
-            prepare += [new_partition.drop_proof(new.name), new_partition.add_proof(table, new.name, new)]
+            prepare += [new_partition.drop_proof(new.name), new_partition.add_proof(table, new.name, new.bound.values)]
         elif not self.loaded:
             prepare += self._build()
         attach = [attach_statement(table, new)]

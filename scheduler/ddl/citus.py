@@ -6,17 +6,20 @@ from itertools import count
 from typing import NamedTuple
 
 from scheduler.ddl.guards import Refusal, expect, expect_none
-from scheduler.ddl.quoting import block, literal, milliseconds, only_if, regclass, set_local
+from scheduler.ddl.quoting import block, ident, literal, milliseconds, only_if, regclass, set_local
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation, Server, Size
-from scheduler.model.tree import Partition, Publication, Table
+from scheduler.model.tree import Node, Partition, Publication, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, quoted
 from scheduler.schemes.naming import candidates
 from scheduler.schemes.periods import Grid
 
 SLOW_TO_UNLINK = 64 << 20
+SECONDS_PER_KEY_CHECK = 5e-7
+SPREAD_BY = "spread_by"
 _USUAL_BUDGET = 0.5
+_SECONDS_PER_SHARD = 0.003
 
 COORDINATOR_ONLY = (
     "SELECT set_config(name, 'off', true) FROM pg_settings WHERE name IN "
@@ -66,15 +69,66 @@ def settings(table: Table) -> tuple[str, ...]:
 
 
 def budget(policy: Policy) -> float:
-    """For Citus's own function and for the swap to columnar. It is longer, unless the policy sets `max_pause`."""
+    """For Citus's own function. It is longer, unless the policy sets `max_pause`."""
     return policy.pause if policy.max_pause else max(policy.pause, _USUAL_BUDGET)
 
 
-def distribute(table: Table, name: Name) -> list[str]:
+def budget_for_ddl(table: Table, policy: Policy) -> float:
+    """For a transaction that changes the shards of more than one partition."""
+    return budget(policy) if table.distribution else policy.pause
+
+
+def shard_count(table: Table) -> int:
+    return table.distribution.shards if table.distribution else 1
+
+
+def seconds_to_swap(table: Table, pieces: int, rows: int) -> float:
+    """Each piece is attached shard by shard, and ATTACH checks its foreign keys. Elsewhere both are done ahead."""
+    if not table.distribution:
+        return 0
+    return (2 + pieces) * table.distribution.shards * _SECONDS_PER_SHARD + rows * len(
+        table.outgoing
+    ) * SECONDS_PER_KEY_CHECK
+
+
+def column_to_spread_by(table: Table, like: Node) -> str:
+    """For the definition of a table of ours that is to have its shards beside the table's."""
+    column = table.distribution and table.distribution.column
+    return "".join(f", {SPREAD_BY} {own.type}" for own in like.columns if own.name == column)
+
+
+def where_the_rows_are(table: Table, call: str, names: Sequence[Name]) -> str:
+    """Calls a function with `tables`, which has these names, or those of one shard of each.
+
+    The workers commit by themselves, each its own shards together. No row passes through the coordinator.
+    """
+    if not table.distribution:
+        return f"SELECT {call} FROM (SELECT {literal(list(map(ident, names)))}::text[]) given (tables)"
+    shards = (
+        "SELECT format('(%L::text[])', array_agg(shard_name(relation, shardid) ORDER BY place)) "
+        f"FROM unnest({literal(list(map(ident, names)))}::regclass[]) WITH ORDINALITY given (relation, place) "
+        "JOIN pg_dist_shard ON logicalrelid = relation GROUP BY shardminvalue"
+    )
+    opening = block(f"SELECT count({call}::text) FROM (VALUES ")
+    closing = block(") shards (tables) WHERE to_regclass(tables[1]) IS NOT NULL")
+    command = f"{opening} || array_to_string(ARRAY({shards}), ', ') || {closing}"
+    return (
+        "SELECT lifecycle.expect(success, 'a node could not work on its shards: ' || result, "
+        f"'{Refusal.REFUSED}') FROM run_command_on_all_nodes({command}, give_warning_for_connection_errors => true)"
+    )
+
+
+def why_no_copy(table: Table, line: Sequence[Node]) -> str | None:
+    if table.distribution and (table.distribution.captured or any(node.publications for node in line)):
+        return "Citus would send the copy's rows on as changes. Stop change data capture and its publications first"
+    return None
+
+
+def distribute(table: Table, name: Name, by: str | None = None) -> list[str]:
     """ATTACH would do this itself, but while it holds its locks. Building shards holds up no writer."""
     if not table.distribution or not table.distribution.column:
         return []
-    column, like = literal(table.distribution.column), literal(str(table.name))
+    column, like = literal(by or table.distribution.column), literal(str(table.name))
     return [
         set_local("lock_timeout", "2s"),
         f"SELECT create_distributed_table({regclass(name)}, {column}, colocate_with => {like})",

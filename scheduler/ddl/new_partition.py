@@ -39,10 +39,10 @@ def build(table: Table, blueprint: Blueprint, members: Sequence[Member], indexed
 def distribute(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
     """Each worker applies its own default privileges, which are most likely the coordinator's."""
     statements = citus.distribute(table, name)
-    return statements and [*statements, *_revokes(table, blueprint, name)]
+    return statements and [*statements, *revokes(table, blueprint, name)]
 
 
-def _revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
+def revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
     """The blueprint knows the default privileges of the table's own schema. Another's are read at that moment."""
     if name.schema == table.name.schema:
         return [revoke % ident(name) for revoke in blueprint.revokes]
@@ -60,7 +60,7 @@ def _revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
 
 def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
     """The table's owner, and no privilege that the table does not grant."""
-    statements = [revoke for name in names for revoke in _revokes(table, blueprint, name)]
+    statements = [revoke for name in names for revoke in revokes(table, blueprint, name)]
     if blueprint.other_owner:
         statements += [f"ALTER TABLE {ident(name)} OWNER TO {ident(table.owner)}" for name in names]
     return statements
@@ -106,10 +106,10 @@ def secure(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
     return statements
 
 
-def add_proof(table: Table, name: Name, partition: Partition, validated: bool = True) -> str:
-    """The function adds the bounds of the table's ancestors, which ATTACH checks too."""
-    inside = block(between(key_column(table), *partition.bound.values))
-    return f"SELECT lifecycle.add_proof({regclass(name)}, {regclass(table.name)}, {inside}, {literal(validated)})"
+def add_proof(table: Table, name: Name, values: tuple[str, str], validated: bool = True, label: str = "") -> str:
+    """The function adds the bounds of the table's ancestors, which ATTACH checks too. `label` ends its name."""
+    subject, inside = f"{regclass(name)}, '{PROOF}{label}'", block(between(key_column(table), *values))
+    return f"SELECT lifecycle.add_proof({subject}, {regclass(table.name)}, {inside}, {literal(validated)})"
 
 
 def keep_empty(name: Name) -> str:

@@ -1,9 +1,10 @@
 """Names and values as SQL. Nothing from outside enters a statement but through these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
 from importlib.resources import files
+from typing import TypeVar
 
 from psycopg import sql
 from psycopg.adapt import Transformer
@@ -11,6 +12,7 @@ from psycopg.adapt import Transformer
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.policy.names import Name
 
+T = TypeVar("T")
 _FOR_TEXT = Transformer()
 """Without one, psycopg sets up its adapters anew for each value."""
 
@@ -59,6 +61,11 @@ def each_of(array: str) -> str:
 
 def only_if(condition: str, statement: str) -> str:
     return do(f"IF {condition} THEN EXECUTE {block(statement)}; END IF")
+
+
+def in_batches(items: Sequence[T], size: int = 50) -> list[Sequence[T]]:
+    """For transactions of their own. Each table takes slots in the server's shared lock table until the commit."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def set_local(name: str, value: object) -> str:

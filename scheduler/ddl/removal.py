@@ -12,6 +12,7 @@ from scheduler.ddl.locks import (
     lock_with_subpartitions,
     on_referrers,
     on_targets,
+    slow_transaction,
     transaction,
 )
 from scheduler.ddl.quoting import ident, idents, literal, regclass
@@ -145,6 +146,16 @@ def discard(situation: Situation, name: Name, state: State) -> Transaction:
         [lock(Relation(0, name), Mode.EXCLUSIVE), *on_targets(situation.table, Mode.EXCLUSIVE)],
         notes=(Forget(Relation(0, name)),),
     )
+
+
+def discard_slowly(situation: Situation, old: Partition) -> list[Transaction]:
+    """Drops a large partition that a copy has replaced, holding no lock that the application waits for."""
+    ours = expect_state(situation.table, old.name, State.BUILDING)
+    record = Record(Action.TIDY, "drops the table that a copy has replaced", situation.observed.label(old.name))
+    dropping = slow_transaction(
+        situation, record, [ours, f"DROP TABLE {ident(old.name)}"], notes=(Forget(old.relation),)
+    )
+    return [drop_foreign_keys(situation, old, [ours]), dropping] if situation.table.outgoing else [dropping]
 
 
 def take_fence_down(situation: Situation, fence: Fence) -> Transaction:

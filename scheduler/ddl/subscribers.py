@@ -46,6 +46,23 @@ def why_not(line: Sequence[Node], touched: Sequence[Node]) -> str | None:
     return None
 
 
+def why_no_copy(line: Sequence[Node], old: Node) -> str | None:
+    """Subscribers must be sent nothing of a copy while it is built, and know nothing of the partition by name."""
+    for publication in dict.fromkeys(one for node in (*line, old) for one in node.publications):
+        name = quoted(publication.name)
+        if publication.takes_new_tables:
+            return (
+                f"the publication {name} takes in every new table, and its subscribers would halt at the copy. "
+                f"Publish {line[0].name} by name, with publish_via_partition_root"
+            )
+        if not publication.via_root:
+            return (
+                f"the subscribers of {name} know each partition by name. "
+                f"Run: ALTER PUBLICATION {name} SET (publish_via_partition_root = true);"
+            )
+    return None
+
+
 def _can_be_found(root: Node, leaf: Node) -> bool:
     """Subscribers look a deleted row up by the root's replica identity, from what the leaf's has logged."""
     if root.identity is Identity.NOTHING or (root.identity is Identity.DEFAULT and not root.has_primary_key):

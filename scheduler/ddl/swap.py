@@ -1,77 +1,299 @@
-"""The one way that a copy takes a partition's place.
+"""The one way that a copy takes a partition's place, in one piece or in many, while the application writes to it.
 
-The copy is committed first, under another name. The swap waits until every snapshot is newer than the copy,
-because an older one would find the table empty, and then checks under its locks that no row has changed.
+The copy is built beside the partition, and follows it through a log. Under the locks only the last few changes are
+left to apply. The swap waits for every older snapshot, because one would find the copy as it was earlier.
+Each phase commits, and the ledger counts them, so a later plan carries on from there.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from scheduler.ddl import arrival, citus, contents, removal, subscribers
-from scheduler.ddl.attach import attach_statement
-from scheduler.ddl.locks import (
-    WHOLE_TABLE,
-    lock_with_subpartitions,
-    on_targets,
-    outlast_snapshots,
-    slow_transaction,
-    transaction,
-)
-from scheduler.ddl.quoting import block, ident, idents, regclass
-from scheduler.model.phase import Forget, Mode, Record, Succession, Track
+from scheduler import text
+from scheduler.ddl import alignment, arrival, citus, copy_removal, extras, new_partition, removal, subscribers
+from scheduler.ddl.attach import has_large_default
+from scheduler.ddl.copy_log import Log
+from scheduler.ddl.copy_tables import FAN_OUT, Branch, Tables, index_name
+from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.move_rows import CHECK_NOW
+from scheduler.ddl.quoting import ident, in_batches, literal, set_local
+from scheduler.ddl.ranges import bound_clause
+from scheduler.model.copies import SWAPPED, Copy, Purpose
+from scheduler.model.definitions import OWN_NAME, ExtraKind
+from scheduler.model.phase import Forget, Gauge, Lock, Mode, Note, Record, Snapshots, Succession, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Way
-from scheduler.model.tree import Partition
-from scheduler.policy.names import Name
+from scheduler.model.tree import Kind, Node, Partition
+from scheduler.policy.names import Name, quoted
+from scheduler.retention.holds import holds_on
+from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
 
-def swap(
-    situation: Situation,
-    old: Partition,
-    copy: Name,
-    record: Record,
-    build: Sequence[str],
-    finish: Sequence[str] = (),
-) -> Way:
-    """`build` makes the empty copy. `finish` runs once it has the old one's name, and is attached if that was."""
+def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | None:
+    """Why no copy can take this partition's place without harm, and what to do."""
     table, observed = situation.table, situation.observed
-    attached, expects = old.oid not in observed.detached, observed.fingerprints(old.oid)
-    columns = idents(observed.nodes[old.oid].stored_columns)
-    fill = f"INSERT INTO {ident(copy)} ({columns}) SELECT {columns} FROM {ident(old.name)}"
-    unsubscribed = subscribers.expect_unsubscribed(observed.family(old.oid))
-    copying = slow_transaction(
-        situation,
-        situation.record(Action.PREPARE, f"copies it to {copy.name}", old),
-        [
-            unsubscribed,
-            *build,
-            *arrival.expect_same_generated(observed.nodes[old.oid], "true", copy),
-            arrival.quietly(copy, f"SELECT lifecycle.copy_rows({contents.arguments(old)}, {block(fill)})"),
-        ],
-        expects=expects,
-        notes=(Track(copy, old.bound, State.BUILDING),),
-    )
-    change = [
-        unsubscribed,
-        f"SELECT lifecycle.expect_copied({contents.arguments(old)}, {regclass(copy)})",
-        f"DROP TABLE {ident(old.name)}",
-        f"ALTER TABLE {ident(copy)} RENAME TO {ident(old.name.name)}",
-    ]
-    if attached:
-        locks = removal.parent_and(table, old)
-        change.append(attach_statement(table, old))
-    else:
-        locks = [lock_with_subpartitions(old), *on_targets(table, Mode.EXCLUSIVE)]
-    state = State.ATTACHED if attached else State.KEPT
-    swapping = transaction(
-        situation,
-        record,
-        [*change, *finish],
-        locks,
-        prepare=(outlast_snapshots(situation), *citus.expect_no_snapshots_on_workers(table)),
-        time_limit=WHOLE_TABLE,
-        expects=expects,
-        notes=(Forget(old.relation), Track(old.name, old.bound, state), Succession(old.oid, old.name)),
-    )
-    swapping = swapping._replace(budget=citus.budget(situation.policy))
-    return Way((copying, swapping), (removal.discard(situation, copy, State.BUILDING),))
+    if old.kind not in (Kind.PLAIN, Kind.COLUMNAR):
+        return "it is a foreign table" if old.kind is Kind.FOREIGN else "it has partitions of its own"
+    for key in (*table.incoming, *observed.nodes[old.oid].referrers):
+        alter = f"ALTER TABLE {key.referrer.name}"
+        return (
+            f"PostgreSQL replaces no partition that a foreign key refers to. Run {alter} DROP CONSTRAINT "
+            f"{quoted(key.name)}; first, and afterwards {alter} ADD CONSTRAINT {quoted(key.name)} {key.definition};"
+        )
+    if old.oid not in observed.belongings:
+        return "it is locked"
+    if tied := observed.belongings[old.oid].tied:
+        return f"a copy would not have {text.some(tied)}. Remove that from the partition"
+    if why := subscribers.why_no_copy(observed.line, observed.nodes[old.oid]) or citus.why_no_copy(
+        table, observed.line
+    ):
+        return why
+    if has_large_default(situation):
+        return f"attaching would scan the large default partition. Run: {text.command('rescue', table.name)}"
+    if (other := copy_removal.usable(situation, old)) and other.purpose is not purpose:
+        abort = text.command("split", table.name, "--abort")
+        return f"a copy of it is under way ({other.purpose}). To give that up: {abort}"
+    for hold in holds_on(observed, old, situation.now) if purpose is Purpose.SPLIT else ():
+        if old.oid == hold.relation or hold.table == str(old.name):
+            return f"hold {hold.id} is on the partition itself. Place one on {table.name}, and release that one"
+    return None
+
+
+@dataclass(frozen=True)
+class Swap:
+    situation: Situation
+    old: Partition
+    purpose: Purpose
+    record: Record
+    pieces: Sequence[tuple[str, str]] = ()
+    """With none, the copy has the partition's own bounds and takes its name."""
+    columnar: bool = False
+    tablespace: str | None = None
+    """With none, it stays where it is."""
+    build: Sequence[str] = ()
+    """For a detached table: how its empty copy is made. That gets none of its indexes and keys."""
+
+    def way(self) -> Way:
+        begun = copy_removal.usable(self.situation, self.old)
+        phases = [self._counted(number, phase) for number, phase in enumerate(self._preparing())]
+        before_copy = len(self._building) + 1
+        # Until it has the rows there is nothing worth keeping. After that, the next plan carries on.
+        undoing = (copy_removal.give_up(self.situation, self.copy, done) for done in range(1, before_copy + 1))
+        cleanup = (*(phase for some in undoing for phase in some), *copy_removal.drop_tables(self.situation, self.copy))
+        return Way((*phases[begun.done if begun else 0 :], *self._finishing(len(phases))), cleanup)
+
+    @property
+    def needs(self) -> float | None:
+        """Seconds for which it is expected to hold others up, if that is over its budget."""
+        size = self.situation.observed.sizes.get(self.old.oid)
+        seconds = citus.seconds_to_swap(self.situation.table, len(self.copy.pieces), size.rows if size else 0)
+        return seconds if seconds > self._budget else None
+
+    @cached_property
+    def copy(self) -> Copy:
+        old, own = self.old, self.situation.observed.belongings[self.old.oid]
+        begun = copy_removal.usable(self.situation, old)
+        pieces = begun.pieces if begun else tuple(self.pieces) or (old.bound.values,)
+        made = Copy(old.oid, old.name.schema, self.purpose, pieces, copy_removal.basis(self.situation, old))
+        if len(pieces) == 1:
+            indexes = enumerate(index for index in own.definition.indexes if index.valid)
+            names = tuple((index_name(made.root, number, index, old.name), index.name) for number, index in indexes)
+            made = replace(made, name=old.name.name, index_names=names)
+        return replace(made, has_keys=bool(own.definition.foreign_keys) and self._keys_come_first)
+
+    @property
+    def _source(self) -> Node:
+        return self.situation.observed.nodes[self.old.oid]
+
+    @property
+    def _is_attached(self) -> bool:
+        return self.old.oid not in self.situation.observed.detached
+
+    @property
+    def _keys_come_first(self) -> bool:
+        return self._is_attached and citus.abilities(self.situation.table).adding_constraints_later
+
+    @property
+    def _budget(self) -> float:
+        return citus.budget_for_ddl(self.situation.table, self.situation.policy)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        own = self.situation.observed.belongings[self.old.oid]
+        columnar = self.columnar or self.old.kind is Kind.COLUMNAR
+        return Tables(self.situation, self._source, own, self.copy, columnar, self.tablespace or own.tablespace)
+
+    @cached_property
+    def _log(self) -> Log:
+        keys = " ".join(key.definition for key in self._tables.foreign_keys) if self.copy.has_keys else ""
+        forgiving = "ON DELETE CASCADE" in keys and not re.search("ON UPDATE CASCADE| SET (NULL|DEFAULT)", keys)
+        strict = self.old.kind is Kind.COLUMNAR or not self._is_attached
+        lookup = [] if self.build else self._tables.lookup
+        return Log(self.situation.table, self._source, self.copy, lookup, strict, not self._tables.columnar, forgiving)
+
+    def _note(self, what: str) -> Record:
+        return self.situation.record(Action.PREPARE, what, self.old)
+
+    def _slow(self, what: str, work: Sequence[str]) -> Transaction:
+        return slow_transaction(self.situation, self._note(what), work)
+
+    def _quietly(self, statement: str) -> str:
+        nested = len(self.copy.pieces) == 1 or citus.abilities(self.situation.table).subpartitions
+        return arrival.quietly(self.copy.root, statement) if nested else statement
+
+    def _counted(self, number: int, phase: Transaction) -> Transaction:
+        first = [f"SELECT lifecycle.claim_copy({self.old.oid:d})"]
+        if not number:
+            described = literal(self.copy.described)
+            first.append(f"SELECT lifecycle.begin_copy({self.situation.table.oid:d}, {self.old.oid:d}, {described})")
+        return phase._replace(
+            prepare=(*first, copy_removal.advance(self.copy, number, number), *phase.prepare),
+            change=(*phase.change, copy_removal.advance(self.copy, number, number + 1)),
+            expects=self.situation.observed.fingerprints(self.old.oid),
+        )
+
+    @cached_property
+    def _building(self) -> list[Transaction]:
+        table, blueprint, log = self.situation.table, self.situation.blueprint, self.copy.named("log")
+        first = [
+            removal.expect_droppable(self.old),
+            subscribers.expect_unsubscribed([self._source]),
+            *citus.expect_nothing_on_shards_alone(table, self.old.name),
+            *self._log.create(),
+            *new_partition.hand_over(table, blueprint, [log]),
+            *citus.distribute(table, log, citus.SPREAD_BY),
+        ]
+        if self.build:
+            return [self._slow("builds an empty copy", [*first, *self.build])]
+        branches = list(self._tables.tree.top_down())
+        batches = [[one for branch in some for one in self._tables.create(*branch)] for some in in_batches(branches)]
+        batches[0][:0] = first
+        batches[-1] += self._tables.spread()
+        return [self._slow("builds an empty copy", batch) for batch in batches]
+
+    def _preparing(self) -> Iterator[Transaction]:
+        situation, table, log, tables = self.situation, self.situation.table, self._log, self._tables
+        yield from self._building
+        writers = [lock(table.relation, Mode.SHARE_ROW)] if self._is_attached else []
+        writers.append(lock(self.old.relation, Mode.SHARE_ROW))
+        watching = transaction(situation, self._note("begins to log its changes"), [log.run("watch")], writers)
+        yield watching._replace(budget=self._budget)
+        same = arrival.expect_same_generated(self._source, "true", self.copy.root)
+        copying = self._slow("copies its rows", [CHECK_NOW, *same, self._quietly(log.run("copy"))])
+        yield copying._replace(gauge=self._gauge)
+        if not self.build:
+            if not citus.abilities(table).subpartitions and tables.tree.parts:
+                apart = [
+                    f"ALTER TABLE {ident(self.copy.root)} DETACH PARTITION {ident(one)}" for one in self.copy.leaves
+                ]
+                yield self._slow("takes the pieces apart", [*apart, f"DROP TABLE {ident(self.copy.root)}"])
+            for leaves in in_batches(self.copy.leaves, FAN_OUT):
+                indexing = [one for leaf in leaves for one in tables.index(leaf)]
+                yield self._slow("indexes the copy", [log.expect_intact(), *tables.placing, *indexing])
+            if citus.abilities(table).subpartitions and tables.tree.parts:
+                yield self._slow("joins the indexes", [set_local("default_tablespace", ""), *tables.index_tree()])
+        yield self._slow("catches up, and counts the rows", [CHECK_NOW, self._quietly(log.run("count"))])
+        if self.copy.has_keys:
+            yield from self._adding_keys()
+
+    @property
+    def _gauge(self) -> Gauge | None:
+        size = self.situation.observed.sizes.get(self.old.oid)
+        if not size or not citus.abilities(self.situation.table).seeing_statistics or self._tables.columnar:
+            return None
+        leaves = literal(list(map(ident, self.copy.leaves)))
+        written = f"SELECT sum(pg_relation_size(leaf)) FROM unnest({leaves}::regclass[]) leaf"
+        share = f"SELECT ({written})::float8 / greatest(pg_relation_size({self.old.oid:d}), 1)"
+        return Gauge(f"copying {self.old.name}", share, size.rows)
+
+    def _adding_keys(self) -> Iterator[Transaction]:
+        """ATTACH would check every row under its locks. A key that is there already, it only takes over."""
+        situation, keys, tree = self.situation, self._tables.foreign_keys, self._tables.tree
+        applying = [CHECK_NOW, self._quietly(self._log.run("apply"))]
+        yield self._slow("deletes rows from the copy at once from now on", [self._log.deleting_at_once(), *applying])
+        for leaves in in_batches(self.copy.leaves, FAN_OUT):
+            adding = [one for leaf in leaves for one in alignment.add_keys(leaf, keys)]
+            yield transaction(situation, self._note("adds its foreign keys"), adding, self._on_targets(Mode.SHARE_ROW))
+            checking = [one for leaf in leaves for one in alignment.validate(leaf, [key.name for key in keys])]
+            yield self._slow("catches up", applying)
+            yield self._slow("checks its foreign keys", checking)
+        shared = {key.definition for key in situation.table.outgoing}
+        for branch, _, _ in reversed(list(tree.top_down())):
+            alter = f"ALTER TABLE {ident(branch.name)} ADD CONSTRAINT"
+            joining = [f"{alter} {ident(key.name)} {key.definition}" for key in keys if key.definition in shared]
+            if branch.parts and joining:
+                locks = self._on_targets(Mode.EXCLUSIVE)
+                yield transaction(situation, self._note("joins the foreign keys"), joining, locks)
+
+    def _on_targets(self, mode: Mode) -> list[Lock]:
+        own = (extra.target for extra in self._tables.own.extras if extra.target)
+        return [*on_targets(self.situation.table, mode), *(implied(target, mode) for target in own)]
+
+    def _finishing(self, done: int) -> Iterator[Transaction]:
+        situation, table, log, old = self.situation, self.situation.table, self._log, self.old
+        claiming = (f"SELECT lifecycle.claim_copy({old.oid:d})", copy_removal.advance(self.copy, done, done), CHECK_NOW)
+        applying = self._quietly(log.run("apply"))
+        yield slow_transaction(situation, None, [*claiming, applying])
+        size, aside = situation.observed.sizes.get(old.oid), self.copy.named("old")
+        slow = self._is_attached and citus.is_slow_to_drop(table, size)
+        leaving = [f"DROP TABLE {ident(old.name)}"]
+        notes: list[Note] = [Forget(old.relation)]
+        if slow:
+            leaving = [
+                removal.detach_statement(table, old),
+                f"ALTER TABLE {ident(old.name)} RENAME TO {ident(aside.name)}",
+            ]
+            notes.append(Track(aside, old.bound, State.BUILDING))
+        arriving, placed = self._arriving()
+        for name, values in placed:
+            notes += [Track(name, bound_clause(*values), State.ATTACHED if self._is_attached else State.KEPT)]
+            notes += [Succession(old.oid, name)]
+        locks = removal.parent_and(table, old) if self._is_attached else [lock(old.relation, Mode.EXCLUSIVE)]
+        swapping = transaction(
+            situation,
+            self.record,
+            [
+                subscribers.expect_unsubscribed([self._source]),
+                applying,
+                *leaving,
+                log.expect_intact(and_applied=True),
+                *arriving,
+                copy_removal.advance(self.copy, done, SWAPPED),
+                *citus.ask_workers_again(table),
+            ],
+            [*locks, *self._on_targets(Mode.EXCLUSIVE)],
+            prepare=(*claiming, log.expect_intact(), *citus.expect_no_snapshots_on_workers(table), applying),
+            time_limit=WHOLE_TABLE,
+            expects=situation.observed.fingerprints(old.oid),
+            outlasts=Snapshots.ALL,
+            notes=tuple(notes),
+        )
+        yield swapping._replace(budget=self._budget)
+        if slow:
+            yield from removal.discard_slowly(situation, old._replace(name=aside))
+        yield from copy_removal.after_swap(situation, self.copy)
+
+    def _arriving(self) -> tuple[list[str], list[tuple[Name, tuple[str, str]]]]:
+        """The statements that put the copy in place, and the tables that are then in the partition's stead."""
+        table, tree, tables = self.situation.table, self._tables.tree, self._tables
+        statements = []
+        triggers = tuple(
+            extra._replace(name=extra.name.replace(OWN_NAME, self.old.name.name))
+            for extra in tables.own.extras
+            if extra.kind is ExtraKind.TRIGGER
+        )
+        for leaf in self.copy.leaves if not self.build else ():
+            statements += [*tables.open_up(leaf), *new_partition.rules(table, [Member(leaf, extras=triggers)])]
+            if not self._keys_come_first:
+                own = Member(leaf, extras=tables.own.extras)
+                statements += extras.constraints(table, [own], ExtraKind.FOREIGN_KEY)
+        top: Sequence[Branch] = tree.parts if tree.parts and not citus.abilities(table).subpartitions else [tree]
+        if not tree.parts:
+            statements.append(f"ALTER TABLE {ident(tree.name)} RENAME TO {ident(self.old.name.name)}")
+            top = [tree._replace(name=self.old.name)]
+        for branch in top if self._is_attached else ():
+            bound = bound_clause(*branch.values)
+            statements.append(f"ALTER TABLE {ident(table.name)} ATTACH PARTITION {ident(branch.name)} {bound}")
+        return statements, [(branch.name, branch.values) for branch in top]

@@ -24,8 +24,11 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
     wanted = [(situation, needs) for situation, needs in wanted if situation.table.name not in changed]
     _read_sizes(db, wanted)
     for situation, needs in wanted:
-        for oid in (oid for one in needs for oid in one.belongings):
-            situation.observed.belongings[oid] = blueprints.belongings(db, oid)
+        for oid in dict.fromkeys(oid for one in needs for oid in one.belongings):
+            try:
+                situation.observed.belongings[oid] = blueprints.belongings(db, situation.table, oid)
+            except (Rejected, ValueError):  # It is locked, or has just been dropped. Other work must go on.
+                continue
     building = [situation for situation, needs in wanted if any(one.blueprint for one in needs)]
     return changed | _read_blueprints(db, building, tables) if building else changed
 
@@ -63,6 +66,7 @@ def _read_blueprints(db: Database, situations: list[Situation], tables: Mapping[
     siblings.read(db, [situation.observed for situation in situations])
     nested = any(one.key for s in situations if s.observed.blueprint for one in s.blueprint.siblings)
     schemas = {schema for s in situations for schema in (s.table.name.schema, s.policy.partition_schema) if schema}
+    schemas |= {p.name.schema for s in situations for p in s.observed.partitions if p.is_copy}
     taken = catalog.taken_names(db, schemas, any_form=nested or any(situation.policy.name for situation in situations))
     server = replace(situations[0].server, open_bounds=shards.has_open_bounds(db))
     for situation in situations:

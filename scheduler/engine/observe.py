@@ -6,11 +6,13 @@ from datetime import datetime
 from math import inf
 
 from scheduler import planner, text
-from scheduler.db import catalog, defaults, id_use, measure, partman
+from scheduler.db import catalog, defaults, id_use, measure, partman, tablespaces
 from scheduler.db.connection import QUICK, Database
+from scheduler.ddl import copy_log
 from scheduler.engine import details, nesting
 from scheduler.engine.matching import Match, is_root, match, only_chosen
 from scheduler.engine.targets import Claim, Target
+from scheduler.errors import Stale
 from scheduler.ledger import memory, schema
 from scheduler.ledger.memory import Ledger
 from scheduler.model.finding import Finding, FindingKind
@@ -255,6 +257,18 @@ def _observation(
     return observed
 
 
+def _check_copies(db: Database, situations: list[Situation]) -> None:
+    """A log that cannot be read just now is no reason to give its copy up. The swap checks it again."""
+    logs = {
+        (s.table.oid, copy): copy_log.intact(s.table, copy) for s in situations for copy in s.observed.memory.copies
+    }
+    answers = measure.probe(db, logs)
+    for situation in situations if logs else ():
+        known = situation.observed.memory
+        broken = [copy for copy in known.copies if isinstance(a := answers[situation.table.oid, copy], Stale) or not a]
+        known.copies = [replace(copy, intact=copy not in broken) for copy in known.copies]
+
+
 def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
     if not situations:
         return
@@ -266,6 +280,9 @@ def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
         id_use.read_expiry(db, by_ids, depth.scan_for, depth.everything)
     if limited := [situation.observed for situation in situations if situation.policy.max_size]:
         measure.weigh(db, limited)
+    if moving := [situation for situation in situations if situation.policy.move_to]:
+        tablespaces.read(db, moving)
+    _check_copies(db, situations)
     if depth.everything:
         defaults.read_unchecked(db, [situation.observed for situation in situations], depth.scan_for)
     leftovers = catalog.leftovers(db)

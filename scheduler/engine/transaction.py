@@ -15,6 +15,7 @@ from scheduler.db.connection import QUICK, Database
 from scheduler.db.settings import USERS_PATH, in_one_block, limit
 from scheduler.ddl.locks import CONFLICTS, hold_others_up
 from scheduler.ddl.quoting import block, literal, milliseconds, oids, set_local, stamp
+from scheduler.engine import progress
 from scheduler.errors import Busy
 from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
@@ -92,7 +93,7 @@ def run(db: Database, plan: TablePlan, parts: Sequence[Transaction], guarding: S
         "pg_catalog.current_setting('lifecycle.locked_at')::timestamptz)::float8, lifecycle.facts()"
     )
     try:
-        with _in_turn(db, whole):
+        with _in_turn(db, whole), progress.followed(db, whole.gauge):
             message = (in_one_block(head), in_one_block(locked), outcome)
             ((held, facts),) = db.write(*message, seconds=preparing, lock_timeout=whole.lock_wait, longer=budget)[-1]
     except Busy as refusal:

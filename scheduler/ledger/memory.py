@@ -15,6 +15,7 @@ from scheduler.errors import Rejected
 from scheduler.ledger import hold_records, pause_records, schema, sources
 from scheduler.ledger.sources import Sources
 from scheduler.model.bounds import Bound
+from scheduler.model.copies import Copy
 from scheduler.model.ids import Mark
 from scheduler.model.observation import Server
 from scheduler.model.remembered import Hold, Memory, Pause, Place, State, Terms, Tracked, Trust
@@ -79,10 +80,13 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None, root
         chosen = f"({chosen} OR t.root = ANY ({literal(list(map(str, roots)))}::text[]))" if roots else chosen
     parts = {"chosen": chosen, "tables": found.tables, "partitions": found.partitions, "kind": catalog.KIND}
     statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
-    _, tables, tracked = db.read(HASHED, *statements, named=True)
+    copying = "SELECT * FROM lifecycle.copies" if found.version > 1 else "SELECT WHERE false"
+    _, tables, tracked, copies = db.read(HASHED, *statements, copying, named=True)
     by_id = {row["id"]: _memory(row) for row in tables}
     for row in tracked:
         by_id[row["table_id"]].tracked.append(_tracked(row))
+    for row in (row for row in copies if row["table_id"] in by_id):
+        by_id[row.pop("table_id")].copies.append(Copy.read(**row))
     return Ledger(found, holds, pauses, list(by_id.values()))
 
 

@@ -56,6 +56,7 @@ def _succession(table_id: int, note: Succession) -> list[str]:
     return [
         f"UPDATE lifecycle.tables SET relation = {later} WHERE relation = {earlier}",
         f"UPDATE lifecycle.holds SET relation = {later} WHERE relation = {earlier}",
+        f"UPDATE lifecycle.holds SET parts = parts || {later} WHERE {earlier} = ANY (parts) AND released_at IS NULL",
         _link(later),
         "INSERT INTO lifecycle.lineage (table_id, earlier, later, name) "
         f"VALUES ({table_id:d}, {earlier}, {later}, {literal(str(note.name))}) ON CONFLICT DO NOTHING",

@@ -20,6 +20,9 @@ class Index(NamedTuple):
     primary: bool
     method: str
     columns: list[str | None]
+    inherited: bool = False
+    identity: bool = False
+    """It is its table's replica identity."""
 
     def is_among(self, others: list["Index"]) -> bool:
         return any(other.valid and (self.unique, self.body) == (other.unique, other.body) for other in others)
@@ -117,4 +120,12 @@ class Belongings(NamedTuple):
 
     grants: list[str]
     """Statements with `%s` in place of the table."""
+    tied: list[str]
+    """What no copy of it would have."""
     unfit_for_columnar: list[str]
+    definition: Definition
+    extras: tuple[Extra, ...]
+    options: str
+    access_method: str
+    tablespace: str | None
+    comment: str | None

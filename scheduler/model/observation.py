@@ -129,6 +129,9 @@ class Observation:
     ids: IdUse = field(default_factory=IdUse)
     stored_bytes: dict[int, int] | None = None
     """With `max_size`, the size of each partition and of the default one. None unless all could be measured."""
+    not_moved: frozenset[int] = frozenset()
+    """With `move_to`, the partitions that are not wholly in that tablespace."""
+    tablespace_problem: str | None = None
     with_own_policy: frozenset[int] = frozenset()
     """Partitions that another policy is for, in whole or in part. That one wins."""
 

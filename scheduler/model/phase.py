@@ -99,7 +99,18 @@ class Snapshots(StrEnum):
 
     READERS = "readers"
     """All but pg_dump's. It reads each partition by name, and so finds moved rows in their old place."""
+    DUMPS = "dumps"
+    """Only pg_dump's. It fails if a table that it has listed is gone by the time it asks for it."""
     ALL = "all"
+
+
+class Gauge(NamedTuple):
+    """How a second connection can tell how far slow work has got."""
+
+    what: str
+    share: str
+    """A query for a number from 0 to 1."""
+    rows: int
 
 
 class Transaction(NamedTuple):
@@ -125,6 +136,7 @@ class Transaction(NamedTuple):
     notes: tuple[Note, ...] = ()
     shares: bool = False
     """It is so quick that it may share a transaction with its like."""
+    gauge: Gauge | None = None
 
     @property
     def statements(self) -> list[str]:

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from scheduler import text
 from scheduler.model.bounds import BEGINNING, END, Bound, IdRange, id_ends
+from scheduler.model.copies import Copy
 from scheduler.model.ids import Mark
 from scheduler.model.tree import Column, Kind
 from scheduler.policy.amounts import Bytes, Length, or_ids, parse_size
@@ -223,6 +224,7 @@ class Memory:
     pauses: list[Pause] = field(default_factory=list)
     """All in the database."""
     tracked: list[Tracked] = field(default_factory=list)
+    copies: list[Copy] = field(default_factory=list)
 
     @property
     def name_then(self) -> Name:

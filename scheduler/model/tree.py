@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from scheduler.model.bounds import Bound, BoundKind, IdRange, Span
+from scheduler.model.copies import PREFIX
 from scheduler.policy.names import Name
 
 
@@ -62,6 +63,11 @@ class Partition(NamedTuple):
         return self.ids or (self.lower, self.upper)
 
     @property
+    def is_copy(self) -> bool:
+        """It came from a split, and is yet to get its place and its name."""
+        return self.name.name.startswith(PREFIX)
+
+    @property
     def is_default(self) -> bool:
         return self.bound == BoundKind.DEFAULT.value
 
@@ -93,6 +99,8 @@ class Publication(NamedTuple):
     via_root: bool
     inserts: bool
     deletes: bool
+    takes_new_tables: bool = False
+    """It is for all tables, or for a schema."""
 
 
 class ForeignKey(NamedTuple):
@@ -177,6 +185,7 @@ class Distribution(NamedTuple):
     """None for a table with one shard."""
     captured: bool
     """Change data capture is on."""
+    shards: int = 1
 
 
 @dataclass

@@ -30,7 +30,10 @@ def plan(db: Database, target: Target, name: Name, approval: Approval = False) -
         involved = [
             partition for one in misplaced for partition in (one.source, one.target) if not partition.is_default
         ]
-        return [Needs(sized=tuple(involved), nodes=tuple(partition.oid for partition in involved))]
+        return [
+            tidy.needs(situation),
+            Needs(sized=tuple(involved), nodes=tuple(partition.oid for partition in involved)),
+        ]
 
     situation = situation_of(db, target, name, needs, everything=True)
     observed = situation.observed

@@ -81,7 +81,8 @@ class Restore:
 
     def _needs(self, situation: Situation) -> list[Needs]:
         detached = self._detached(situation)
-        return [Needs(sized=(detached,), nodes=(detached.oid,))] if detached else []
+        own = [Needs(sized=(detached,), nodes=(detached.oid,), belongings=(detached.oid,))] if detached else []
+        return [tidy.needs(situation), *own]
 
     def _is_wanted(self, name: Name) -> bool:
         return self.wanted in (name.name, str(name), ident(name.name))

@@ -35,8 +35,13 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
     if policy.start and not policy.create:
         yield "start", 'has no effect with "create: false". Write "start: none".'
     yield from _name_clashes(policy)
-    if policy.subpartition and policy.columnar_after:
-        yield "columnar_after", "cannot be used with subpartition."
+    for key in ("columnar_after", "move_after") if policy.subpartition else ():
+        if getattr(policy, key):
+            yield key, "cannot be used with subpartition."
+    if policy.move_after and not policy.move_to:
+        yield "move_after", "needs move_to, the tablespace."
+    if policy.move_to and not policy.move_after:
+        yield "move_to", "needs move_after, the age at which partitions move."
     if policy.lock_timeout.seconds > 60:
         yield "lock_timeout", "is over 1 minute. Writers would queue behind a lock request for that long."
     if policy.max_pause and policy.max_pause.seconds > 3600:
@@ -80,7 +85,7 @@ def _about_size(policy: Policy) -> Iterator[tuple[str, str]]:
 
 
 def _about_ids(policy: Policy) -> Iterator[tuple[str, str]]:
-    for key, unset in (("start", "none"), ("columnar_after", "none"), ("late_rows", "report")):
+    for key, unset in (("start", "none"), ("columnar_after", "none"), ("move_after", "none"), ("late_rows", "report")):
         if getattr(policy, key):
             yield key, f'cannot be used with "key: id". Write "{key}: {unset}".'
     if policy.max_age and not policy.time_column:

@@ -137,6 +137,10 @@ class Policy(BaseModel):
     )
     subpartition: Subpartition | None = Field(None, description="Hash partitions under each new period.")
     columnar_after: OptionalTime = Field(None, description="Citus: compress partitions older than this.")
+    move_after: OptionalTime = Field(None, description="Move partitions older than this, with their indexes.")
+    move_to: Annotated[str | None, _reads(parse_identifier, "none")] = Field(
+        None, description="The tablespace that move_after moves them to."
+    )
     create_with: Annotated[str, *_one_of("auto", "attach")] = Field(
         "auto", description="auto uses Citus's create_time_partitions where it is installed and safe."
     )
@@ -201,6 +205,7 @@ class Policy(BaseModel):
         values = {key: getattr(self, field) for key, field in KEYS.items() if key not in ("table", "database")}
         values |= {"retain": self.kept_for or "forever", "create": None if self.create else "false"}
         values["ahead"] = Ids(self.id_lead) if self.by_ids else self.lead
+        values["move_to"] = self.move_to and quoted(self.move_to)
         values["time_column"] = self.time_column and quoted(self.time_column)
         values["schema"] = self.partition_schema and quoted(self.partition_schema)
         return {key: str(value) for key, value in values.items() if value is not None}

@@ -128,7 +128,7 @@ def _finding(plan: TablePlan, suspect: _Suspect, answer: str | Rejected, exact: 
     elif partition.ids:
         message += " Its newer rows keep it, or the ids have not moved past it. Narrow the interval, or raise max_age."
     elif is_wide(plan.policy, plan.observed, partition):
-        message += " The partition is too wide for them to expire. Delete them, or set a higher max_age."
+        message += f" The partition is too wide for them to expire. Run: {text.command('split', plan.name)}"
     return Finding(FindingKind.MAX_AGE, message)
 
 

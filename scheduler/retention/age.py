@@ -45,6 +45,8 @@ def expired(policy: Policy, observed: Observation, now: datetime) -> list[Partit
 
 
 def is_removable(observed: Observation, partition: Partition) -> bool:
+    if partition.is_copy:  # The history is to have it under its own name.
+        return False
     return (
         partition.kind is not Kind.FOREIGN and not partition.pending and partition.oid not in observed.with_own_policy
     )

@@ -1,6 +1,7 @@
 """How old a row may be, and the partitions that keep rows for longer than their policy means to."""
 
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation
@@ -36,6 +37,12 @@ def is_wide(policy: Policy, observed: Observation, partition: Partition) -> bool
         return True
     longer = partition.upper > policy.interval.after(partition.lower, policy.timezone)
     return longer and not grid_for(policy, observed).is_period(partition.lower, partition.upper)
+
+
+def wide_ahead(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:
+    """Those that take rows now or later, and keep a new interval from showing."""
+    ahead = () if policy.by_ids else takewhile(lambda p: p.upper > now, reversed(observed.partitions))
+    return [p for p in ahead if p.upper != END and not p.is_copy and is_wide(policy, observed, p)][::-1]
 
 
 def in_the_way(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:

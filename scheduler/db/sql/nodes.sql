@@ -26,7 +26,8 @@ SELECT c.oid, whole, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespac
           AND (tgconstraint = 0 OR (SELECT contype FROM pg_constraint WHERE oid = tgconstraint) = 't')) AS triggers,
        ARRAY(SELECT rulename FROM pg_rewrite
              WHERE ev_class = c.oid AND ev_type IN ('3', '4') AND ev_enabled <> 'D' ORDER BY rulename) AS rules,
-       (SELECT json_agg(json_build_array(pubname, pubviaroot, pubinsert, pubdelete) ORDER BY pubname)
+       (SELECT json_agg(json_build_array(pubname, pubviaroot, pubinsert, pubdelete,
+                                         puballtables OR (p.oid, c.relnamespace) IN (SELECT * FROM by_schema)) ORDER BY pubname)
         FROM pg_publication p
         WHERE puballtables OR EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = c.oid AND prpubid = p.oid)
            OR (p.oid, c.relnamespace) IN (SELECT publication, namespace FROM by_schema)) AS publications,

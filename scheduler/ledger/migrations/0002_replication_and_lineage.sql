@@ -113,6 +113,15 @@ SELECT detail::json ->> 'archive', table_id, partition, range_from, range_to, by
 FROM lifecycle.history WHERE action = 'archive' AND outcome = 'done' AND starts_with(detail, '{"archive"')
 ON CONFLICT DO NOTHING;
 
+-- A copy that is to take a partition's place, and how many of its phases are done.
+CREATE TABLE lifecycle.copies (
+    source oid PRIMARY KEY,
+    table_id integer NOT NULL,
+    described text NOT NULL,
+    done integer NOT NULL DEFAULT 0,
+    touched_at timestamptz NOT NULL DEFAULT now()
+);
+
 -- The last cause of each step that keeps failing, and each finding that stands, so that the history has it once.
 CREATE TABLE lifecycle.setbacks (
     table_id integer NOT NULL,

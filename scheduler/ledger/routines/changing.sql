@@ -36,24 +36,10 @@ BEGIN
     PERFORM lifecycle.count_moved(moved);
 END $$;
 
--- The contents are taken before the copy, and get the copy's count. If a later call of lifecycle.contents gives
--- the same, no row was added, changed or deleted from before the copy until then.
-CREATE OR REPLACE FUNCTION lifecycle.copy_rows(source regclass, summary text, fill text) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    contents text[] := lifecycle.contents(source, summary);
-    copied bigint;
-BEGIN
-    EXECUTE fill;
-    GET DIAGNOSTICS copied = ROW_COUNT;
-    contents[1] := copied;
-    PERFORM pg_catalog.set_config('lifecycle.contents', contents::text, true);
-END $$;
-
-CREATE OR REPLACE FUNCTION lifecycle.add_proof(subject regclass, parent regclass, inside text, validated boolean)
+CREATE OR REPLACE FUNCTION lifecycle.add_proof(subject regclass, label text, parent regclass, inside text, validated boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE 'ALTER TABLE ' || subject::text || ' ADD CONSTRAINT lifecycle_bounds CHECK (' || inside
+    EXECUTE 'ALTER TABLE ' || subject::text || ' ADD CONSTRAINT ' || label || ' CHECK (' || inside
         || coalesce(' AND ' || pg_catalog.pg_get_partition_constraintdef(parent::oid), '')
         || CASE WHEN validated THEN ')' ELSE ') NOT VALID' END;
 END $$;

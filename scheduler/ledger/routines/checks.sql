@@ -167,12 +167,3 @@ BEGIN
     PERFORM pg_catalog.set_config('lifecycle.counts', ARRAY[archive.row_count]::text, true);
 END $$;
 
-CREATE OR REPLACE FUNCTION lifecycle.expect_copied(subject regclass, summary text, copy regclass) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    current text[] := lifecycle.contents(subject, summary);
-BEGIN
-    PERFORM FROM lifecycle.partitions WHERE relation = copy::oid AND state = 'building' AND contents = current::text;
-    PERFORM lifecycle.expect(FOUND, 'its rows have changed since it was copied', 'LC006');
-    PERFORM pg_catalog.set_config('lifecycle.counts', ARRAY[current[1]]::text, true);
-END $$;

@@ -74,9 +74,9 @@ BEGIN
     JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.virtualxid = l.virtualtransaction
     WHERE a.datname = current_database() AND a.backend_xmin IS NOT NULL AND a.pid <> pg_backend_pid()
       AND a.usesysid IS NOT NULL AND a.pid NOT IN (SELECT v.pid FROM pg_stat_progress_vacuum v)
-      AND CASE WHEN a.application_name = 'pg_dump' THEN whose = 'all'
+      AND CASE WHEN a.application_name = 'pg_dump' THEN whose <> 'readers'
                WHEN a.application_name IN ('lifecycle', 'Citus Maintenance Daemon') THEN false
-               ELSE true END;
+               ELSE whose <> 'dumps' END;
 END $$;
 
 CREATE OR REPLACE FUNCTION lifecycle.note_snapshots(whose text) RETURNS void

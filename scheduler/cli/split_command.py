@@ -1,0 +1,85 @@
+"""The `split` command."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from threading import Event
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scheduler.cli.options import DEFAULT_CONFIG, Config, Database, Dsn, Table
+
+if TYPE_CHECKING:
+    from scheduler.api import Lifecycle
+    from scheduler.model.results import Plan
+
+
+def split(
+    table: Table,
+    partition: Annotated[str | None, typer.Argument(metavar="PARTITION", hidden=True)] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")] = False,
+    sql: Annotated[bool, typer.Option("--sql", help="Show the SQL too.")] = False,
+    abort: Annotated[bool, typer.Option("--abort", help="Remove the copies that unfinished work has left.")] = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    database: Database = None,
+) -> None:
+    """Cut partitions that are wider than the interval into periods.
+
+    It works under reads and writes, and the same command carries on after an interruption. Without PARTITION, all
+    wide ones are meant. Without --yes it shows the plan, the space and the time.
+
+    Example: lifecycle split events
+    """
+    from scheduler.cli import output, plan_view
+    from scheduler.cli.scope import finish, opened
+
+    lifecycle = opened(config, dsn, database)
+    if not abort:
+        finish((), not converse(lifecycle, table, partition, yes, sql))
+    (one,) = (result := lifecycle.abort_split(table)).tables
+    plan_view.findings(one.plan.table, one.findings)
+    if not one.missed:
+        output.show(f"{one.plan.table}: {'the copies are gone' if one.done else 'has no unfinished copy'}.", "good")
+    finish((), not result.ok or bool(one.missed))
+
+
+def converse(lifecycle: "Lifecycle", table: str, partition: str | None, yes: bool, sql: bool = False) -> bool:
+    """Shows the plan, asks, and splits. Returns whether all is well."""
+    from scheduler.api import Control
+    from scheduler.cli import output, plan_view
+    from scheduler.cli.scope import stop_on_signal
+
+    stop, shown, updates = Event(), list["Plan"](), list[Callable[..., None]]()
+
+    def confirm(plan: "Plan") -> bool:
+        bars.close()
+        shown.append(plan)
+        (planned,) = plan.tables
+        for line in planned.remarks:
+            output.show(f"- {line}")
+        if sql:
+            plan_view.show_sql(planned)
+        if agreed := bool(plan.steps) and (yes or output.ask(f"Go ahead on {planned.table}?")):
+            stop_on_signal(stop)
+            updates.append(bars.enter_context(output.progress(f"splitting {table}")))
+        return agreed
+
+    with ExitStack() as bars:
+        bars.enter_context(output.progress(f"reading {table}"))
+        result = lifecycle.split(table, partition, confirm, Control(stop, on_progress=lambda *news: updates[0](*news)))
+    (planned,) = shown[0].tables
+    if not result.tables:
+        plan_view.findings(planned.table, planned.findings)
+        if planned.steps:
+            output.show("Nothing was changed. To split, run this again with --yes.", "notice")
+        elif shown[0].ok:
+            output.show(f"{planned.table}: there is nothing to cut into periods of {planned.policy['interval']}.")
+        return shown[0].ok
+    (one,) = result.tables
+    plan_view.findings(planned.table, one.findings)
+    if one.missed:
+        output.show(f"{planned.table} works as before, and the same command carries on.", "notice")
+    elif result.ok:
+        output.show(f"{planned.table} is split. What has expired goes with the next run.", "good")
+    return result.ok and not one.missed

@@ -1,0 +1,163 @@
+"""How a copy keeps up with a partition that takes writes: a trigger logs each row that comes or goes.
+
+A row is logged as text, so that no change to the table's columns can make the application's writes fail.
+The log is unlogged, so no subscriber gets it. One row in it says that it is complete, and a crash takes that too.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from scheduler.ddl import citus
+from scheduler.ddl.guards import Refusal, expect
+from scheduler.ddl.quoting import block, ident, literal, query
+from scheduler.ddl.ranges import key_column
+from scheduler.model.copies import Copy
+from scheduler.model.tree import Node, Table
+
+TRIGGER = "lifecycle_fence_copy"
+"""Named as a fence is, since fingerprints and moves pass over those."""
+_PLACES = {"new": 0, "watching": -1, "copied": -2, "broken": -3}
+"""What the column `place` says of a row of the log. Above zero, it is the piece that the change is for."""
+_EXACT = (
+    "SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC' SET extra_float_digits = 3 "
+    "SET lc_monetary = 'C' SET bytea_output = hex SET xmloption = content SET array_nulls = on SET row_security = off"
+)
+"""With these, a row's text reads back as the same row."""
+
+
+def _text(sql: str) -> str:
+    """As part of a template for `format`."""
+    return sql.replace("%", "%%")
+
+
+def intact(table: Table, copy: Copy, and_applied: bool = False) -> str:
+    """A question: whether the log has every change that the copy lacks."""
+    marks = f"count(*) FILTER (WHERE place IN ({_PLACES['watching']}, {_PLACES['copied']}))"
+    rows = f"{ident(copy.named('log'))} WHERE place {'<=' if and_applied else '<'} {_PLACES['new']}"
+    return f"SELECT count(*) = {citus.shard_count(table):d} AND count(*) = {marks} FROM {rows}"
+
+
+@dataclass(frozen=True)
+class Log:
+    table: Table
+    source: Node
+    copy: Copy
+    lookup: Sequence[str]
+    """Columns by which an index finds a row of the copy."""
+    strict: bool
+    """Any write means starting again. Columnar storage allows no trigger that sees the row as it was written."""
+    deletes: bool
+    """Whether rows can be deleted from the copy."""
+    forgiving: bool
+    """A foreign key of the copy may have deleted a row there already."""
+
+    def create(self) -> list[str]:
+        log, work = ident(self.copy.named("log")), ident(self.copy.named("work"))
+        spread_by = citus.column_to_spread_by(self.table, self.source)
+        settings = f"{_EXACT} SET jit = off SET enable_seqscan = on SET enable_bitmapscan = on"
+        return [
+            f"CREATE UNLOGGED TABLE {log} (place integer NOT NULL DEFAULT {_PLACES['new']}, sign smallint, "
+            f"at timestamptz DEFAULT clock_timestamp(), image text{spread_by})",
+            f"CREATE INDEX {ident(self.copy.named('places').name)} ON {log} (place)",
+            f"ALTER TABLE {log} ENABLE ROW LEVEL SECURITY",
+            self._noting(at_once=False),
+            f"CREATE FUNCTION {work}(task text, tables text[]) RETURNS void LANGUAGE plpgsql {settings} "
+            f"AS {block(self._work)}",
+            *(f"REVOKE ALL ON FUNCTION {function} FROM PUBLIC" for function in self._functions),
+            *(f"ALTER FUNCTION {function} OWNER TO {ident(self.table.owner)}" for function in self._functions),
+        ]
+
+    def run(self, task: str) -> str:
+        """`watch`, `copy`, `apply`, or `count`, which also compares the numbers of rows."""
+        root = self.copy.root if task == "copy" else self.copy.leaves[0]
+        tables = [self.source.name, self.copy.named("log"), root, *self.copy.leaves]
+        return citus.where_the_rows_are(self.table, f"{ident(self.copy.named('work'))}('{task}', tables)", tables)
+
+    def expect_intact(self, and_applied: bool = False) -> str:
+        why = "its copy can no longer keep up with it, and is begun anew"
+        return expect(f"({intact(self.table, self.copy, and_applied)})", why, Refusal.STALE)
+
+    def deleting_at_once(self) -> str:
+        """Once the copy has foreign keys, a row that is gone must not linger there and keep what it refers to."""
+        return self._noting(at_once=True)
+
+    @property
+    def _functions(self) -> list[str]:
+        return [f"{ident(self.copy.named('note'))}()", f"{ident(self.copy.named('work'))}(text, text[])"]
+
+    def _row(self, alias: str) -> str:
+        return f"ROW({', '.join(f'{alias}.{ident(name)}' for name in self.source.stored_columns)})::text"
+
+    @cached_property
+    def _same(self) -> str:
+        """The row `kept` of the copy is the row `logged`."""
+        tests = [f"kept.{ident(name)} = logged.{ident(name)}" for name in self.lookup]
+        return _text(" AND ".join([*tests, f'{self._row("kept")} COLLATE "C" = {self._row("logged")}']))
+
+    @cached_property
+    def _place(self) -> str:
+        """Which piece the row with these columns is for."""
+        if len(self.copy.pieces) == 1:
+            return "1"
+        edges, kind = literal([lower for lower, _ in self.copy.pieces[1:]]), self.table.column_type
+        return f"width_bucket({key_column(self.table)}::{kind}, {edges}::{kind}[]) + 1"
+
+    def _noting(self, at_once: bool) -> str:
+        insert = "EXECUTE 'INSERT INTO ' || TG_ARGV[0] || {}"
+        logging = insert.format("' (sign, image) VALUES ($1, $2)' USING {}, {}::text;")
+        gone = logging.format(-1, "OLD")
+        if at_once:
+            delete = (
+                "DELETE FROM %1$s WHERE ctid = (SELECT kept.ctid FROM %1$s kept, unnest(ARRAY[$1::%1$s]) logged "
+                f"WHERE {self._same} LIMIT 1 FOR UPDATE OF kept SKIP LOCKED) RETURNING true"
+            )
+            leaves = literal([ident(name) for name in self.copy.leaves])
+            leaf = f"({leaves}::text[])[(SELECT {self._place} FROM (SELECT OLD.*) given)]"
+            gone = (
+                f"BEGIN EXECUTE format({block(delete)}, {leaf}) INTO lifecycle_done USING OLD::text; "
+                f"EXCEPTION WHEN OTHERS THEN NULL; END; IF lifecycle_done IS NULL THEN {gone} END IF;"
+            )
+        body = f"IF TG_OP <> 'INSERT' THEN {gone} END IF; IF TG_OP <> 'DELETE' THEN {logging.format(1, 'NEW')} END IF;"
+        if self.strict:
+            body = insert.format(f"' (place) VALUES ({_PLACES['broken']})';")
+        opening = "#variable_conflict use_column\nDECLARE lifecycle_done boolean;"
+        program = f"{opening} BEGIN {body} RETURN coalesce(NEW, OLD); END"
+        return (
+            f"CREATE OR REPLACE FUNCTION {self._functions[0]} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER "
+            f"SET search_path = pg_catalog, pg_temp {_EXACT} AS {block(program)}"
+        )
+
+    @cached_property
+    def _work(self) -> str:
+        columns = _text(", ".join(map(ident, self.source.stored_columns)))
+        values = _text(", ".join(f"logged.{ident(name)}" for name in self.source.stored_columns))
+        # A row that went and came back is deleted and inserted, since a foreign key may have deleted it from the copy.
+        net = (
+            "SELECT image, -least(min(level), 0) AS gone, sum(sign) - least(min(level), 0) AS come FROM ("
+            "SELECT image, sign, "
+            "sum(sign) OVER (PARTITION BY image ORDER BY at, sign ROWS UNBOUNDED PRECEDING) AS level "
+            "FROM %1$s WHERE place = $1) changes GROUP BY image"
+        )
+        finding = (
+            "SELECT hit.ctid FROM net, unnest(ARRAY[net.image::%2$s]) logged, "
+            f"LATERAL (SELECT kept.ctid FROM %2$s kept WHERE {self._same} LIMIT net.gone) hit"
+        )
+        deleting = f"DELETE FROM %2$s WHERE ctid = ANY (ARRAY({finding})) RETURNING 1"
+        timing = "BEFORE" if self.strict else "AFTER"
+        templates = {
+            "create_trigger": f"CREATE TRIGGER {TRIGGER} {timing} INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW "
+            f"EXECUTE FUNCTION {_text(ident(self.copy.named('note')))}(%L)",
+            "copy": f"WITH cleared AS (DELETE FROM %s WHERE place = {_PLACES['new']}) "
+            f"INSERT INTO %s ({columns}) SELECT {columns} FROM %s",
+            "take": f"WITH taken AS (UPDATE %s entry SET place = (SELECT {_text(self._place)} "
+            f"FROM unnest(ARRAY[entry.image::%s]) logged) WHERE entry.place = {_PLACES['new']} RETURNING place) "
+            "SELECT array_agg(DISTINCT place) FROM taken",
+            "delete": f"WITH net AS MATERIALIZED (SELECT * FROM ({net}) every WHERE gone > 0), "
+            f"deleted AS ({deleting if self.deletes else 'SELECT WHERE false'}) "
+            "SELECT (SELECT coalesce(sum(gone), 0) FROM net), (SELECT count(*) FROM deleted)",
+            "insert": f"INSERT INTO %2$s ({columns}) SELECT {values} FROM ({net}) net, "
+            "unnest(ARRAY[net.image::%2$s]) logged, generate_series(1, net.come)",
+        }
+        parts = {key: block(value) for key, value in templates.items()} | {k: str(n) for k, n in _PLACES.items()}
+        return query(__package__, "copy_work", trigger=TRIGGER, forgiving=literal(self.forgiving), **parts)

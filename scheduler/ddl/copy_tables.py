@@ -1,0 +1,165 @@
+"""The tables of a copy, with the partition's indexes, keys and privileges.
+
+The pieces of a split hang in a tree of partitioned tables. So the copy routes each row in one scan, the swap attaches
+one table however many pieces there are, and `actions/unfold.py` then lifts them out a few at a time.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from scheduler.ddl import citus, new_partition
+from scheduler.ddl.quoting import ident, idents, literal, set_local
+from scheduler.ddl.ranges import bound_clause, key_column
+from scheduler.model.copies import Copy
+from scheduler.model.definitions import Belongings, Constraint, Index
+from scheduler.model.tree import Identity, Node
+from scheduler.policy.names import Name
+from scheduler.schemes.naming import with_suffix
+from scheduler.situation import Situation
+
+FAN_OUT = 6
+_COMPARABLE = re.compile(r"(smallint|integer|bigint|numeric|text|character|uuid|date|timestamp|boolean)\b[^\[]*")
+
+
+class Branch(NamedTuple):
+    name: Name
+    values: tuple[str, str]
+    parts: tuple["Branch", ...] = ()
+
+    def top_down(self, parent: Name | None = None, depth: int = 0) -> Iterator[tuple["Branch", Name | None, int]]:
+        yield self, parent, depth
+        for part in self.parts:
+            yield from part.top_down(self.name, depth + 1)
+
+
+def tree(copy: Copy, nested: bool) -> Branch:
+    level, height = [Branch(name, values) for name, values in zip(copy.leaves, copy.pieces, strict=True)], 0
+    while nested and len(level) > FAN_OUT:
+        groups = [level[start : start + FAN_OUT] for start in range(0, len(level), FAN_OUT)]
+        height += 1
+        level = [_joining(copy.root._replace(name=f"{copy.root.name}_g{height}_{n}"), g) for n, g in enumerate(groups)]
+    return _joining(copy.root, level) if len(copy.pieces) > 1 else level[0]
+
+
+def _joining(name: Name, parts: Sequence[Branch]) -> Branch:
+    return Branch(name, (parts[0].values[0], parts[-1].values[1]), tuple(parts))
+
+
+def index_name(leaf: Name, number: int, index: Index, source: Name) -> str:
+    """It ends as the original does, which `lifecycle.settle_copy` keeps."""
+    ending = index.name.removeprefix(source.name) if index.name.startswith(f"{source.name}_") else f"_{index.name}"
+    return f"{leaf.name}_i{number}{with_suffix(ending[:18], '_' * 40).rstrip('_')}".removesuffix("_lookup")
+
+
+@dataclass(frozen=True)
+class Tables:
+    situation: Situation
+    source: Node
+    own: Belongings
+    copy: Copy
+    columnar: bool
+    tablespace: str | None
+
+    @cached_property
+    def tree(self) -> Branch:
+        return tree(self.copy, citus.abilities(self.situation.table).subpartitions)
+
+    @cached_property
+    def indexes(self) -> list[Index]:
+        return [index for index in self.own.definition.indexes if index.valid]
+
+    @cached_property
+    def _finder(self) -> list[str] | None:
+        """The columns of an index that finds a row quickly."""
+        columns = self.own.definition.columns
+        usable = {c.name for c in columns if (c.not_null or c.name == self._key) and _COMPARABLE.fullmatch(c.type)}
+        whole = (
+            i for i in self.indexes if i.method == "btree" and " WHERE " not in i.body and set(i.columns) <= usable
+        )
+        found = sorted((i for i in whole if i.unique or self._key in i.columns), key=lambda index: not index.unique)
+        return [name or "" for name in found[0].columns] if found else None
+
+    @property
+    def _key(self) -> str | None:
+        return self.situation.table.column
+
+    @cached_property
+    def lookup(self) -> list[str]:
+        """Without such an index, the copy has one on these columns until it is in place."""
+        columns = self.own.definition.columns
+        numbers = [
+            c.name for c in columns if c.not_null and not c.generated and c.type in ("bigint", "integer", "uuid")
+        ]
+        return self._finder or list(dict.fromkeys([*filter(None, [self._key]), *numbers[:2]]))
+
+    @property
+    def placing(self) -> tuple[str, ...]:
+        """A setting, since that reaches indexes and shards too."""
+        return (set_local("default_tablespace", self.tablespace or ""),)
+
+    def create(self, branch: Branch, parent: Name | None, depth: int) -> list[str]:
+        table, blueprint, name = self.situation.table, self.situation.blueprint, ident(branch.name)
+        like = f"(LIKE {ident(self.source.name)} {new_partition.LIKE} INCLUDING COMMENTS)"
+        opening = f"PARTITION OF {ident(parent)} {bound_clause(*branch.values)}" if parent else like
+        method = "columnar" if self.columnar else self.own.access_method
+        storage = f"PARTITION BY RANGE ({key_column(table)})" if branch.parts else f"USING {ident(method)}"
+        statements = [set_local("default_tablespace", "" if branch.parts else self.tablespace or "")]
+        statements.append(f"CREATE TABLE {name} {opening} {storage}")
+        if self.source.fingerprint.parent and (not branch.parts or citus.abilities(table).subpartitions):
+            statements.append(new_partition.add_proof(table, branch.name, branch.values, label=f"_{depth}"))
+        statements += new_partition.hand_over(table, blueprint, [branch.name])
+        statements += new_partition.close_to_direct_readers(blueprint, [branch.name])
+        if not branch.parts:
+            statements.append(new_partition.close_like(self.source.name, branch.name))
+            statements += (
+                [f"ALTER TABLE {name} SET ({self.own.options})"] if self.own.options and not self.columnar else []
+            )
+        return statements
+
+    def spread(self) -> list[str]:
+        table, blueprint = self.situation.table, self.situation.blueprint
+        names = [branch.name for branch, _, _ in self.tree.top_down()]
+        statements = citus.distribute(table, self.copy.root)
+        if not statements:
+            return []
+        return [
+            *self.placing,
+            *statements,
+            *(r for name in names for r in new_partition.revokes(table, blueprint, name)),
+        ]
+
+    def index(self, leaf: Name) -> list[str]:
+        statements = []
+        for number, index in enumerate(self.indexes):
+            name = index_name(leaf, number, index, self.source.name)
+            statements.append(_add_index(index, leaf, name))
+            if index.identity and self.source.identity is Identity.INDEX:
+                statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY USING INDEX {ident(name)}")
+        if self.source.identity in (Identity.FULL, Identity.NOTHING):
+            statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY {self.source.identity.name}")
+        if not self._finder and self.lookup and not self.columnar:
+            statements.append(f"CREATE INDEX {ident(f'{leaf.name}_lookup')} ON {ident(leaf)} ({idents(self.lookup)})")
+        return [*statements, f"ANALYZE {ident(leaf)}"]
+
+    def index_tree(self) -> list[str]:
+        """These take in the pieces' indexes, which ATTACH would otherwise have to do under its locks."""
+        shared = [index for index in self.indexes if index.inherited]
+        return [_add_index(index, self.copy.root, f"{self.copy.root.name}_t{n}") for n, index in enumerate(shared)]
+
+    def open_up(self, leaf: Name) -> list[str]:
+        """Only once it is the partition: until then, no one may write to it."""
+        comment = [f"COMMENT ON TABLE {ident(leaf)} IS {literal(self.own.comment)}"] if self.own.comment else []
+        return [*(grant % ident(leaf) for grant in self.own.grants), *comment]
+
+    @property
+    def foreign_keys(self) -> list[Constraint]:
+        return self.own.definition.foreign_keys
+
+
+def _add_index(index: Index, table: Name, name: str) -> str:
+    if index.constraint:
+        return f"ALTER TABLE {ident(table)} ADD CONSTRAINT {ident(name)} {index.constraint}"
+    return f"CREATE {'UNIQUE ' if index.unique else ''}INDEX {ident(name)} ON {ident(table)} {index.body}"

@@ -1,0 +1,55 @@
+-- `tables` has the partition, its log, the copy, and then the copy's pieces. On Citus they are one shard of each.
+DECLARE
+    log text := tables[2];
+    state integer;
+    noted text;
+    version text;
+    places integer[];
+    place integer;
+    wanted bigint;
+    touched bigint;
+    sound boolean;
+BEGIN
+    EXECUTE format('SELECT place, image FROM %s WHERE place IN ({watching}, {copied}) FOR UPDATE', log) INTO state, noted;
+    IF task = 'watch' AND state IS NULL THEN
+        EXECUTE format({create_trigger}, tables[1], log);
+        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER {trigger}', tables[1]);
+    END IF;
+    -- TRUNCATE and a rewrite fire no row trigger, but give the table a new file. To switch the trigger off, even for
+    -- a while, gives it a new row in the catalog. A crash empties the log.
+    SELECT pg_relation_filenode(tgrelid) || ' ' || xmin INTO version FROM pg_trigger
+    WHERE tgrelid = tables[1]::regclass AND tgname = '{trigger}' AND tgenabled = 'A';
+    IF task = 'watch' THEN
+        EXECUTE format('INSERT INTO %s (place, image) SELECT {watching}, $1 WHERE $2', log) USING version, state IS NULL;
+        RETURN;
+    END IF;
+    sound := noted = version;
+    IF sound AND task = 'copy' AND state = {watching} THEN
+        -- One statement has one snapshot, so the log keeps exactly the changes that the copy lacks.
+        EXECUTE format({copy}, log, tables[3], tables[1]);
+        EXECUTE format('UPDATE %s SET place = {copied} WHERE place = {watching}', log);
+    ELSIF sound AND task <> 'copy' THEN
+        sound := state = {copied};
+        IF sound AND task = 'count' THEN
+            EXECUTE format('SELECT (SELECT count(*) FROM %s) = (SELECT coalesce(sum(sign), 0) FROM %s) + %s', tables[1], log,
+                           (SELECT string_agg(format('(SELECT count(*) FROM %s)', leaf), ' + ') FROM unnest(tables[4:]) leaf))
+            INTO sound;
+        END IF;
+        -- The log is mostly dead rows, which only a plain index scan learns to pass over.
+        PERFORM set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true);
+        EXECUTE format({take}, log, tables[4]) INTO places;
+        FOREACH place IN ARRAY coalesce(places, ARRAY[]::integer[]) LOOP
+            EXECUTE format({delete}, log, tables[place + 3]) INTO wanted, touched USING place;
+            sound := sound AND (touched = wanted OR {forgiving});
+        END LOOP;
+        FOREACH place IN ARRAY CASE WHEN sound THEN coalesce(places, ARRAY[]::integer[]) ELSE ARRAY[]::integer[] END LOOP
+            EXECUTE format({insert}, log, tables[place + 3]) USING place;
+        END LOOP;
+        EXECUTE format('DELETE FROM %s WHERE place > {new}', log);
+    END IF;
+    IF sound IS NOT TRUE THEN
+        EXECUTE format('INSERT INTO %s (place) VALUES ({broken})', log);
+    END IF;
+EXCEPTION WHEN foreign_key_violation THEN
+    RAISE lock_not_available USING MESSAGE = 'a row that it refers to was deleted meanwhile';
+END
