@@ -104,7 +104,9 @@ class Log:
         return f"width_bucket({key_column(self.table)}::{kind}, {edges}::{kind}[]) + 1"
 
     def _noting(self, at_once: bool) -> str:
-        insert = "EXECUTE 'INSERT INTO ' || TG_ARGV[0] || {}"
+        # The writes must go on if the schema is renamed, and if the partition is put in another one.
+        log = "coalesce(to_regclass(TG_ARGV[0] || TG_ARGV[1]), (quote_ident(TG_TABLE_SCHEMA) || TG_ARGV[1])::regclass)"
+        insert = f"EXECUTE 'INSERT INTO ' || {log} || {{}}"
         logging = insert.format("' (sign, image) VALUES ($1, $2)' USING {}, {}::text;")
         gone = logging.format(-1, "OLD")
         if at_once:
@@ -147,7 +149,7 @@ class Log:
         timing = "BEFORE" if self.strict else "AFTER"
         templates = {
             "create_trigger": f"CREATE TRIGGER {TRIGGER} {timing} INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW "
-            f"EXECUTE FUNCTION {_text(ident(self.copy.named('note')))}(%L)",
+            f"EXECUTE FUNCTION {_text(ident(self.copy.named('note')))}(%L, %L)",
             "copy": f"WITH cleared AS (DELETE FROM %s WHERE place = {_PLACES['new']}) "
             f"INSERT INTO %s ({columns}) SELECT {columns} FROM %s",
             "take": f"WITH taken AS (UPDATE %s entry SET place = (SELECT {_text(self._place)} "

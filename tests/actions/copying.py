@@ -2,6 +2,7 @@
 
 import random
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import count
 from unittest.mock import patch
 
@@ -29,14 +30,15 @@ def wide(world, columns=KEYED, months=5, lower="MINVALUE", upper=None, default=F
 
 def write(world, chance, oldest=-4, newest=0):
     """Inserts, updates, moves and deletes rows of `events`, and the same ones of `mirror`."""
-    at = f"'{month(chance.randint(oldest, newest))}'::timestamptz + interval '{chance.randint(1, 2_000_000)} s'"
+    at, moved = (month(chance.randint(oldest, newest)) + timedelta(seconds=chance.uniform(1, 2e6)) for _ in range(2))
     one, other, third = (chance.randrange(20) for _ in range(3))
-    first = f"event_time = '{month(chance.randint(oldest, newest))}'::timestamptz + device_id * interval '1 ms'"
+    start = month(chance.randint(oldest, newest))
+    first = f"event_time BETWEEN '{start}' AND '{start + timedelta(seconds=1)}'"
     for table in ("events", "mirror"):
         world.sql(
-            f"INSERT INTO {table} (device_id, event_time) VALUES ({one}, {at})",
+            f"INSERT INTO {table} (device_id, event_time) VALUES ({one}, '{at}')",
             f"UPDATE {table} SET detail = '[{other}]' WHERE device_id = {one}",
-            f"UPDATE {table} SET event_time = {at} + interval '1 ms' WHERE device_id = {other} AND {first}",
+            f"UPDATE {table} SET event_time = '{moved}' WHERE device_id = {other} AND {first}",
             f"DELETE FROM {table} WHERE device_id = {third} AND {first}",
         )
 

@@ -7,7 +7,7 @@ import pytest
 from tests.actions.copying import KEYED, assert_mirrored, under_writes
 from tests.promises.support import PATIENT, attention, lookup_table, server_of, verdicts
 from tests.servers import OWNER, execute
-from tests.world import named
+from tests.world import month, named
 
 _numbers = count()
 FILES = "SELECT relname FROM pg_class JOIN pg_tablespace t ON t.oid = reltablespace WHERE spcname = '{}' AND {}"
@@ -46,10 +46,10 @@ def test_older_partitions_move_with_their_indexes_under_reads_and_writes(world, 
             assert len(node.execute(FILES.format(cold, "relname ~ '_[0-9]{6}$'")).fetchall()) == 5 * 4
 
 
-def test_a_hold_on_a_partition_follows_it(world, cold):
+def test_a_held_partition_moves_and_is_held_still(world, cold):
     world.table(range(-3, 2), rows=5)
     world.policy(retain="forever", move_after="1 month", move_to=cold, **PATIENT)
-    world.run("hold", "add", named(-3), "--reason", "x")
+    world.run("hold", "add", "events", "--to", month(-2).isoformat(), "--reason", "x")
     world.converge()
     world.policy(retain="1 month", **PATIENT)
     world.run("run-now", "--yes")

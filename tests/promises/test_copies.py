@@ -3,6 +3,7 @@
 import pytest
 
 from tests.actions.copying import (
+    KEYED,
     SPLIT,
     assert_mirrored,
     between_phases,
@@ -124,15 +125,18 @@ def test_a_crash_empties_the_log_and_so_the_copy_is_begun_anew(own_server):
 
 @pytest.mark.parametrize("how", ["", "ON DELETE CASCADE", "ON UPDATE CASCADE ON DELETE CASCADE"])
 def test_foreign_keys_are_kept_and_the_copy_stops_no_delete_of_what_they_refer_to(world, how):
-    wide(world)
     world.sql(
         "CREATE TABLE devices (device_id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 99)"
     )
-    world.distribute("devices")
-    world.sql(f"ALTER TABLE events ADD FOREIGN KEY (device_id) REFERENCES devices {'' if world.citus else how}")
+    if world.citus:
+        world.sql("SELECT create_reference_table('devices')")
+    wide(
+        world,
+        f"{KEYED}, FOREIGN KEY (device_id) REFERENCES devices {'ON DELETE CASCADE' * bool(how) if world.citus else how}",
+    )
 
     def retire(number, phase):
-        for table in ("mirror", *([] if how and not world.citus else ["events"]), "devices"):
+        for table in ("mirror", *([] if how else ["events"]), "devices"):
             world.sql(f"DELETE FROM {table} WHERE device_id = {number}" if number < 18 else "SELECT")
 
     with between_phases(world, retire):
@@ -310,3 +314,12 @@ def test_any_run_finishes_a_split_that_was_killed_after_its_swap(world):
     with world.unwatched():
         world.converge("--yes")
     assert world.count() == 60 and named(-2) in world.partitions()
+
+
+def test_writes_go_on_when_the_schema_is_renamed_meanwhile(one):
+    wide(one)
+    stopped_before(one, SWAP)
+    one.admin("ALTER SCHEMA public RENAME TO elsewhere", "DELETE FROM elsewhere.events WHERE device_id = 3")
+    one.admin("ALTER SCHEMA elsewhere RENAME TO public", "DELETE FROM mirror WHERE device_id = 3")
+    one.run(*SPLIT)
+    assert_mirrored(one)

@@ -12,7 +12,8 @@ DECLARE
 BEGIN
     EXECUTE format('SELECT place, image FROM %s WHERE place IN ({watching}, {copied}) FOR UPDATE', log) INTO state, noted;
     IF task = 'watch' AND state IS NULL THEN
-        EXECUTE format({create_trigger}, tables[1], log);
+        EXECUTE (SELECT format({create_trigger}, tables[1], relnamespace::regnamespace, '.' || quote_ident(relname))
+                 FROM pg_class WHERE oid = log::regclass);
         EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER {trigger}', tables[1]);
     END IF;
     -- TRUNCATE and a rewrite fire no row trigger, but give the table a new file. To switch the trigger off, even for
