@@ -2,12 +2,13 @@
 
 import sys
 
-from benchmarks import bulk, cluster, rows, shapes, stalls
+from benchmarks import bulk, cluster, rows, shapes, stalls, tenants_and_ids
 
 GROUPS = {
     group.__name__: group
     for group in (
         *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.commands),
+        *(tenants_and_ids.idle_tenants, tenants_and_ids.idle_ids),
         *(rows.rescue, rows.archive, rows.convert, rows.audit, rows.drop_or_delete),
         *(shapes.shapes, shapes.latency, shapes.soak, cluster.cluster),
     )

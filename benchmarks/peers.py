@@ -29,6 +29,19 @@ def pg_partman(db: Database, tables: int, ahead: int, keep: int) -> Run:
     return lambda: db.psql("CALL partman.run_maintenance_proc(p_analyze => false, p_jobmon => false)")
 
 
+def pg_partman_on_ids(db: Database, tables: int, width: int, ahead: int, keep: int) -> Run:
+    """`ahead` counts partitions of `width` ids, and `keep` counts ids."""
+    db.sql(
+        "CREATE SCHEMA partman",
+        "CREATE EXTENSION pg_partman SCHEMA partman",
+        f"""INSERT INTO partman.part_config (parent_table, control, partition_type, partition_interval,
+                premake, retention, retention_keep_table, jobmon)
+            SELECT 'public.t' || n, 'id', 'native', '{width}', {ahead}, '{keep}', false, false
+            FROM generate_series(0, {tables - 1}) n""",
+    )
+    return lambda: db.psql("CALL partman.run_maintenance_proc(p_analyze => false, p_jobmon => false)")
+
+
 def pg_partsmith(db: Database, tables: int, ahead: int, keep: int) -> Run:
     return lambda: db.partsmith("apply", tables, ahead + 1, keep + 1)
 
