@@ -245,15 +245,16 @@ class Lifecycle(Controls):
                 return Result()
             return Result((command.run(db, plan, control),))
 
-    def draft(self, source: str | None = None) -> tuple[str, list[str]]:
-        """The text of a policy file, and what was left out of it. `source` is `pg_partman`, or a ppm file."""
-        from scheduler.importers import database, pg_partman, ppm
+    def draft(self, source: str | None = None, dsns: Sequence[str] = ()) -> tuple[str, list[str]]:
+        """The text of a policy file, and what was left out of it. `source` is `pg_partman`, or a ppm file.
 
-        if source and source != "pg_partman":
-            found = ppm.draft(Path(source))
-        else:
-            with Database(self._targets[0].dsn) as db:
-                found = pg_partman.draft(db) if source else database.with_patterns(db)
+        `dsns` are the databases to read, in place of this object's own.
+        """
+        from scheduler.importers import sources
+
+        if isinstance(dsns, str):
+            raise UsageError("dsns: must be a list of connection strings.")
+        found = sources.draft(source, dsns or [target.dsn for target in self._targets])
         return found.text(), found.left_out
 
     def _restore(self, table: str, partition: str, source: str | None, reason: str | None, approve: bool) -> "Restore":

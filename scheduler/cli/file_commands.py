@@ -1,6 +1,7 @@
 """Commands about the policy file, and the demo."""
 
 import json
+import os
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -27,7 +28,12 @@ def init(
     source: Annotated[
         str | None, typer.Option("--from", metavar="SOURCE", help="pg_partman, or a postgresql-partition-manager file.")
     ] = None,
-    dsn: Dsn = None,
+    dsns: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--dsn", metavar="DSN", help="A libpq URL or keyword string. Repeat it for several. Default: LIFECYCLE_DSN."
+        ),
+    ] = None,
 ) -> None:
     """Print a policy file for what the database holds.
 
@@ -35,7 +41,8 @@ def init(
     """
     from scheduler.api import Lifecycle
 
-    draft, left_out = Lifecycle(dsn=dsn).draft(source)
+    # For an option that may be repeated, Typer would split the variable at its spaces.
+    draft, left_out = Lifecycle().draft(source, dsns or [os.environ.get("LIFECYCLE_DSN", "")])
     print(draft, end="")
     for why in left_out:
         output.say(f"left out: {why}")

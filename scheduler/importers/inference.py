@@ -1,7 +1,7 @@
 """Works out a table's key encoding, time zone and interval from its real bounds."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from functools import cache
 from itertools import pairwise, takewhile
@@ -9,10 +9,9 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from scheduler.model.bounds import split_bound
 from scheduler.model.encodings import ENCODINGS_OF, Key
-from scheduler.model.tree import Table
 from scheduler.model.wall_clock import wall_time
 from scheduler.policy.durations import Duration
-from scheduler.schemes.layout import Unmanageable, fitting_encodings
+from scheduler.schemes.layout import fitting_encodings
 from scheduler.schemes.periods import width_of
 
 Period = tuple[datetime, datetime]
@@ -26,8 +25,8 @@ _COMMON = (
 _EVIDENCE = 400
 
 
-def encoding_of(table: Table, bounds: list[str]) -> str | None:
-    kind = table.column_type or ""
+def encoding_of(kind: str, bounds: list[str]) -> str | None:
+    """The one in which the bounds read as round times, if any."""
     if kind not in ENCODINGS_OF:
         return None
     ends = [split_bound(bound) for bound in bounds]
@@ -40,10 +39,7 @@ def encoding_of(table: Table, bounds: list[str]) -> str | None:
         )
         if dated and 2 * on_time > len(dated) and max(at for _, at in dated).year > 2005:
             return encoding
-    raise Unmanageable(
-        f"has the key {table.column} ({table.declared_type}), whose bounds do not read as times. "
-        f'If it does hold time, write a policy with "key" set to one of: {", ".join(ENCODINGS_OF[kind])}.'
-    )
+    return None
 
 
 def as_meant(periods: list[Period]) -> tuple[Period, ...]:
@@ -101,3 +97,14 @@ def zone_of(periods: tuple[Period, ...]) -> ZoneInfo:
 def interval_of(periods: tuple[Period, ...], zone: tzinfo) -> Duration:
     """The commonest of the three newest widths, so that one odd partition does not decide."""
     return Counter(width_of(period, zone) for period in periods[:-4:-1]).most_common(1)[0][0]
+
+
+def in_whole_units(interval: Duration, units: Sequence[Duration]) -> Duration:
+    """The interval, or else the widest of the units that a key is rounded to, if it is no multiple of that."""
+    if not (unit := max(units, key=lambda one: one.typical, default=None)):
+        return interval
+    if unit.months:
+        fits = bool(interval.months) and interval.months % unit.months == 0
+    else:
+        fits = unit.days <= 1 if interval.months else not interval.typical % unit.typical
+    return interval if fits else unit

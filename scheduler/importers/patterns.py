@@ -1,7 +1,7 @@
 """One policy with a pattern, in place of the same policy for a table in each of many schemas."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import takewhile
 
@@ -16,7 +16,9 @@ _FEWEST = 3
 def fold(draft: Draft, tables: Mapping[Name, Table]) -> None:
     """Tables that differ keep a policy of their own, which wins over the pattern."""
     alike: dict[object, list[Entry]] = defaultdict(list)
-    for entry in draft.entries:
+    policies = Counter(entry.table for entry in draft.entries)
+    # Of two patterns that match a table only one applies, so a table with two policies is named.
+    for entry in (entry for entry in draft.entries if policies[entry.table] == 1):
         table = tables[entry.table]
         if is_root(table) and not table.partman and not entry.notes and "schema" not in entry.values:
             alike[table.name.name, tuple(entry.values.items())].append(entry)

@@ -1,120 +1,188 @@
-"""Policies from pg_partman's `part_config`. None removes anything sooner than pg_partman would."""
+"""Policies for pg_partman's sets, each with the SQL that hands it over and the SQL that hands it back."""
 
-from contextlib import suppress
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from scheduler.db import catalog, partman
+from scheduler import text
+from scheduler.db import partman
 from scheduler.db.connection import Database
-from scheduler.ddl.quoting import ident, literal
+from scheduler.db.partman import Row
+from scheduler.ddl.quoting import oids
 from scheduler.errors import LifecycleError, Rejected
-from scheduler.importers import database
+from scheduler.importers import entries, partman_detached, tenants
+from scheduler.importers import stock as stocks
 from scheduler.importers.draft import Draft, Entry
-from scheduler.policy.durations import Duration, parse_interval
-from scheduler.policy.names import Name
-from scheduler.policy.times import parse_zone
+from scheduler.importers.partman_settings import Translator, keeps_tables, without_counterpart
+from scheduler.importers.stock import Stock
+from scheduler.model.encodings import TIME_TYPES
+from scheduler.model.ids import LARGEST
+from scheduler.model.tree import Strategy, Table
+from scheduler.policy.names import quoted
+from scheduler.schemes.layout import Unmanageable
 
-# Each setting that has no counterpart, the value at which that makes no difference, and what happens now.
-_NOT_CARRIED: dict[str, tuple[object, str]] = {
-    "retention_schema": (None, "detached tables stay in their schema"),
-    "retention_keep_index": (True, "detached tables keep their indexes"),
-    "retention_keep_publication": (False, "a detached table leaves its parent's publications"),
-    "constraint_cols": (None, "no constraints are added to older partitions"),
-    "publications": (None, "add the parent to the publication instead"),
-    "subscription_refresh": (None, "refresh the subscription yourself"),
-    "inherit_privileges": (False, "grants stay on the parent alone"),
-    "drop_cascade_fk": (False, "a partition that rows refer to is reported, not dropped"),
-    "date_trunc_interval": (None, "new partitions follow the last real bound"),
-    "maintenance_order": (None, "tables that refer to others expire first"),
-    "undo_in_progress": (False, "finish the undo before handing the table over"),
-    "sub_partitioned": (False, "only hash subpartitions can be made"),
-    "jobmon": (False, "actions go to `lifecycle history`"),
-    "infinite_time_partitions": (True, "partitions are made by the clock, even for a quiet table"),
-}
-_FAR_BELOW = 100
-"""A retention this many times shorter than the interval most likely lacks its unit."""
+
+@dataclass
+class _Set:
+    """A table of `part_config`, with all that is below it."""
+
+    top: Table
+    below: list[Table]
+    """The partitioned tables, the newest last."""
+    settings: Mapping[str, Row]
+
+    def row(self, table: Table) -> Row:
+        """Empty for a table that pg_partman does not know."""
+        return self.settings.get(partman.configured_name(table.name), {})
+
+    def key(self, table: Table) -> str | None:
+        if table.column_type not in LARGEST:
+            return None
+        return "id" if self.row(table)["epoch"] == "none" else f"epoch_{self.row(table)['epoch']}"
+
+    def depth(self, table: Table) -> int:
+        return len(table.ancestors) - len(self.top.ancestors)
+
+    @cached_property
+    def levels(self) -> dict[int, list[Table]]:
+        """By depth, the sub-parents that pg_partman knows."""
+        found = defaultdict(list)
+        for table in filter(self.row, self.below):
+            found[self.depth(table)].append(table)
+        return dict(sorted(found.items()))
 
 
 def draft(db: Database) -> Draft:
-    if not (schema := catalog.server(db).extensions.get("pg_partman")):
+    stock = stocks.read(db)
+    if not (schema := stock.server.extensions.get("pg_partman")):
         raise LifecycleError(f"{db.label} does not have pg_partman. Run lifecycle init without --from.")
     try:
         settings = partman.settings(db, schema)
     except Rejected as refusal:
         raise LifecycleError(f"{schema}.part_config cannot be read: {refusal}. Connect as a role that may.") from None
-    found, _, tables = database.draft(db, {name: row["epoch"] for name, row in settings.items()})
-    result = Draft(f"pg_partman's settings in {db.label}")
-    entries = {partman.configured_name(entry.table): entry for entry in found.entries}
-    templates = {
-        partman.configured_name(Name(*row)): Name(*row)
-        for row in db.rows(
-            f"""SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-                WHERE nspname || '.' ||
-                relname = ANY ({literal([row["template_table"] or "" for row in settings.values()])}::text[])"""
-        )
-    }
-    zone = db.rows("SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'")[0][0]
-    known = {partman.configured_name(name): table for name, table in tables.items()}
-    for name, row in sorted(settings.items()):
-        if entry := entries.pop(name, None):
-            _carry(db, entry, row, templates.get(row["template_table"]), zone)
-            result.entries.append(entry)
-        elif name in known and known[name].parent:
-            result.left_out.append(f"{name} is a partition of {known[name].parent}, and expires with it.")
-        else:
-            result.left_out.append(f"{name} is not natively partitioned by time, so it stays with pg_partman.")
-    result.left_out += [f"{entry.table} is not in part_config. See: lifecycle init" for entry in entries.values()]
+    result, translator = Draft(f"pg_partman's settings in {db.label}"), Translator.read(db, stock, settings)
+    detached = partman_detached.find(db, stock, settings)
+    loose = {name for names in detached.values() for name in names}
+    for root in (root for root in stock.roots if root.name not in loose):
+        sets = list(_sets(stock, root, settings))
+        for one in sets:
+            try:
+                result.entries += _entries(db, translator, one)
+            except Unmanageable as problem:
+                result.left_out.append(f"{one.top.name} stays with pg_partman. It {problem}")
+        if not sets:
+            result.left_out.append(f"{root.name} is not in part_config. See: lifecycle init")
+    result.left_out += [
+        f"{name} is partitioned by triggers, so it stays with pg_partman."
+        for name, row in sorted(settings.items())
+        if row["partition_type"] in ("partman", "time-custom")
+    ]
+    result.left_out += [
+        f"{table} has {text.plural(len(names), 'table')} that pg_partman seems to have detached. No run or audit knows "
+        f"their rows, so drop them or attach them again: {', '.join(map(str, names))}"
+        for table, names in detached.items()
+    ]
     return result
 
 
-def _length(db: Database, written: str) -> Duration | None:
-    """As PostgreSQL reads it."""
-    parts = (
-        "extract(year FROM i) * 12 + extract(month FROM i), extract(day FROM i), extract(epoch FROM i - "
-        "date_trunc('day', i))"
-    )
-    try:
-        months, days, seconds = db.rows(f"SELECT {parts} FROM CAST({literal(written)} AS interval) i")[0]
-    except Rejected:
-        return None
-    length = Duration(int(months), int(days), int(seconds * 1000))
-    return length if min(months, days, seconds) >= 0 and length.typical else None
-
-
-def _carry(db: Database, entry: Entry, row: dict[str, Any], template: Name | None, zone: str) -> None:
-    values, remarks = entry.values, entry.remarks
-    try:
-        values["interval"] = str(parse_interval(str(_length(db, row["partition_interval"]))))
-    except ValueError:
-        entry.notes.append(
-            f"Not carried over: partition_interval = {row['partition_interval']}; an interval is whole minutes, "
-            "days or months."
-        )
-    ahead = parse_interval(values["interval"]) * row["premake"]
-    if ahead.seconds > 2 * 3600:
-        values["ahead"], remarks["ahead"] = str(ahead), f"premake {row['premake']}"
+def _sets(stock: Stock, table: Table, settings: Mapping[str, Row]) -> Iterator[_Set]:
+    if partman.configured_name(table.name) in settings:
+        yield _Set(table, sorted(stock.below(table), key=lambda below: below.oid), settings)
     else:
-        entry.notes.append(f"Not carried over: premake = {row['premake']}; it is too short for an hourly schedule.")
-    retain = _length(db, row["retention"]) if row["retention"] else None
-    if retain and row["automatic_maintenance"] == "off":
-        remarks["retain"] = f"retention is {retain}, but automatic_maintenance is off: set it if it was in use"
-    elif retain and retain.typical * _FAR_BELOW < parse_interval(values["interval"]).typical:
-        remarks["retain"] = (
-            f"retention = {row['retention']} reads as {retain}, far below the interval: set what was meant"
-        )
-    elif retain:
-        values["retain"], remarks["retain"] = str(retain), "retention"
-    elif row["retention"]:
-        entry.notes.append(f"Not carried over: retention = {row['retention']}; it is not a length of time.")
-    if row["retention"] and (row["retention_keep_table"] or row["retention_schema"]):
-        values["expire"], remarks["expire"] = "detach", "pg_partman kept expired tables too"
-    if remarks.get("timezone", "").startswith("the key has no zone"):
-        with suppress(ValueError):
-            values["timezone"], remarks["timezone"] = (str(parse_zone(zone)), "the server's, which pg_partman went by")
-    if template:
-        values["template"], remarks["template"] = str(template), "keep this table when you drop pg_partman"
-        named = f"relname = {literal(template.name)} AND relnamespace = {literal(ident(template.schema))}::regnamespace"
-        if db.rows(f"SELECT 1 FROM pg_class WHERE relpersistence = 'u' AND {named}"):
-            entry.notes.append("Not carried over: the template is UNLOGGED; new partitions are logged.")
-    for setting, (harmless, instead) in _NOT_CARRIED.items():
-        if row.get(setting, harmless) not in (harmless, None, []):
-            entry.notes.append(f"Not carried over: {setting} = {str(row[setting]).lower()}; {instead}.")
+        for child in stock.children[table.oid]:
+            yield from _sets(stock, child, settings)
+
+
+def _entries(db: Database, translator: Translator, one: _Set) -> list[Entry]:
+    if one.top.strategy is not Strategy.RANGE:
+        raise Unmanageable("is partitioned by list, and only ranges can be managed.")
+    if any(one.row(table).get("undo_in_progress") for table in (one.top, *one.below)):
+        raise Unmanageable("has an undo in progress.")
+    entry = entries.for_table(translator.stock, one.top, one.key(one.top))
+    same_interval = translator.carry(entry, one.row(one.top))
+    # A partition is never dropped while another policy is for it, so the set's own retention comes first.
+    may_nest = entry.by_ids and not one.row(one.top)["retention"]
+    inner, depth = _for_time_below(db, translator, one, entry) if may_nest else (None, 0)
+    for level, tables in one.levels.items():
+        entry.notes += _about_level(one, tables, has_policy=level == depth)
+    if any(keeps_tables(one.row(table)) for tables in one.levels.values() for table in tables):
+        entry.values["expire"], entry.remarks["expire"] = "detach", "pg_partman kept expired sub-partitions too"
+    new_interval = None if same_interval else entry.values["interval"].removesuffix(" ids")
+    entry.notes += [*_about_owners(db, one), *_handover(one, new_interval)]
+    return [entry, inner] if inner else [entry]
+
+
+def _for_time_below(db: Database, translator: Translator, one: _Set, outer: Entry) -> tuple[Entry | None, int]:
+    """A second policy on the top table, for its first level of time, and the depth of that."""
+    for depth, tables in one.levels.items():
+        if (newest := tables[-1]).column_type not in TIME_TYPES and one.key(newest) in (None, "id"):
+            continue
+        try:
+            own = [entries.for_table(translator.stock, table, one.key(table)) for table in tables]
+        except Unmanageable:
+            break
+        # A sub-parent for the future has a single partition, which shows little.
+        model = max(own, key=lambda entry: len(translator.stock.partitions[translator.stock.tables[entry.table].oid]))
+        model.notes.clear()
+        translator.carry(model, one.row(newest) | {"retention": None})
+        shared = Entry(one.top.name, model.values, model.remarks, model.notes)
+        shared.summary = f"For the level by {quoted(newest.column or '')} below it."
+        if tenants.means_the_same(db, translator.stock, one.top, [outer, shared], [outer, *own]):
+            outer.remarks["retain"] = entries.KEPT_FOR_INNER
+            return shared, depth
+        break
+    return None, 0
+
+
+def _about_level(one: _Set, tables: list[Table], has_policy: bool) -> Iterator[str]:
+    level, rows = f"the level by {quoted(tables[-1].column or '')}", [one.row(table) for table in tables]
+    above = [one.row(table) for table in (one.top, *one.below) if one.depth(table) == one.depth(tables[0]) - 1]
+    written = [*(row["retention"] for row in rows), *(row["sub"]["sub_retention"] for row in above if row.get("sub"))]
+    if retentions := sorted(set(filter(None, written))):
+        instead = 'set "retain" in the next policy' if has_policy else "its rows go with the partition that they are in"
+        yield f"Not carried over: retention = {text.some(retentions)} of {level}; {instead}."
+    if has_policy:
+        return
+    if tables[-1].column == one.top.column:
+        new = "A new partition gets all its sub-partitions at once"
+    elif one.key(tables[-1]) == "id":
+        new = "A new partition gets the same ranges as the newest"
+    else:
+        new = "A new partition gets the same ranges as the newest two, or none if those differ"
+    yield (
+        f"Not carried over: premake = {rows[-1]['premake']} of {level}. {new}. An existing one gets no more, and rows "
+        "beyond those that it has go to its default partition."
+    )
+    named = without_counterpart(one.row(one.top), by_ids=True)
+    for setting, instead in without_counterpart(rows[-1], by_ids=True).items():
+        if setting not in named:
+            yield f"Not carried over: {setting} of {level}; {instead}."
+
+
+def _about_owners(db: Database, one: _Set) -> Iterator[str]:
+    parents = oids(table.oid for table in (one.top, *one.below))
+    rows = db.rows(
+        f"""SELECT DISTINCT pg_get_userbyid((SELECT relowner FROM pg_class WHERE oid = inhrelid))
+            FROM pg_inherits WHERE inhparent = ANY ({parents})"""
+    )
+    if others := sorted(quoted(owner) for (owner,) in rows if owner != one.top.owner):
+        owner = quoted(one.top.owner)
+        yield f"Some partitions belong to {text.some(others)}. For runs as {owner}, give them to that role."
+
+
+def _handover(one: _Set, new_interval: str | None) -> Iterator[str]:
+    if not one.top.partman:
+        yield "automatic_maintenance is off. Stop any job that calls run_maintenance for this table by name."
+        return
+    yield f"Left alone until pg_partman hands it over: {partman.handover(one.top, one.top.owner)}"
+    models, left_off = {}, []
+    for table in (one.top, *one.below):
+        if not (row := one.row(table)) or not partman.is_on(row):
+            left_off += [partman.configured_name(table.name)] if row or one.depth(table) in one.levels else []
+    for depth, tables in one.levels.items():
+        if active := [row for table in tables if partman.is_on(row := one.row(table))]:
+            agreed = len({(row["retention"], keeps_tables(row)) for row in active}) == 1
+            models[depth] = active[-1] if agreed else active[-1] | {"retention": None}
+    statements = partman.way_back(one.top, models, left_off, new_interval)
+    yield f"To go back, remove the table's policies and run: {' '.join(statements)}"

@@ -1,12 +1,15 @@
-"""`init`: from real bounds, from pg_partman, and from a ppm file."""
+"""`init`: from real bounds, and from a ppm file."""
 
+import re
+from contextlib import closing
 from itertools import pairwise
 
 import pytest
 import yaml
+from psycopg.conninfo import conninfo_to_dict
 
-from tests.servers import OWNER
-from tests.world import COLUMNS, lifecycle, month
+from tests.servers import PASSWORD
+from tests.world import COLUMNS, World, lifecycle, month, named
 
 
 def drafted(world, *arguments, dsn=None):
@@ -87,21 +90,19 @@ def test_no_pattern_takes_in_a_table_that_was_left_out(one):
 
 def test_what_cannot_be_managed_is_listed_with_the_reason(one):
     one.sql(
-        "CREATE TABLE ids (id bigint) PARTITION BY RANGE (id)",
-        "CREATE TABLE ids_1 PARTITION OF ids FOR VALUES FROM (0) TO (1000000)",
-        "CREATE TABLE regions (region text, at date) PARTITION BY LIST (region)",
-        "CREATE TABLE north PARTITION OF regions FOR VALUES IN ('n') PARTITION BY RANGE (at)",
+        "CREATE TABLE pairs (a int, b int) PARTITION BY RANGE (a, b)",
+        "CREATE TABLE regions (region text) PARTITION BY LIST (region)",
+        "CREATE TABLE tickets (id bigint GENERATED ALWAYS AS IDENTITY (INCREMENT -1)) PARTITION BY RANGE (id)",
     )
     policies, text = drafted(one)
-    assert list(policies) == ["public.north"]
-    assert "public.ids has the key id (bigint), whose bounds do not read as times" in text
+    assert policies == {}
+    assert "public.pairs is partitioned by several columns" in text
     assert "public.regions is partitioned by list" in text
-    one.converge()
-    assert len(one.partitions("north")) == 5
+    assert "whose sequence counts down" in text
 
 
-def numbered(world, bounds):
-    world.table(columns="id bigint NOT NULL", key="id")
+def numbered(world, bounds, column="id bigint NOT NULL"):
+    world.table(columns=column, key=column.split()[0])
     for number, (lower, upper) in enumerate(pairwise(bounds)):
         world.partition(f"events_{number}", lower, upper)
 
@@ -136,80 +137,208 @@ def test_numbers_on_the_calendar_that_span_today_are_time(one):
     assert (policy["key"], policy["interval"]) == ("epoch_seconds", "1 month")
 
 
-@pytest.fixture
-def partman(with_extension):
-    world = with_extension("pg_partman")
-    world.admin("CREATE SCHEMA partman", "CREATE EXTENSION pg_partman SCHEMA partman")
-    return world
+@pytest.mark.parametrize(
+    ("column", "bounds"),
+    [
+        ("n bigserial", range(1_500_000_000, 1_530_000_000, 6_000_000)),
+        ("n int GENERATED ALWAYS AS IDENTITY", range(0, 40, 10)),
+        ("id smallint", range(1, 41, 10)),
+        ("block numeric", range(0, 3_000_001, 1_000_000)),
+        ("n bigint", range(70_000_000, 70_300_001, 100_000)),
+    ],
+    ids=["serial", "identity", "named so", "from zero", "old ones dropped"],
+)
+def test_ids_get_a_policy_that_removes_nothing(one, column, bounds):
+    numbered(one, bounds, column)
+    policy = drafted(one)[0]["public.events"]
+    assert policy == {"table": "public.events", "key": "id", "interval": f"{bounds.step} ids", "retain": "forever"}
+    one.converge()
+    assert {record["action"] for record in one.history()} <= {"create", "policy"}
 
 
-@pytest.mark.parametrize("first", [1_500_000_000, *epoch_months([0])], ids=["round", "like today"])
-def test_a_pg_partman_id_set_is_never_imported_as_time(partman, first):
-    partman.table(columns="id bigint NOT NULL", key="id")
-    partman.admin(
-        f"SELECT partman.create_parent('public.events', 'id', 'native', '864000', p_start_partition => '{first}')",
-        "UPDATE partman.part_config SET retention = '1000000', retention_keep_table = false",
-    )
-    policies, text = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)
+@pytest.mark.parametrize(
+    ("column", "bounds"),
+    [
+        ("year_id int", range(2024, 2029)),
+        ("month_id int", [202610, 202611, 202612, 202701]),
+        ("month int", range(1, 14)),
+        ("day int", range(20_700, 20_900, 50)),
+        ("stamp bigint", range(20261201000000, 20261205000000, 1_000_000)),
+        ("id bigint", [day * 86_400_000 << 22 for day in range(4)]),
+        ("seconds bigint", range(0, 4 * 864_000, 864_000)),
+    ],
+    ids=["years", "yyyymm", "months", "days since 1970", "yyyymmddhhmmss", "snowflake", "own epoch"],
+)
+def test_times_that_no_key_reads_are_not_taken_for_ids(one, column, bounds):
+    numbered(one, bounds, column)
+    policies, text = drafted(one)
     assert policies == {}
-    assert "public.events is not natively partitioned by time" in text
+    assert "whose bounds do not show what it holds" in text
 
 
-@pytest.mark.parametrize("epoch", ["seconds", "milliseconds", "nanoseconds"])
-def test_the_epoch_of_pg_partman_decides_the_key(partman, epoch):
-    partman.table(columns="id bigint NOT NULL", key="id")
-    partman.admin(f"SELECT partman.create_parent('public.events', 'id', 'native', 'daily', p_epoch => '{epoch}')")
-    partman.admin(*(f"DROP TABLE {name}" for name in partman.partitions()[2:]))
-    assert drafted(partman)[0] == {}
-    policy = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)[0]["public.events"]
-    assert (policy["key"], policy["interval"]) == (f"epoch_{epoch}", "1 day")
+def test_a_sequence_and_a_calendar_contradict_each_other(one):
+    numbered(one, epoch_months(range(-2, 3)), "id bigserial")
+    assert drafted(one)[0] == {}
 
 
-def test_odd_settings_of_pg_partman_are_named(partman):
-    partman.table()
-    partman.admin(
-        "SELECT partman.create_parent('public.events', 'event_time', 'native', 'daily')",
-        "ALTER TABLE partman.template_public_events SET UNLOGGED",
-        "UPDATE partman.part_config SET retention = '90', partition_interval = '30 seconds'",
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [("events_{0}", "{table}_{start}"), ("ev_{0}_to_{1}", "ev_{start}_to_{end}"), ("events_p{0}", None)],
+)
+def test_names_and_schema_of_id_ranges_carry_on(one, form, name):
+    one.sql("CREATE SCHEMA kids")
+    one.table(columns="id bigserial", key="id")
+    for lower in (0, 100, 200):
+        one.partition(f"kids.{form.format(lower, lower + 100)}", lower, lower + 100)
+    policy = drafted(one)[0]["public.events"]
+    assert (policy.get("name"), policy["schema"]) == (name, "kids")
+    one.converge()
+    assert one.exists(f"kids.{form.format(300, 400)}")
+
+
+@pytest.mark.parametrize("kind", ["smallint", "bigint", "numeric"])
+def test_the_advice_for_an_empty_numeric_table_works(one, kind):
+    one.table(columns=f"n {kind}", key="n")
+    policies, text = drafted(one)
+    assert policies == {}
+    one.policy(key="id", interval=re.search(r'"interval: (.*?)"', text)[1], ahead=None, retain="forever")
+    one.converge()
+    one.sql("INSERT INTO events VALUES (1)")
+
+
+def test_an_empty_table_with_a_sequence_gets_its_first_ranges(one):
+    one.table(columns="n serial", key="n")
+    assert "a guess" in drafted(one)[1]
+    one.converge()
+    one.sql("INSERT INTO events DEFAULT VALUES")
+
+
+def test_the_advice_for_partitioning_by_inheritance_works(one):
+    in_month = f"event_time >= '{month()}' AND event_time < '{month(1)}'"
+    one.sql(f"CREATE TABLE events ({COLUMNS})", f"CREATE TABLE child (CHECK ({in_month})) INHERITS (events)")
+    one.sql("CREATE TABLE animals (name text)", "CREATE TABLE cats () INHERITS (animals)")
+    one.insert(month(), 2, "child")
+    text = drafted(one)[1]
+    assert "public.events is partitioned by inheritance" in text
+    assert "animals" not in text
+    one.sql(
+        "CREATE TABLE new (LIKE events) PARTITION BY RANGE (event_time)",
+        "ALTER TABLE child NO INHERIT events",
+        f"ALTER TABLE new ATTACH PARTITION child FOR VALUES FROM ('{month()}') TO ('{month(1)}')",
+        "DROP TABLE events",
+        "ALTER TABLE new RENAME TO events",
     )
-    policies, text = drafted(partman, "--from", "pg_partman", dsn=partman.admin_dsn)
-    assert policies["public.events"]["retain"] == "forever"
-    assert all(words in text for words in ("retention = 90 reads as", "partition_interval = 30 seconds", "UNLOGGED"))
+    assert list(drafted(one)[0]) == ["public.events"]
+    one.converge()
+    assert one.count() == 2
 
 
-def test_pg_partman_is_imported_and_left_alone_until_handed_over(with_extension):
-    world = with_extension("pg_partman")
-    world.admin("CREATE SCHEMA partman", "CREATE EXTENSION pg_partman SCHEMA partman")
-    for name in ("events", "logs"):
-        world.sql(f"CREATE TABLE {name} ({COLUMNS}) PARTITION BY RANGE (event_time)")
-        world.admin(
-            f"SELECT partman.create_parent('public.{name}', 'event_time', 'native', 'monthly', p_start_partition "
-            f"=> '{month(-5)}')"
-        )
-    world.admin(
-        *(f"ALTER TABLE {name} OWNER TO {OWNER}" for name in world.bounds()),
-        "UPDATE partman.part_config SET retention = '2 mons 12:00:00', premake = 6, constraint_cols = '{device_id}'",
-        "UPDATE partman.part_config SET retention_keep_table = false WHERE parent_table = 'public.logs'",
-    )
-    policies, text = drafted(world, "--from", "pg_partman", dsn=world.admin_dsn)
-    assert policies["public.events"] == {
-        "table": "public.events",
-        "interval": "1 month",
-        "retain": "2 months 12 hours",
-        "ahead": "6 months",
-        "expire": "detach",
-        "template": "partman.template_public_events",
+def below(world, name, bound, months=(-1, 0), parent="events"):
+    world.sql(f"CREATE TABLE {name} PARTITION OF {parent} {bound} PARTITION BY RANGE (event_time)")
+    for offset in months:
+        world.partition(named(offset, name), month(offset), month(offset + 1), name)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "bound"),
+    [("LIST", "IN ({0})"), ("HASH", "WITH (MODULUS 30, REMAINDER {0})"), ("RANGE", "FROM ({0}) TO ({0} + 1)")],
+)
+def test_tenants_share_the_policy_of_their_root(one, strategy, bound):
+    one.sql(f"CREATE TABLE events ({COLUMNS}) PARTITION BY {strategy} (device_id)")
+    for number in range(30):
+        below(one, f"t{number}", f"FOR VALUES {bound.format(number)}", (-1, 0) if number > 1 else ())
+    one.partition(f"t1_p{month():%Y}", month().replace(month=1), month(12).replace(month=1), "t1")
+    policies, text = drafted(one)
+    assert {table: p["interval"] for table, p in policies.items()} == {
+        "public.events": "1 month",
+        "public.t1": "1 year",
     }
-    assert "expire" not in policies["public.logs"]
-    assert "Not carried over: constraint_cols" in text
-    before = world.partitions()
-    outcome = world.run("run-now", "events", "--yes", code=1)
-    assert world.partitions() == before
-    world.admin(outcome.out.partition("To hand it over: ")[2])
-    world.run("run-now", "events")
-    assert len(world.history("detach")) >= 2
-    assert world.value(f"SELECT count(*) FROM pg_tables WHERE tablename ~ '^events_p' AND tableowner = '{OWNER}'") == 12
-    assert "pg_partman" in world.run("plan", "logs", code=1).out
+    assert len(text.splitlines()) < 25
+    one.converge()
+    assert all(one.exists(named(4, name)) for name in ("t0", "t29"))
+    assert len(one.partitions()) == 30
+
+
+def test_ids_over_time_get_two_policies(one):
+    one.sql("CREATE TABLE events (id bigserial, event_time timestamptz) PARTITION BY RANGE (id)")
+    for lower in (0, 100):
+        below(one, f"events_p{lower}", f"FOR VALUES FROM ({lower}) TO ({lower + 100})")
+    policies = yaml.safe_load(drafted(one)[1])["policies"]
+    assert [(p["table"], p["interval"]) for p in policies] == [
+        ("public.events", "100 ids"),
+        ("public.events", "1 month"),
+    ]
+    one.run("run-now")
+    one.converge()
+    one.sql(f"INSERT INTO events VALUES (1, '{month(3)}'), (350, '{month(3)}')")
+
+
+def test_a_root_does_not_take_in_a_tenant_that_was_left_out(one):
+    one.sql(f"CREATE TABLE events ({COLUMNS}, at timestamp) PARTITION BY LIST (device_id)")
+    for number in (1, 2):
+        below(one, f"t{number}", f"FOR VALUES IN ({number})")
+    one.sql("CREATE TABLE t3 PARTITION OF events FOR VALUES IN (3) PARTITION BY RANGE (date_trunc('decade', at))")
+    policies, text = drafted(one)
+    assert list(policies) == ["public.t1", "public.t2"]
+    assert "public.t3 has the key date_trunc" in text
+    one.converge()
+
+
+def test_periods_with_a_list_below_need_no_note(one):
+    one.table()
+    bound = f"FOR VALUES FROM ('{month()}') TO ('{month(1)}')"
+    one.sql(
+        f"CREATE TABLE {named(0)} PARTITION OF events {bound} PARTITION BY LIST (device_id)",
+        f"CREATE TABLE {named(0)}_one PARTITION OF {named(0)} FOR VALUES IN (1)",
+    )
+    policies, text = drafted(one)
+    assert list(policies) == ["public.events"]
+    assert "plain" not in text
+    one.converge()
+    assert one.exists(f"{named(1)}_one")
+
+
+@pytest.mark.parametrize(
+    ("key", "interval", "zone"),
+    [
+        ("(at::date)", "1 month", "UTC"),
+        ("date_trunc('week', at)", "7 days", "UTC"),
+        ("date_trunc('quarter', at)", "3 months", "UTC"),
+        ("(event_time AT TIME ZONE 'Asia/Tokyo')", "1 month", "Asia/Tokyo"),
+        ("((event_time AT TIME ZONE 'America/Denver')::date)", "1 month", "America/Denver"),
+    ],
+)
+def test_an_expression_gives_the_zone_and_limits_the_interval(one, key, interval, zone):
+    one.table(columns="event_time timestamptz, at timestamp", key=key)
+    policy = drafted(one)[0]["public.events"]
+    assert (policy["interval"], policy["timezone"]) == (interval, zone)
+    one.converge()
+    one.sql("INSERT INTO events VALUES (now(), now())")
+    again = drafted(one)[0]["public.events"]
+    assert (again["interval"].replace("1 week", "7 days"), again["timezone"]) == (interval, zone)
+    one.converge()
+
+
+def test_the_database_is_written_without_its_password(one):
+    one.table([0])
+    assert " " in one.dsn and PASSWORD in one.dsn
+    written = yaml.safe_load(drafted(one)[1])["defaults"]["database"]
+    assert conninfo_to_dict(written) | {"password": PASSWORD} == conninfo_to_dict(one.dsn)
+    one.run("run-now", dsn="", env={"PGPASSWORD": PASSWORD})
+    assert named(1) in one.partitions()
+
+
+def test_several_databases_go_in_one_file(one):
+    with one.host.database() as admin_dsn, closing(World(one.host, admin_dsn, one.folder)) as other:
+        for world in (one, other):
+            world.table([0])
+        other.sql("CREATE TABLE regions (region text) PARTITION BY LIST (region)")
+        text = drafted(one, "--dsn", one.dsn, "--dsn", other.dsn, "--dsn", one.dsn)[1]
+        names = [conninfo_to_dict(policy["database"])["dbname"] for policy in yaml.safe_load(text)["policies"]]
+        assert names == [world.connection.info.dbname for world in (one, other)]
+        assert f"{names[1]}: public.regions is partitioned by list" in text
+        one.run("run-now", dsn="", env={"PGPASSWORD": PASSWORD})
+        assert named(1) in one.partitions() == other.partitions()
 
 
 def test_a_ppm_file_is_imported_without_its_password(tmp_path):
