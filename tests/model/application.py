@@ -1,12 +1,12 @@
 """The application's writes, made to the table and to the mirror alike."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 from psycopg import errors
 
-from tests.model.mirror import expect
-from tests.model.shapes import times_in
+from tests.model.mirror import WIDTH, expect
+from tests.model.shapes import STEP, times_in
 from tests.model.story import READER
 from tests.world import month
 
@@ -39,7 +39,11 @@ def _is_columnar(error):
 
 def _may(story, *operations):
     """A subscriber can only be compared while it is sent every write."""
-    return not story.subscriber or story.subscriber.carries(*operations)
+    if not story.subscriber:
+        return True
+    if story.shape.keyed == "partitions" and story.subscriber.publication.via_root and operations != ("insert",):
+        return False  # Its table has no key to find the row by.
+    return story.subscriber.carries(*operations)
 
 
 def _some_row(story, offset, which):
@@ -60,7 +64,7 @@ def insert(story, offset):
 
 def backfill(story, offset):
     """A partition made by hand for an old month, so that there is more to expire."""
-    name, bound = f"events_old_{len(story.journal)}", f"FROM ('{month(offset)}') TO ('{month(offset + 1)}')"
+    name, bound = f"events_old_{len(story.journal)}", story.key.bound(offset)
     try:
         with story.transaction() as connection:
             connection.execute(f"CREATE TABLE {name} PARTITION OF events FOR VALUES {bound}")
@@ -71,13 +75,48 @@ def backfill(story, offset):
     insert(story, offset)
 
 
+def use_ids(story, ids, step, offset):
+    """Rows of one month, over the next `ids` ids. Those of a refused insert are lost, as a sequence's are."""
+    if _may(story, "insert"):
+        with _attempt(story, "insert", f"over {ids} ids, {step} apart, in month {offset}"):
+            story.insert([story.mirror.new_row(month(offset), step=step) for _ in range(ids // step)])
+
+
+def stray(story, ranges_ahead):
+    """One row with an id that the application has not reached."""
+    number = story.mirror.last_id + ranges_ahead * WIDTH + STEP // 2
+    if _may(story, "insert") and number not in story.mirror.written:
+        with _attempt(story, "stray", number):
+            story.insert([story.mirror.row_with(number, month(-5))])
+
+
+def jump(story, ranges):
+    story.mirror.last_id += ranges * WIDTH
+    story.move_sequence()
+    story.note("jump", "to", story.mirror.last_id)
+
+
+def redate_oldest(story):
+    """Gives the lowest id today's date. A command is running, so the row may be locked, or have left."""
+    rows = story.mirror.rows_in((0, story.mirror.last_id))
+    if rows and _may(story, "insert", "update", "delete"):
+        row = min(rows)
+        with _attempt(story, "redate", row), suppress(errors.LockNotAvailable), story.admin.transaction():
+            story.admin.execute("SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL lock_timeout = '200ms'")
+            if story.admin.execute(f"UPDATE {story.top} SET at = '{month()}' WHERE {_only(row)}").rowcount:
+                story.mirror.add([row._replace(at=month())])
+
+
 def update(story, offset, which, new_offset):
     """With a `new_offset`, the row changes its month."""
     row = _some_row(story, offset, which)
     if row and _may(story, "insert", "update", "delete"):
         new = row._replace(amount=row.amount + 1, at=row.at if new_offset is None else times_in(new_offset)[2])
         with _attempt(story, "update", row, "to", new.at):
-            story.admin.execute(f"UPDATE {story.top} SET amount = {new.amount}, at = '{new.at}' WHERE {_only(row)}")
+            story.admin.execute(
+                f"UPDATE {story.top} SET amount = %s, at = %s, stamp = %s WHERE {_only(row)}",
+                [new.amount, new.at, story.key.stamp(new.at)],
+            )
             story.mirror.add([new])
 
 

@@ -1,13 +1,16 @@
 """What is compared with the mirror."""
 
 from scheduler.model.finding import PAST_EVENTS
-from tests.model.mirror import MANAGED, expect, expect_rows
+from tests.model.mirror import MANAGED, WIDTH, expect, expect_rows
 from tests.model.shapes import FAR
 from tests.world import month
 
 
 def follow_history(story):
-    """The mirror lets rows go or return only for a record, and only if the policy and the holds allowed it."""
+    """The mirror lets rows go or return only for a record, and only if the policy and the holds allowed it.
+
+    Returns the new records of `events`.
+    """
     records = story.world.history(helpers=True)
     new, story.followed = records[story.followed :], len(records)
     found = story.rows() if any(record["action"] == "restore" for record in new) else []
@@ -17,6 +20,9 @@ def follow_history(story):
             story.totals["rows moved"] += moved
         story.journal.append(f"    recorded {record['action']} {record['partition'] or ''}")
         story.mirror.follow(record, found)
+        if record["action"] == "drop" and story.mirror.dropped[-1].for_size:
+            story.totals["drops for size"] += 1
+    return [record for record in new if record["table"] == "public.events"]
 
 
 def rows_match(story):
@@ -24,12 +30,11 @@ def rows_match(story):
 
 
 def pruned_queries_match(story):
-    for offset in (*range(-9, 3), FAR):
-        start, end = month(offset), month(offset + 1)
-        wanted = [row.id for row in story.mirror.rows.values() if row.tenant == MANAGED and start <= row.at < end]
-        where = f"tenant = {MANAGED} AND at >= '{start}' AND at < '{end}'"
+    periods = {row.id // WIDTH for row in story.mirror.rows.values()} if story.by_ids else (*range(-9, 3), FAR)
+    for span in map(story.key.period, periods):
+        where = f"tenant = {MANAGED} AND {story.key.within(*span)}"
         found = story.all(f"SELECT array_agg(id) FROM {story.top} WHERE {where}")[0][0] or []
-        expect_rows(found, wanted, "hidden", f"a query for {start:%Y-%m}")
+        expect_rows(found, [row.id for row in story.mirror.rows_in(span)], "hidden", f"a query for {where}")
 
 
 def detached_tables_match(story):
@@ -78,7 +83,9 @@ def the_audit_is_true(story):
     report, mirror = story.world.run("audit", "--format", "json", code=None).json, story.mirror
     events = [finding for finding in report["findings"] if finding["kind"] in (*PAST_EVENTS, "history-altered")]
     expect(not events, "audit", f"it reports what did not happen: {events}")
-    limit = month(-mirror.policy.retain - 2)
+    if story.by_ids:  # No age is promised.
+        return
+    limit = month(-mirror.policy.longest - 2)
     old = [row for row in mirror.rows.values() if row.tenant == MANAGED and row.at < limit]
     unheld = [row for row in old if not any(hold.lower <= row.at < hold.upper for hold in mirror.holds.values())]
     awaited = any(finding["kind"] == "late-rows" for table in report["tables"] for finding in table["findings"])
@@ -89,15 +96,22 @@ def after_a_complete_run(story):
     """A run that nothing disturbed has exited with 0, so it has done its job and cleared up after any kill."""
     story.world.verify("leftovers")
     loose = story.all(
-        """SELECT relname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = 'pad'
+        """SELECT c.oid::regclass::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = 'pad'
            WHERE relkind IN ('r', 'p') AND NOT relispartition AND relname NOT IN ('root', 'events')"""
     )
     strays = {name for (name,) in loose} - set(story.mirror.detached)
     expect(not strays, "leftovers", f"{', '.join(sorted(strays))} is neither attached nor recorded as detached")
 
-    bounds = story.world.bounds().values()
-    spans = [[text.split("'")[1] if "'" in text else None for text in b.split(" TO ")] for b in bounds if " TO " in b]
-    for offset in range(story.mirror.policy.ahead + 1):
-        at = f"{month(offset):%Y-%m-%d %H:%M:%S}+00"
-        covered = any((lower or at) <= at and (not upper or at < upper) for lower, upper in spans)
-        expect(covered, "idle", f"the run exited with 0, yet {month(offset):%Y-%m} has no partition")
+    spans = [span for span in story.spans().values() if span]
+    for place in _coming(story):
+        covered = any(lower <= place < upper for lower, upper in spans)
+        expect(covered, "idle", f"the run exited with 0, yet {place} has no partition")
+
+
+def _coming(story):
+    """The times or ids that must have a partition. With no sequence, nothing tells a run where the ids are."""
+    mirror = story.mirror
+    ahead = range(mirror.policy.ahead + 1 if mirror.policy.create else 0)
+    if not story.by_ids:
+        return [month(n) for n in ahead]
+    return [mirror.last_id + n * WIDTH for n in ahead] if mirror.has_sequence else []

@@ -1,10 +1,12 @@
 """The `lifecycle` commands, and the policy. Any command may refuse: what counts is what it did to the rows."""
 
+from dataclasses import replace
+
 from hypothesis import strategies as st
 
-from tests.model import checks
+from tests.model import checks, siblings
 from tests.model.disturbances import Calm, Kill
-from tests.model.mirror import BEGINNING, END, GRACES, Hold, Policy, expect, time_of
+from tests.model.mirror import BEGINNING, END, GRACES, WIDTH, Hold, Policy, expect, time_of
 from tests.world import month
 
 POLICY_KEYS = {
@@ -17,40 +19,70 @@ POLICY_KEYS = {
     "columnar": st.booleans(),
     "create_with": st.sampled_from(["auto", "attach"]),
     "late_rows": st.sampled_from(["report", "expire"]),
+    "max_size": st.sampled_from([None] * 4 + [kilobytes * 1024 for kilobytes in (100, 170, 240, 400)]),
+    "own_names": st.sampled_from([False, False, True]),
+    "schema": st.sampled_from([None, None, None, "parts"]),
+    "create": st.sampled_from([True] * 9 + [False]),
 }
 POLICIES = st.builds(Policy, **POLICY_KEYS)
-POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", *POLICY_KEYS]).flatmap(
+POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", "max_size", *POLICY_KEYS]).flatmap(
     lambda key: st.fixed_dictionaries({key: POLICY_KEYS[key]})
 )
 
 
 def write_policy(story, policy):
-    story.mirror.policy = policy
     drops = policy.expire == "drop"
+    # With `time_column` the mirror cannot tell which older partitions could have gone first.
+    if not drops or policy.grace or story.shape.time_column:
+        policy = replace(policy, max_size=None)
+    story.mirror.policy = policy
     subpartition = policy.subpartition and not story.distributed
-    columnar = story.world.citus and policy.columnar and policy.retain > 1 and not subpartition
     settings = {
-        "retain": f"{policy.retain} months",
-        "ahead": f"{policy.ahead} months",
+        "retain": _length(story, policy.longest),
+        "min_retain": _length(story, policy.retain) if policy.max_size else None,
+        "max_size": f"{policy.max_size // 1024} kB" if policy.max_size else None,
         "expire": policy.expire,
         "grace": policy.grace if drops else None,
         "archive": "archive" if policy.archive and drops else None,
         "subpartition": {"hash": "id", "count": 2} if subpartition else None,
-        "columnar_after": "1 month" if columnar else None,
         "create_with": policy.create_with,
-        "late_rows": policy.late_rows,
-        "retry_for": "300 ms",
+        "create": policy.create,
+        "schema": policy.schema,
     }
-    settings["max_pause"] = "1 second"  # So that what a story does depends less on how busy the machine is.
-    story.world.policy(**settings)
-    story.note("policy", {key: value for key, value in settings.items() if value})
+    common = dict(story.key.settings, retry_for="300 ms")
+    common["max_pause"] = "1 second"  # So that what a story does depends less on how busy the machine is.
+    if story.by_ids:
+        common["ahead"] = f"{policy.ahead * WIDTH} ids"
+        common["time_column"] = "at" if story.shape.time_column else None
+        settings["name"] = "own_{table}_{start}" if policy.own_names else None
+    else:
+        columnar = story.world.citus and policy.columnar and policy.retain > 1 and not subpartition
+        common["ahead"] = f"{policy.ahead} months"
+        settings["name"] = "own_{table}_{start:%Y%m%d}" if policy.own_names else None
+        settings["columnar_after"] = "1 month" if columnar else None
+        settings["late_rows"] = policy.late_rows
+    entries = {
+        "events": [settings],
+        "root": [settings | {"table": "root"}],
+        "events, over root": [{"table": "root", "retain": _length(story, 1)}, settings],
+        "root, under sibling": [settings | {"table": "root"}, {"table": "sibling", "retain": _length(story, 99)}],
+    }
+    story.world.policy(*entries[story.shape.policy_on], **common)
+    story.note("policy", {key: value for key, value in (common | settings).items() if value is not None})
+
+
+def _length(story, number):
+    return f"{number * WIDTH} ids" if story.by_ids and not story.shape.time_column else f"{number} months"
 
 
 def _run(story, arguments, disturbance, yes=False):
     """Runs the command, has the mirror follow what it recorded, and returns its outcome."""
     arguments = [*arguments, "--yes"] if yes else arguments
+    mirror, is_run = story.mirror, arguments[0] == "run-now"
+    shared = siblings.shared_traits(story) if arguments[0] in ("run-now", "rescue") else None
+    mirror.sizes = story.sizes() if is_run and mirror.policy.max_size else None
     story.note(arguments[0], *arguments[1:], "" if disturbance == Calm() else f"with {disturbance}")
-    story.mirror.command_began(yes)
+    mirror.command_began(yes)
     with disturbance.around(story) as dsn:
         if story.subscriber and yes:
             story.subscriber.said_yes = True
@@ -59,7 +91,14 @@ def _run(story, arguments, disturbance, yes=False):
     story.journal.append(f"    exit {outcome.code}: {' '.join((outcome.out or outcome.err).split())[-400:]}")
     story.totals[f"exit {outcome.code}"] += 1
     expect(outcome.code in (0, 1) or (outcome.code, arguments[0]) == (2, "hold") or was_cut, "exit", outcome.text)
-    checks.follow_history(story)
+    if mirror.sizes is not None:
+        for span, size in story.sizes().items():
+            mirror.sizes[span] = max(size, mirror.sizes.get(span, 0))
+    records = checks.follow_history(story)
+    if shared is not None:
+        siblings.new_partitions_match(story, shared, records)
+    if is_run and not mirror.policy.create and (story.by_ids or mirror.policy.late_rows == "report"):
+        expect(all(record["action"] != "create" for record in records), "conventions", "it created a partition")
     return outcome
 
 
@@ -84,20 +123,24 @@ def restore(story, which, yes, disturbance):
     if removed := story.mirror.removed():
         _run(story, ["restore", "events", removed[which % len(removed)]], disturbance, yes)
         for hold in story.world.run("hold", "list", "--format", "json").json:
-            placed = Hold(time_of(hold["from"], BEGINNING), time_of(hold["to"], END), story.now())
+            ids = None if hold["id_to"] is None else (hold["id_from"], hold["id_to"])
+            placed = Hold(time_of(hold["from"], BEGINNING), time_of(hold["to"], END), story.now(), ids)
             story.mirror.holds.setdefault(hold["id"], placed)
 
 
-def add_hold(story, on_ancestor, offset):
-    """On the second day of one month, or with no `offset`, on all rows."""
+def add_hold(story, on_ancestor, offset=None, ids=None):
+    """On a day of one month, on some ids, or else on all rows."""
     arguments = ["hold", "add", story.top if on_ancestor else "events", "--reason", "a case", "--format", "json"]
     lower, upper = BEGINNING, END
     if offset is not None:
-        lower, upper = month(offset).replace(day=2), month(offset).replace(day=3)
+        day = 1 if story.by_ids else 2  # Among ranges of ids, a hold on times keeps only what has rows then.
+        lower, upper = month(offset).replace(day=day), month(offset).replace(day=day + 1)
         arguments += ["--from", f"{lower:%Y-%m-%d}", "--to", f"{upper:%Y-%m-%d}"]
+    if ids:
+        arguments += ["--from-id", ids[0], "--to-id", ids[1]]
     outcome = _run(story, arguments, Calm())
     if outcome.code == 0:
-        story.mirror.holds[outcome.json[0]["id"]] = Hold(lower, upper, story.now())
+        story.mirror.holds[outcome.json[0]["id"]] = Hold(lower, upper, story.now(), ids)
 
 
 def pause_or_resume(story):

@@ -10,7 +10,7 @@ from threading import Event
 import psycopg
 from hypothesis import strategies as st
 
-from tests.model import features
+from tests.model import application, features
 from tests.model.mirror import BEGINNING, END, Hold, expect, expect_rows
 from tests.model.relay import Point, Relay
 from tests.world import eventually, month
@@ -76,6 +76,7 @@ class Ddl:
 
             if features.add(story, self.feature, linger):
                 story.note("DDL during a command")
+                story.mirror.sizes = None  # It may have made a partition larger that then left.
 
         features.prepare(story, self.feature)
         return _meanwhile(story, self.point, change)
@@ -100,6 +101,14 @@ class LateHold:
                     story.note("hold during a command", table)
 
         return _meanwhile(story, self.point, place)
+
+
+@dataclass(frozen=True)
+class NewerRow:
+    point: Point
+
+    def around(self, story):
+        return _meanwhile(story, self.point, lambda _: application.redate_oldest(story))
 
 
 def _wait_for(process, seconds):
@@ -153,6 +162,9 @@ def _rows_or_none(story, reader, where):
             return story.rows(where=where, connection=reader)
     except psycopg.Error:
         return None
+
+
+NEWER_ROWS = st.builds(NewerRow, st.builds(Point, st.just("change"), st.sampled_from([1, 1, 2, 3, 4])))
 
 
 def disturbances():

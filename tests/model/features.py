@@ -106,13 +106,16 @@ def key_in(edit):
     """Another table refers to one month's rows, or to none."""
     name, start, end = edit.name, month(edit.drawn.month), month(edit.drawn.month + 1)
     action = edit.pick("CASCADE", "NO ACTION", "CASCADE", "SET NULL", "RESTRICT", "CASCADE DEFERRABLE")
-    edit.sql(f"CREATE TABLE {name} (id bigint, tenant int, at timestamptz)", f"CREATE INDEX ON {name} (id, tenant, at)")
+    key = "id" if edit.story.shape.keyed == "partitions" else edit.story.key.unique
+    edit.sql(
+        f"CREATE TABLE {name} (id bigint, tenant int, at timestamptz, stamp bigint)", f"CREATE INDEX ON {name} ({key})"
+    )
     if edit.story.distributed:
         edit.sql(f"SELECT create_distributed_table('{name}', 'id', colocate_with => 'events')")
     edit.sql(
-        f"""ALTER TABLE {name} ADD CONSTRAINT {name} FOREIGN KEY (id, tenant, at) REFERENCES {edit.target}
+        f"""ALTER TABLE {name} ADD CONSTRAINT {name} FOREIGN KEY ({key}) REFERENCES {edit.target}
             ON DELETE {action}""",
-        f"""INSERT INTO {name} SELECT id, tenant, at FROM {edit.target}
+        f"""INSERT INTO {name} SELECT id, tenant, at, stamp FROM {edit.target}
             WHERE at >= '{start}' AND at < '{end}' ORDER BY id LIMIT 5""",
     )
     edit.bystander(name)

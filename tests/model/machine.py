@@ -17,13 +17,17 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tests.invariants import Broken
 from tests.model import application, checks, commands, features
-from tests.model.disturbances import Calm, disturbances
-from tests.model.shapes import MONTHS, shapes
+from tests.model.disturbances import NEWER_ROWS, Calm, disturbances
+from tests.model.mirror import WIDTH
+from tests.model.shapes import MONTHS, STEP, id_shapes, time_shapes
 from tests.model.story import Story
 from tests.world import World
 
 WHICH = st.sampled_from(range(6))
 HELD_MONTHS = st.sampled_from([None, None, -4, -5, -3, -7])
+STRAYS = st.sampled_from([0, 1, 1, 2, 10**9])
+JUMPS = st.sampled_from([2, 5, 1000])
+"""These two count ranges of ids."""
 SETTINGS = hypothesis.settings(
     max_examples=1,
     stateful_step_count=12,
@@ -51,13 +55,17 @@ class Machine(RuleBasedStateMachine):
     def begin(self, data, salt, policy):
         assume(salt)  # Hypothesis always starts with its simplest example, which would be the same for every seed.
         story = self.story
-        story.begin(data.draw(shapes(story.world.citus)), policy)
+        story.begin(data.draw(self.shapes(story.world.citus)), policy)
         commands.write_policy(story, policy)
         for _ in range(data.draw(st.sampled_from([0, 1, 2, 2, 3, 4]))):
             self.add_feature(data.draw(features.features()))
         # The first run does most of the removing, so holds must often be there before it.
         if data.draw(st.sampled_from([False, False, True])):
             self.add_hold(data.draw(st.booleans()), data.draw(HELD_MONTHS))
+        self.prepare(data)
+
+    def prepare(self, data):
+        """What else may come before the first run."""
 
     @rule(yes=st.booleans(), disturbance=disturbances())
     def run_now(self, yes, disturbance):
@@ -103,14 +111,6 @@ class Machine(RuleBasedStateMachine):
         features.prepare(self.story, drawn)
         features.add(self.story, drawn)
 
-    @rule(offset=st.sampled_from([-7, -7, -8, -9]))
-    def backfill(self, offset):
-        application.backfill(self.story, offset)
-
-    @rule(offset=MONTHS)
-    def insert(self, offset):
-        application.insert(self.story, offset)
-
     @rule(offset=MONTHS, which=WHICH, new_offset=st.none() | MONTHS)
     def update(self, offset, which, new_offset):
         application.update(self.story, offset, which, new_offset)
@@ -139,6 +139,56 @@ class Machine(RuleBasedStateMachine):
             raise _Stop from error
 
 
+class TimeMachine(Machine):
+    shapes = staticmethod(time_shapes)
+
+    @rule(offset=st.sampled_from([-7, -7, -8, -9]))
+    def backfill(self, offset):
+        application.backfill(self.story, offset)
+
+    @rule(offset=MONTHS)
+    def insert(self, offset):
+        application.insert(self.story, offset)
+
+
+class IdMachine(Machine):
+    shapes = staticmethod(id_shapes)
+
+    def prepare(self, data):
+        if data.draw(st.booleans()):
+            self.stray(data.draw(STRAYS))
+        if data.draw(st.sampled_from([False, False, True])):
+            self.jump(data.draw(JUMPS), data.draw(st.sampled_from([0, 2, 12])))
+        if data.draw(st.sampled_from([False, False, True])):
+            self.hold_ids(data.draw(st.booleans()), data.draw(WHICH))
+        if self.story.shape.time_column and data.draw(st.booleans()):
+            self.run_now(True, data.draw(NEWER_ROWS))
+
+    @rule(
+        steps=st.sampled_from([4, 12, 12, 25]),
+        step=st.sampled_from([STEP, STEP // 10]),
+        offset=st.sampled_from([0, -4, -4, -5]),
+        disturbance=disturbances() | NEWER_ROWS,
+    )
+    def use_ids_and_run(self, steps, step, offset, disturbance):
+        application.use_ids(self.story, steps * STEP, step, offset)
+        self.run_now(True, disturbance)
+
+    @rule(ranges_ahead=STRAYS)
+    def stray(self, ranges_ahead):
+        application.stray(self.story, ranges_ahead)
+
+    @rule(ranges=JUMPS, rows=st.sampled_from([0, 2, 12]))
+    def jump(self, ranges, rows):
+        application.jump(self.story, ranges)
+        if rows:
+            application.use_ids(self.story, rows * STEP, STEP, -4)
+
+    @rule(on_ancestor=st.booleans(), which=WHICH)
+    def hold_ids(self, on_ancestor, which):
+        commands.add_hold(self.story, on_ancestor, ids=(which * WIDTH + 5, which * WIDTH + 6))
+
+
 @dataclass
 class Result:
     seed: int
@@ -157,14 +207,15 @@ def _no_constant(*_, **__):
 
 
 def play(host, seed):
-    result = Result(seed)
+    """Every fourth seed is a story of ids."""
+    result, machine = Result(seed), IdMachine if seed % 4 == 3 else TimeMachine
     with TemporaryDirectory() as folder, host.database() as dsn, closing(World(host, dsn, Path(folder))) as world:
         story = Story(world)
         result.journal, result.totals = story.journal, story.totals
         # Hypothesis mixes in numbers from the project's source, so a seed would not outlive the fix of its fault.
         with story.cleanup, patch.object(HypothesisProvider, "_maybe_draw_constant", _no_constant, create=True):
             try:
-                run_state_machine_as_test(hypothesis.seed(seed)(lambda: Machine(story)), settings=SETTINGS)
+                run_state_machine_as_test(hypothesis.seed(seed)(lambda: machine(story)), settings=SETTINGS)
             except _Stop as stop:
                 result.error = stop.__cause__
     return result

@@ -3,19 +3,22 @@
 from collections import Counter, namedtuple
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from math import inf
 
 from dateutil.relativedelta import relativedelta
 
 from tests.invariants import Broken, Fault
 
 Row = namedtuple("Row", "id tenant at amount padding")
-Hold = namedtuple("Hold", "lower upper since")
-Removal = namedtuple("Removal", "partition rows at")
+Hold = namedtuple("Hold", "lower upper since ids", defaults=[None])
+Removal = namedtuple("Removal", "partition rows at for_size", defaults=[False])
 
 MANAGED, OTHER = 1, 2
 """Tenants. The other's rows are in a sibling of the managed table, if it has a root, and never expire."""
 BEGINNING, END = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 GRACES = {None: timedelta(0), "1 second": timedelta(seconds=1), "1 day": timedelta(days=1)}
+WIDTH = 10_000
+"""Of a range of ids."""
 
 
 def expect(condition, check, message):
@@ -46,10 +49,22 @@ class Policy:
     columnar: bool = False
     create_with: str = "auto"
     late_rows: str = "report"
+    max_size: int | None = None
+    """In bytes. With it, `retain` is written as `min_retain`."""
+    own_names: bool = False
+    schema: str | None = None
+    create: bool = True
+
+    @property
+    def longest(self):
+        """What is written as `retain`."""
+        return self.retain + 3 if self.max_size else self.retain
 
     def keeps_as_much_as(self, other):
         return (
             self.retain >= other.retain
+            and self.longest >= other.longest
+            and (self.max_size or inf) >= (other.max_size or inf)
             and GRACES[self.grace] >= GRACES[other.grace]
             and self.archive >= other.archive
             and (self.expire == "detach" or other.expire == "drop")
@@ -69,6 +84,8 @@ class Mirror:
     ever_expired: set = field(default_factory=set)
     paused_at: datetime | None = None
     last_id: int = 0
+    sizes: dict | None = None
+    """The most bytes that each partition can have had during the command, by its span. None if that is not known."""
 
     def new_row(self, at, tenant=MANAGED, padding=3):
         self.last_id += 1
@@ -90,46 +107,91 @@ class Mirror:
 
     def follow(self, record, found):
         """Applies one record of the history, if it was allowed. `found` is the table's rows after the command."""
-        if record["action"] == "archive":
+        if record["table"] != "public.events":
+            expect(record["action"] not in ("drop", "detach"), "not due", f"{record['table']} lost a partition")
+        elif record["action"] == "create":
+            self.judge_creation(record)
+        elif record["action"] == "archive":
             self.archived.add(record["partition"])
         elif record["action"] in ("drop", "detach"):
             self._remove(record)
         elif record["action"] == "restore":
             self._restore(record, found)
 
+    def place_of(self, row):
+        return row.at
+
+    def span_of(self, record):
+        return time_of(record["from"], BEGINNING), time_of(record["to"], END)
+
+    def rows_in(self, span):
+        return [row for row in self.rows.values() if row.tenant == MANAGED and span[0] <= self.place_of(row) < span[1]]
+
+    def too_early(self, policy, length, span, rows, at):
+        """Why a partition is not yet `length` old, if it is not."""
+        return f"came before its rows were {length} months old" if span[1] > at - relativedelta(months=length) else None
+
+    def keeps(self, hold, span, rows):
+        return hold.lower < span[1] and span[0] < hold.upper
+
+    def judge_creation(self, record):
+        """With `max_size`, a period that has left is made again only for rows that have come since."""
+        span, policy = self.span_of(record), self.policy
+        if policy.max_size and not self.rows_in(span):
+            inside = self.too_early(policy, policy.retain, span, [], time_of(record["at"]))
+            expect(inside, "refilled", f"{record['partition']} was made, though it is past min_retain")
+
     def _remove(self, record):
-        name, at = record["partition"], time_of(record["at"])
-        lower, upper = time_of(record["from"], BEGINNING), time_of(record["to"], END)
+        name, at, span = record["partition"], time_of(record["at"]), self.span_of(record)
         subject = f"the {record['action']} of {name}"
+        was_detached = name in self.detached and record["action"] == "drop"
+        rows = self.detached[name].rows if was_detached else self.rows_in(span)
         expect(not self.paused_at or at < self.paused_at, "paused", f"{subject} went ahead despite a pause")
         for number, hold in self.holds.items():
-            overlaps = hold.lower < upper and lower < hold.upper
-            expect(not overlaps or at < hold.since, "held", f"{subject} went ahead despite hold {number}")
-        objection = self._objection(self.policy, record, upper)
+            held = self.keeps(hold, span, rows) and at >= hold.since
+            expect(not held, "held", f"{subject} went ahead despite hold {number}")
+        objection = self._objection(self.policy, record, rows)
         expect(not objection, "not due", f"{subject} {objection}")
-        objections = [self._objection(policy, record, upper) for policy in self.approved]
+        objections = [self._objection(policy, record, rows) for policy in self.approved]
         if objections and all(objections):
             expect(False, "not approved", f"{subject} {objections[0]}, by the last policy that was approved")
 
-        if name in self.detached and record["action"] == "drop":
-            rows = self.detached.pop(name).rows
+        for_size = bool(self.too_early(self.policy, self.policy.longest, span, rows, at))
+        if was_detached:
+            del self.detached[name]
         else:
-            rows = [row for row in self.rows.values() if row.tenant == MANAGED and lower <= row.at < upper]
             for row in rows:
                 del self.rows[row.id]
                 self.ever_expired.add(row.id)
+            if self.sizes:
+                self.sizes.pop(span, None)
         if record["rows"] is not None and not record["rows_estimated"]:
             expect(record["rows"] == len(rows), "history", f"{subject} says {record['rows']} rows, not {len(rows)}")
         if record["action"] == "detach":
-            self.detached[name] = Removal(name, rows, at)
+            self.detached[name] = Removal(name, rows, at, for_size)
         else:
-            self.dropped.append(Removal(name, rows, at))
+            self.dropped.append(Removal(name, rows, at, for_size))
             self.archived.discard(name)
 
-    def _objection(self, policy, record, upper):
-        name, at = record["partition"], time_of(record["at"])
-        if upper > at - relativedelta(months=policy.retain):
-            return f"came before its rows were {policy.retain} months old"
+    def _fits(self, policy, record):
+        """Why the table's size is no reason to remove it. Older partitions that are not held must go first."""
+        if begun := self.detached.get(record["partition"]):
+            return None if begun.for_size else "came early, though it was not detached for its size"
+        if self.sizes is None:
+            return None
+        span, left = self.span_of(record), 0
+        for other, size in self.sizes.items():
+            older = other and other < span
+            if not older or any(self.keeps(hold, other, self.rows_in(other)) for hold in self.holds.values()):
+                left += size
+        return f"came when at most {left} bytes were left without older partitions" if left <= policy.max_size else None
+
+    def _objection(self, policy, record, rows):
+        name, at, span = record["partition"], time_of(record["at"]), self.span_of(record)
+        if objection := self.too_early(policy, policy.retain, span, rows, at):
+            return objection
+        if self.too_early(policy, policy.longest, span, rows, at) and (objection := self._fits(policy, record)):
+            return objection
         if record["action"] == "detach":
             return None
         if policy.expire == "detach":

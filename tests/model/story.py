@@ -4,6 +4,8 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 from tests.model import shapes
+from tests.model.id_mirror import IdMirror
+from tests.model.keys import KEYS
 from tests.model.mirror import Mirror, Row
 
 ROW = "id, tenant, at, amount, length(pad)"
@@ -30,6 +32,9 @@ class Story:
         self.note("begin", shape)
         self.world.role(READER)
         self.shape, self.mirror = shape, Mirror(policy)
+        self.key, self.by_ids = KEYS[shape.key], shape.key == "id"
+        if self.by_ids:
+            self.mirror = IdMirror(policy, has_sequence=shape.sequence, time_column=shape.time_column)
         self.top = "root" if shape.root else "events"
         self.distributed = shape.kind == "distributed"
         with self.transaction() as connection:
@@ -59,25 +64,44 @@ class Story:
         return [Row(*values) for values in cursor.fetchall()]
 
     def insert(self, rows):
+        self.move_sequence()
         with self.admin.cursor() as cursor:
             cursor.execute(
-                f"""INSERT INTO {self.top} (id, tenant, at, amount, pad) SELECT id, tenant, at, amount, repeat('x', n)
-                    FROM unnest(%s::bigint[], %s::int[], %s::timestamptz[], %s::int[], %s::int[])
-                    AS given (id, tenant, at, amount, n)""",
-                [list(column) for column in zip(*rows, strict=True)],
+                f"""INSERT INTO {self.top} (id, tenant, at, amount, pad, stamp)
+                    SELECT id, tenant, at, amount, repeat('x', n), stamp
+                    FROM unnest(%s::bigint[], %s::int[], %s::timestamptz[], %s::int[], %s::int[], %s::bigint[])
+                    AS given (id, tenant, at, amount, n, stamp)""",
+                [*map(list, zip(*rows, strict=True)), [self.key.stamp(row.at) for row in rows]],
             )
         self.mirror.add(rows)
+
+    def move_sequence(self):
+        if self.shape.sequence:
+            self.all(f"SELECT setval('{self.top}_id_seq', {self.mirror.last_id})")
 
     def contents(self, table, connection=None):
         return (connection or self.admin).execute(f"SELECT * FROM {table}").fetchall()
 
-    def leaves(self, connection=None):
-        """The tables that hold the rows of `events`: the default partition first, then the oldest."""
+    def leaves(self, connection=None, table="events"):
+        """The tables that hold the rows of `events`: the default partition first, then by name."""
         statement = """
             WITH RECURSIVE tree (oid) AS (
-                SELECT 'events'::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = oid)
-            SELECT relname FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r' ORDER BY relname"""
-        return [name for (name,) in (connection or self.admin).execute(statement)]
+                SELECT %s::regclass::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = oid)
+            SELECT oid::regclass::text FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r' ORDER BY relname"""
+        return [name for (name,) in (connection or self.admin).execute(statement, [table])]
+
+    def spans(self):
+        """Of each partition, by name. The default partition's is None."""
+        statement = """SELECT oid::regclass::text, pg_get_expr(relpartbound, 0)
+                       FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE inhparent = 'events'::regclass"""
+        return {name: self.key.span(bound) for name, bound in self.all(statement)}
+
+    def sizes(self):
+        """The bytes of each partition, by its span."""
+        statement = "SELECT sum(pg_total_relation_size(leaf)) FROM unnest(%s::regclass[]) leaf"
+        if self.distributed:  # The coordinator's own empty table has indexes too.
+            statement = statement.replace("(leaf)", "(leaf) + citus_total_relation_size(leaf)")
+        return {span: self.all(statement, [self.leaves(table=name)])[0][0] for name, span in self.spans().items()}
 
     def is_plain(self):
         return self.leaves() == ["events"]

@@ -9,7 +9,7 @@ FIRST_SEEDS = {"installed": 100, "bundled": 200, "pg14": 300, "citus": 400}
 STORIES = [
     (flavour, FIRST_SEEDS.get(flavour, 500) + n)
     for flavour in servers.ALL
-    for n in range(3 if flavour == "citus" else 7)
+    for n in range(4 if flavour == "citus" else 8)
 ]
 
 

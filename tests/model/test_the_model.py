@@ -8,7 +8,8 @@ from tests.invariants import Broken
 from tests.model import checks, commands, features
 from tests.model.disturbances import Calm, Ddl, Kill
 from tests.model.features import Feature
-from tests.model.mirror import BEGINNING, END, Hold, Policy
+from tests.model.id_mirror import IdMirror
+from tests.model.mirror import BEGINNING, END, WIDTH, Hold, Policy
 from tests.model.relay import Point
 from tests.model.shapes import Shape
 from tests.model.story import Story
@@ -28,6 +29,10 @@ def story(one):
 def add(story, feature):
     features.prepare(story, feature)
     assert features.add(story, feature), story.journal[-1]
+
+
+def _span(offset):
+    return month(offset), month(offset + 1)
 
 
 def broken(story):
@@ -85,14 +90,34 @@ def test_a_subscriber_follows_new_partitions_and_a_lost_row_is_noticed(story, va
         (-4, {"policy": Policy(grace="1 day")}, "not due"),
         (-4, {"approved": [Policy(retain=12)]}, "not approved"),
         (-4, {"holds": {1: Hold(BEGINNING, END, BEGINNING)}}, "held"),
+        (-4, {"policy": Policy(max_size=100), "sizes": {None: 40, _span(-4): 60}}, "not due"),
+        (-4, {"policy": Policy(max_size=100), "sizes": {_span(-5): 60, _span(-4): 60}}, "not due"),
+        (-2, {"policy": Policy(max_size=100), "sizes": {_span(-2): 900}}, "not due"),
     ],
 )
 def test_the_mirror_objects_to_a_drop(story, offset, changes, check):
     times = {"at": story.now(), "from": month(offset), "to": month(offset + 1)}
-    record = {"action": "drop", "partition": named(offset), "rows": None} | {k: str(v) for k, v in times.items()}
+    record = {"action": "drop", "table": "public.events", "partition": named(offset), "rows": None}
+    record |= {key: str(time) for key, time in times.items()}
     with pytest.raises(Broken) as caught:
         replace(story.mirror, **changes).follow(record, [])
     assert caught.value.checks == [check]
+
+
+@pytest.mark.parametrize(
+    ("ranges", "sequence", "used"),
+    [
+        ([0.5, 1.5, 2.5], 2.5, 1.5 * WIDTH + 1),
+        ([0.5, 1.5, 2.5], 1.5, 0.5 * WIDTH + 1),
+        ([0.5, 1.5, 2.5], None, 0.5 * WIDTH + 1),
+        ([0.5, 1.5, 900, 900.5], 900.5, WIDTH + 2),
+        ([0.5], 900, 0),
+    ],
+)
+def test_neither_a_stray_nor_a_jump_counts_as_ids_used(ranges, sequence, used):
+    written = {int(place * WIDTH) for place in ranges}
+    mirror = IdMirror(Policy(), written=written, has_sequence=bool(sequence), last_id=(sequence or 0) * WIDTH)
+    assert mirror.used_from(WIDTH) == used
 
 
 def test_a_kill_stops_the_command_and_the_next_one_finishes(story):
