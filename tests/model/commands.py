@@ -19,13 +19,13 @@ POLICY_KEYS = {
     "columnar": st.booleans(),
     "create_with": st.sampled_from(["auto", "attach"]),
     "late_rows": st.sampled_from(["report", "expire"]),
-    "max_size": st.sampled_from([None] * 4 + [kilobytes * 1024 for kilobytes in (100, 170, 240, 400)]),
+    "over_by": st.sampled_from([None] * 4 + [-100, 1, 1, 30, 70]),
     "own_names": st.sampled_from([False, False, True]),
     "schema": st.sampled_from([None, None, None, "parts"]),
     "create": st.sampled_from([True] * 9 + [False]),
 }
 POLICIES = st.builds(Policy, **POLICY_KEYS)
-POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", "max_size", *POLICY_KEYS]).flatmap(
+POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", "over_by", *POLICY_KEYS]).flatmap(
     lambda key: st.fixed_dictionaries({key: POLICY_KEYS[key]})
 )
 
@@ -33,7 +33,9 @@ POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", "max_s
 def write_policy(story, policy):
     drops = policy.expire == "drop"
     # With `time_column` the mirror cannot tell which older partitions could have gone first.
-    if not drops or policy.grace or story.shape.time_column:
+    if policy.over_by and drops and not policy.grace and not story.shape.time_column:
+        policy = replace(policy, max_size=max(int(sum(story.sizes().values())) - policy.over_by * 1024, 1024))
+    else:
         policy = replace(policy, max_size=None)
     story.mirror.policy = policy
     subpartition = policy.subpartition and not story.distributed

@@ -25,7 +25,7 @@ from tests.world import World
 
 WHICH = st.sampled_from(range(6))
 HELD_MONTHS = st.sampled_from([None, None, -4, -5, -3, -7])
-STRAYS = st.sampled_from([0, 1, 1, 2, 10**9])
+STRAYS = st.sampled_from([1, 1, 1, 0, 2, 10**9])
 JUMPS = st.sampled_from([2, 5, 1000])
 """These two count ranges of ids."""
 SETTINGS = hypothesis.settings(

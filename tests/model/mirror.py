@@ -49,6 +49,8 @@ class Policy:
     columnar: bool = False
     create_with: str = "auto"
     late_rows: str = "report"
+    over_by: int | None = None
+    """If set, `max_size` is this many kB below the table's size when the file is written."""
     max_size: int | None = None
     """In bytes. With it, `retain` is written as `min_retain`."""
     own_names: bool = False

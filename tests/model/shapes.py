@@ -88,7 +88,7 @@ def id_shapes(draw, citus):
     # A policy for ids would fit a root that has ranges of tenants, and so not be for the tables below it.
     return replace(
         draw(_common(_kinds(citus), ["id"], ["list"], ["hash", "list"])),
-        periods=range(draw(st.sampled_from([6, 5, 3]))),
+        periods=range(draw(st.sampled_from([7, 6, 4]))),
         sequence=draw(st.sampled_from([True, True, False])),
         time_column=draw(st.booleans()),
     )
@@ -155,8 +155,8 @@ def first_rows(shape, mirror):
 
 
 def _first_rows_by_id(shape, mirror):
-    """A month for each range, up to the middle of the last."""
-    count = len(shape.periods)
+    """A month for each range, up to the middle of the last but one. The last is for a stray to land in."""
+    count = len(shape.periods) - 1
     rows = [mirror.new_row(month(-count), padding=1500) for _ in range(5500 if shape.default == "large" else 1)]
     while mirror.last_id < (count - 0.5) * WIDTH:
         rows.append(mirror.new_row(month((mirror.last_id + STEP) // WIDTH - count), step=STEP))
