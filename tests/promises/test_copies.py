@@ -130,10 +130,8 @@ def test_foreign_keys_are_kept_and_the_copy_stops_no_delete_of_what_they_refer_t
     )
     if world.citus:
         world.sql("SELECT create_reference_table('devices')")
-    wide(
-        world,
-        f"{KEYED}, FOREIGN KEY (device_id) REFERENCES devices {'ON DELETE CASCADE' * bool(how) if world.citus else how}",
-    )
+    how = "ON DELETE CASCADE" if how and world.citus else how
+    wide(world, f"{KEYED}, FOREIGN KEY (device_id) REFERENCES devices {how}")
 
     def retire(number, phase):
         for table in ("mirror", *([] if how else ["events"]), "devices"):
