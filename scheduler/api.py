@@ -225,8 +225,8 @@ class Lifecycle(Controls):
         with Database(command.target.dsn, control.stop) as db:
             return command.run(db, control)
 
-    def plan_convert(self, table: str, by: str, extend_keys: bool = False) -> Plan:
-        command = self._convert(table, by, extend_keys)
+    def plan_convert(self, table: str, by: str, extend_keys: bool = False, *, default: bool = True) -> Plan:
+        command = self._convert(table, by, extend_keys, default)
         return _preview(command.target, command.plan)
 
     def convert(
@@ -236,14 +236,27 @@ class Lifecycle(Controls):
         extend_keys: bool = False,
         confirm: Callable[[Plan], bool] = lambda plan: True,
         control: Control | None = None,
+        *,
+        default: bool = True,
     ) -> Result:
-        """Makes a plain table partitioned by the column `by`, if `confirm` agrees to the plan."""
-        command, control = self._convert(table, by, extend_keys), control or Control()
+        """Makes a plain table partitioned by the column `by`, if `confirm` agrees to the plan.
+
+        That covers the pause in its step's `needs`. Without `default`, the table gets no default partition.
+        """
+        command, control = self._convert(table, by, extend_keys, default), control or Control()
         with Database(command.target.dsn, control.stop) as db:
             plan = command.plan(db)
             if not confirm(Plan((PlannedTable.of(plan, catalog.server(db)),))) or not plan.steps:
                 return Result()
             return Result((command.run(db, plan, control),))
+
+    def abort_convert(self, table: str, control: Control | None = None) -> Result:
+        """Removes what an unfinished conversion left on a plain table. With nothing left, the result has no table."""
+        from scheduler.on_demand.convert_command import Abort
+
+        command, control = Abort(*self._one(table)), control or Control()
+        with Database(command.target.dsn, control.stop) as db:
+            return command.run(db, control)
 
     def draft(self, source: str | None = None) -> tuple[str, list[str]]:
         """The text of a policy file, and what was left out of it. `source` is `pg_partman`, or a ppm file."""
@@ -262,14 +275,15 @@ class Lifecycle(Controls):
         reason = checked_reason(reason or f"restored {storable('PARTITION', partition)}")
         return Restore(*self._one(table), partition, source, reason, _yes_or_no(approve))
 
-    def _convert(self, table: str, by: str, extend_keys: bool) -> "Convert":
+    def _convert(self, table: str, by: str, extend_keys: bool, default: bool) -> "Convert":
+        from scheduler.actions.convert import Choices
         from scheduler.on_demand.convert_command import Convert
 
         try:
             column = parse_identifier(by)
         except ValueError as problem:
             raise UsageError(f"--by: {problem}") from None
-        return Convert(*self._one(table), column, extend_keys)
+        return Convert(*self._one(table), column, Choices(extend_keys, default))
 
 
 def _approvals(approve: bool | Iterable[Step]) -> Callable[[Database], Approval]:

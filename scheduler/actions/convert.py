@@ -3,21 +3,24 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, count
+from math import ceil
+from typing import NamedTuple
 
 from scheduler import text
-from scheduler.ddl import removal
+from scheduler.ddl import citus
 from scheduler.ddl.attach import is_quick_to_scan
-from scheduler.ddl.conversion import NEW_KEY, Carried, Conversion, Stage
-from scheduler.ddl.fence import Fence
-from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, transaction
+from scheduler.ddl.by_hand import Script
+from scheduler.ddl.conversion import NEW_KEY, Carried, Conversion, Stage, remove_fence
+from scheduler.ddl.fence import Fence, IndexedFence
+from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, slow_transaction, transaction
 from scheduler.ddl.move_rows import seconds_to_move
 from scheduler.ddl.quoting import ident
 from scheduler.errors import LifecycleError
 from scheduler.model.bounds import END
 from scheduler.model.definitions import Definition, Index
-from scheduler.model.phase import Alone, Lock, Mode, Phase, Record, Snapshots, Succession, Track
+from scheduler.model.phase import Alone, Lock, Mode, Phase, Record, Snapshots, Succession, Track, Transaction
 from scheduler.model.remembered import State
-from scheduler.model.step import Action, Lane, Step, Way
+from scheduler.model.step import Action, Extension, Lane, Setback, Step, Way, as_script
 from scheduler.model.tree import Partition
 from scheduler.policy.names import Name, quoted
 from scheduler.retention.age import expires_at
@@ -41,15 +44,32 @@ class Keys:
     newest: datetime | None
 
 
+class Choices(NamedTuple):
+    extend_keys: bool
+    default: bool
+
+
+class Unfinished(NamedTuple):
+    """What an earlier try has left."""
+
+    fence: bool
+    indexes: list[Name]
+    freed_sequences: list[tuple[Name, str]]
+
+
 @dataclass(frozen=True)
 class PlainTable:
     keys: Keys
-    bytes: int
+    bytes: int | None
+    shards: int
     definition: Definition
     grants: list[str]
+    sequences: list[tuple[Name, str]]
     options: str
     carried: list[Carried]
     obstacles: list[str]
+    by_hand: Script
+    unfinished: Unfinished
 
 
 def horizon(situation: Situation) -> datetime:
@@ -64,73 +84,158 @@ def first_partition(situation: Situation, keys: Keys) -> Partition:
     return new_partitions(policy, situation.observed, [period], situation.taken)[0]
 
 
-def plan(situation: Situation, first: Partition, plain: PlainTable, extend_keys: bool) -> tuple[Step, list[str]]:
+def plan(situation: Situation, first: Partition, plain: PlainTable, choices: Choices) -> tuple[Step, list[str]]:
     """The step, and what will change in words."""
-    table = situation.table
-    suffixes = chain(["_default"], (f"_default_{number}" for number in count(2)))
-    names = (table.name._replace(name=with_suffix(table.name.name, suffix)) for suffix in suffixes)
-    default = next(name for name in names if name not in situation.taken)
-    indexes = [index for index in plain.definition.indexes if not index.name.startswith(NEW_KEY)]
-    small = is_quick_to_scan(situation, 2 * plain.bytes)
-    fence = None if small else Fence(table, table.relation, first.bound.values, keeps_range=True)
-    conversion = Conversion(situation, first, default, indexes, plain.grants, plain.carried, fence)
-    emptied = [f"{what} reads it with ONLY, and would find no rows. Remove ONLY" for what in conversion.reading_only]
-    if refusals := plain.obstacles + emptied + _key_refusals(conversion, plain.keys, extend_keys):
-        listed = "".join(f"\n  - {refusal}." for refusal in refusals)
-        built = [table.name._replace(name=index.name) for index in plain.definition.indexes if index not in indexes]
-        if not built:
-            raise LifecycleError(f"{table.name}: cannot be converted, and nothing was changed:{listed}")
-        undo = " ".join(f"DROP INDEX CONCURRENTLY {name};" for name in built)
-        raise LifecycleError(
-            f"{table.name}: cannot be converted:{listed}\nThe new keys stay for the next try. To give up, run: {undo}"
-        )
-    phases = (*_building_keys(conversion, plain.definition.indexes), *_swapping(conversion))
-    way = Way(phases, (removal.take_fence_down(situation, fence),) if fence else ())
+    table, default = situation.table, _default_name(situation) if choices.default else None
+    fence = _fence(situation, first, plain.bytes)
+    conversion = Conversion(
+        situation, first, default, plain.definition, plain.grants, plain.sequences, plain.carried, fence
+    )
+    emptied = [
+        f"{what} reads it with ONLY, and would find no rows. Remove ONLY"
+        for what in conversion.reading_only(plain.by_hand.after)
+    ]
+    if refusals := plain.obstacles + emptied + _key_refusals(conversion, plain.keys, choices.extend_keys):
+        raise LifecycleError(_refusal(table.name, refusals, plain))
+    swapping = _swapping(conversion)
+    phases = (*_building_indexes(conversion), *_making_ready(conversion), swapping)
+    way = Way(phases, tuple(_undoing(situation, bool(fence), plain.sequences)))
     reason = f"becomes partitioned by {quoted(table.column or '')}"
     step = situation.step(Action.CONVERT, "converted", None, reason, way, lane=Lane.CREATION)
-    # Agreeing to a conversion is no approval of a long pause.
-    return step._replace(extensions=()), _changes(conversion, plain)
+    step = _with_pause(situation, step, citus.seconds_on_shards(swapping.change, plain.shards))
+    return step, [*_changes(conversion, plain), _pause(conversion, step)]
 
 
-def _building_keys(conversion: Conversion, present: list[Index]) -> list[Phase]:
-    schema, phases = conversion.table.name.schema, list[Phase]()
-    wanted = {conversion.new_key(index).name: index for index in conversion.short_keys}
-    for index in present:
-        if index.name in wanted and index.valid:
-            del wanted[index.name]
+def plan_abort(situation: Situation, left: Unfinished) -> Step | None:
+    """None if there is nothing to take away."""
+    phases: list[Phase] = [*_undoing(situation, left.fence, left.freed_sequences), *map(_dropping, left.indexes)]
+    reason = "removes what an unfinished conversion left"
+    step = situation.step(Action.TIDY, "tidied", None, reason, Way(tuple(phases)), lane=Lane.CREATION)
+    return step._replace(extensions=()) if phases else None
+
+
+def _default_name(situation: Situation) -> Name:
+    name = situation.table.name
+    suffixes = chain(["_default"], (f"_default_{number}" for number in count(2)))
+    names = (name._replace(name=with_suffix(name.name, suffix)) for suffix in suffixes)
+    return next(name for name in names if name not in situation.taken)
+
+
+def _fence(situation: Situation, first: Partition, size: int | None) -> Fence | None:
+    table = situation.table
+    if size is not None and is_quick_to_scan(situation, 2 * size):
+        return None
+    kind = Fence if Fence.can_stand_on(table, table.kind) else IndexedFence
+    return kind(table, table.relation, first.bound.values, keeps_range=True)
+
+
+def _with_pause(situation: Situation, step: Step, expected: float) -> Step:
+    """Agreeing to a conversion approves the pause that it was shown with, and no longer one."""
+    if expected <= situation.policy.pause:
+        return step._replace(extensions=())
+    why = "a longer pause was agreed to"
+    limit = Extension(ceil(4 * expected), situation.policy.lock_wait, why, (Setback.SLOW,), needs_approval=True)
+    return step._replace(needs=expected, extensions=(limit,))
+
+
+def _refusal(name: Name, refusals: list[str], plain: PlainTable) -> str:
+    begun, script = any(plain.unfinished), plain.by_hand
+    lines = [f"{name}: cannot be converted{'' if begun else ', and nothing was changed'}:"]
+    lines += [f"  - {refusal}." for refusal in refusals]
+    if begun:
+        abort = text.command("convert", name, "--abort")
+        lines.append(f"What an earlier try built stays for the next. To give up, run: {abort}")
+    if script.before:
+        sql = f"-- Before converting:\n{as_script(script.before)}\n\n-- After converting:\n{as_script(script.after)}"
+        lines += ["Save this SQL now: once its first part has run, it cannot be shown again.", *script.notes]
+        if any(text.printable(line) != line for line in sql.split("\n")) or text.scrub(sql) != sql:
+            lines.append("A control character or a password in it is not shown as it is. Take that from pg_dump -s.")
+        lines += ["", sql]
+    return "\n".join(lines)
+
+
+def _dropping(index: Name) -> Alone:
+    """A build that was cut short may have left it on only some of a table's shards."""
+    record = Record(Action.TIDY, f"drop {index.name}, which an unfinished conversion left")
+    return Alone(record, f"DROP INDEX CONCURRENTLY IF EXISTS {ident(index)}", WHOLE_TABLE)
+
+
+def _undoing(situation: Situation, fenced: bool, sequences: list[tuple[Name, str]]) -> list[Transaction]:
+    """The indexes stay, since they are costly to build."""
+    table, found = situation.table, []
+    # The name is another table's once a swap has been made.
+    expects = (situation.observed.node.fingerprint._replace(digest=None),)
+    if fenced:
+        record = Record(Action.TIDY, "take down the fence of an unfinished conversion")
+        whole = lock(table.relation, Mode.EXCLUSIVE)
+        found.append(transaction(situation, record, remove_fence(table, table.name), [whole], expects=expects))
+    if tying := citus.tie_sequences_on_workers(table, sequences):
+        record = Record(Action.TIDY, "tie its sequences to it again, after an unfinished conversion")
+        found.append(transaction(situation, record, tying, [lock(table.relation, Mode.SHARE_UPDATE)], expects=expects))
+    return found
+
+
+def _building_indexes(conversion: Conversion) -> list[Phase]:
+    wanted, phases = dict[Name, tuple[str, str]](), list[Phase]()
+    for key in conversion.short_keys:
+        wanted[conversion.new_key(key)] = f"build {quoted(key.name)} again with the time column", conversion.build(key)
+    if isinstance(fence := conversion.fence, IndexedFence):
+        wanted[conversion.index_of(fence)] = (
+            "index the rows outside the first partition",
+            conversion.build_index_of(fence),
+        )
+    for index in conversion.definition.indexes:
+        name = conversion.table.name._replace(name=index.name)
+        if name in wanted and index.valid:
+            del wanted[name]
         elif index.name.startswith(NEW_KEY):
-            record = Record(Action.TIDY, f"drop {index.name}, which an earlier try left")
-            phases.append(Alone(record, f"DROP INDEX CONCURRENTLY {ident(Name(schema, index.name))}", WHOLE_TABLE))
-    for index in wanted.values():
-        record = Record(Action.CONVERT, f"build {quoted(index.name)} again with the time column, blocking no one")
-        phases.append(Alone(record, conversion.build(index), WHOLE_TABLE))
+            phases.append(_dropping(name))
+    for reason, statement in wanted.values():
+        phases.append(Alone(Record(Action.CONVERT, f"{reason}, blocking no one"), statement, WHOLE_TABLE))
     return phases
 
 
-def _swapping(conversion: Conversion) -> list[Phase]:
+def _making_ready(conversion: Conversion) -> list[Phase]:
+    situation, fence, phases = conversion.situation, conversion.fence, list[Phase]()
+    whole, steady = (lock(conversion.table.relation, mode) for mode in (Mode.EXCLUSIVE, Mode.SHARE_UPDATE))
+    if fence:
+        record = Record(Action.CONVERT, "put up a fence, which rejects no write")
+        function = fence.create_function() if isinstance(fence, IndexedFence) else []
+        phases.append(transaction(situation, record, fence.put_up(), [whole], prepare=tuple(function)))
+    if isinstance(fence, IndexedFence):
+        record = Record(Action.CONVERT, "validate the fence, blocking no one")
+        phases.append(slow_transaction(situation, record, fence.validate(), early_locks=(steady,)))
+    if statements := conversion.make_ready():
+        record = Record(Action.CONVERT, "get its checks and sequences ready to be shared with a parent")
+        phases.append(slow_transaction(situation, record, statements, early_locks=(steady,)))
+    return phases
+
+
+def _swapping(conversion: Conversion) -> Transaction:
     situation, table, fence, first = conversion.situation, conversion.table, conversion.fence, conversion.first
-    whole = lock(table.relation, Mode.EXCLUSIVE)
+    prepare = []
+    if isinstance(fence, IndexedFence):
+        prepare.append(fence.expect_standing())
+    elif fence:
+        prepare += [*fence.validate(), fence.note_strays()]
+    # Another run may have been aborted since, and only now does our lock keep that out.
+    prepare += citus.free_sequences_on_workers(table, conversion.sequences)
+    prepare += [*citus.expect_shards_alike(table), *conversion.build_parent()]
+    prepare += citus.expect_no_snapshots_on_workers(table)
     # Queries lock a view before its table, so we must too.
     views = [Lock(table.relation, Mode.EXCLUSIVE, statement) for statement in conversion.stage(Stage.LOCKING)]
-    swapping = transaction(
+    slow = bool(fence) or not citus.abilities(table).quick_ddl
+    return transaction(
         situation,
         situation.record(Action.CONVERT, "swap the tables, in one short transaction", first),
-        conversion.swap(),
-        [*views, whole, *on_targets(table, Mode.EXCLUSIVE)],
+        [*conversion.swap(), *citus.ask_workers_again(table)],
+        [*views, lock(table.relation, Mode.EXCLUSIVE), *on_targets(table, Mode.EXCLUSIVE)],
+        prepare=tuple(prepare),
+        early_locks=(lock(table.relation, Mode.SHARE_UPDATE),) if slow else (),
+        time_limit=WHOLE_TABLE if slow else None,
         outlasts=Snapshots.ALL,
         notes=(Succession(table.oid, table.name), Track(first.name, first.bound, State.ATTACHED, bool(fence))),
     )
-    if not fence:
-        return [swapping]
-    record = Record(Action.CONVERT, "put up a fence, which rejects no write")
-    return [
-        transaction(situation, record, fence.put_up(), [whole]),
-        swapping._replace(
-            early_locks=(lock(table.relation, Mode.SHARE_UPDATE),),
-            prepare=(*fence.validate(), fence.note_strays()),
-            time_limit=WHOLE_TABLE,
-        ),
-    ]
 
 
 def _key_refusals(conversion: Conversion, keys: Keys, extend_keys: bool) -> list[str]:
@@ -149,12 +254,14 @@ def _key_refusals(conversion: Conversion, keys: Keys, extend_keys: bool) -> list
     most = int(situation.policy.pause / 2 / seconds_to_move(conversion.table, 1))
     if keys.nulls and any(index.primary for index in conversion.short_keys):
         refusals.append(f"{nulls}, and a primary key cannot be. Give those a time")
+    elif strays and not conversion.move:
+        refusals.append(f"{outliers}. Those need a default partition. Correct them, or leave out --no-default")
     elif strays > most:
         refusals.append(
             f"{outliers}. At most {most:,} can move to the default partition within max_pause. "
             "Correct the others, or the policy's key"
         )
-    elif strays and conversion.move.obstacle:
+    elif strays and conversion.move and conversion.move.obstacle and not conversion.table.incoming:
         refusals.append(f"{outliers}. Those cannot move to the default partition: {conversion.move.obstacle}")
     return refusals
 
@@ -169,15 +276,13 @@ def _consequences(column: str, index: Index) -> str:
 
 def _changes(conversion: Conversion, plain: PlainTable) -> list[str]:
     table, first, policy, keys = conversion.table, conversion.first, conversion.situation.policy, plain.keys
-    column, zone, expiry = quoted(table.column or ""), policy.timezone, expires_at(policy, first)
+    column, zone = quoted(table.column or ""), policy.timezone
     changes = [
         f"{table.name} becomes partitioned by {column}, with a new partition every {policy.interval}.",
         f"Its {text.plural(keys.rows, 'row')} stay where they are, as the partition {first.name.name}, from "
         f"{text.moment(first.lower, zone)} to {text.moment(first.upper, zone)}.",
-        "That partition is kept for ever, as the policy says."
-        if expiry == END
-        else f"That partition expires whole on {text.moment(expiry, zone)}. Until then its oldest rows stay too.",
-        f"A default partition, {conversion.default.name}, takes any row outside the periods, so that no write fails.",
+        _expiry(conversion.situation, first),
+        *_about_default(conversion),
         *(f"The key {quoted(i.name)} gains {column}, so {_consequences(column, i)}." for i in conversion.short_keys),
     ]
     if keys.nulls:
@@ -199,3 +304,45 @@ def _changes(conversion: Conversion, plain: PlainTable) -> list[str]:
             f"The storage options ({plain.options}) stay with the first partition, and new ones get them too."
         )
     return changes
+
+
+def _expiry(situation: Situation, first: Partition) -> str:
+    policy = situation.policy
+    expiry, wide = expires_at(policy, first), grid_for(policy, situation.observed).next(first.lower) < first.upper
+    split = f" To cut it into periods afterwards, run: {text.command('split', situation.table.name)}" if wide else ""
+    if expiry == END:
+        return f"That partition is kept for ever, as the policy says.{split}"
+    when = text.moment(expiry, policy.timezone)
+    return f"That partition expires whole on {when}. Until then its oldest rows stay too.{split}"
+
+
+def _about_default(conversion: Conversion) -> list[str]:
+    if not conversion.default:
+        begins = text.moment(conversion.first.lower, conversion.situation.policy.timezone)
+        return [
+            f"There is no default partition. So a write fails if its time is NULL, before {begins}, "
+            "or in a period that has expired or is yet to be created."
+        ]
+    able = citus.abilities(conversion.table)
+    costs = ["creating a partition holds up writers for a moment"]
+    if not able.watching_writes:
+        costs.append("once it has grown large, that waits for rescue --yes")
+    if able.detaching_concurrently:
+        costs.append("expiry cannot detach concurrently, and so waits for a moment when no query uses the table")
+    costs.append("rows in it do not expire until they are given a partition")
+    return [
+        f"A default partition, {conversion.default.name}, takes any row outside the periods, so that no write fails.",
+        f"That has a cost: {'; '.join(costs)}. --no-default leaves it out.",
+    ]
+
+
+def _pause(conversion: Conversion, step: Step) -> str:
+    table, pause = conversion.table, text.seconds(conversion.situation.policy.pause)
+    names = dict.fromkeys(str(name) for name in (table.name, *(key.target.name for key in table.outgoing)))
+    held = f"The swap holds up readers and writers of {', '.join(names)}"
+    if not step.needs:
+        return f"{held} for at most max_pause ({pause})."
+    return (
+        f"{held} for about {text.seconds(step.needs)}, which is over max_pause ({pause}). "
+        f"Agreeing allows each step up to {text.seconds(step.extensions[-1].budget)}, and then the server ends it."
+    )

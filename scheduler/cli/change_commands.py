@@ -127,26 +127,3 @@ def rescue(
     if dry_run:
         running.preview(lifecycle.plan_rescue(table))
     running.rescue(lifecycle, table, yes)
-
-
-def convert(
-    table: Table,
-    by: Annotated[str, typer.Option("--by", metavar="COLUMN", help="The column that holds time.")],
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")] = False,
-    extend_keys: Annotated[
-        bool, typer.Option("--extend-keys", help="Add the column to unique keys that lack it.")
-    ] = False,
-    config: Config = DEFAULT_CONFIG,
-    dsn: Dsn = None,
-    database: Database = None,
-) -> None:
-    """Make a plain table partitioned, online.
-
-    No rows are copied. Without --yes it prints the steps, the SQL and what will change.
-
-    Example: lifecycle convert events --by event_time
-    """
-    from scheduler.cli import running
-    from scheduler.cli.scope import opened
-
-    running.convert(opened(config, dsn, database), table, by, yes, extend_keys)

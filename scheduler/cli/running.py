@@ -2,9 +2,7 @@
 
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
-from threading import Event
 from typing import NoReturn
 
 from scheduler import logs, text
@@ -122,45 +120,3 @@ def rescue(lifecycle: Lifecycle, table: str, yes: bool) -> NoReturn:
     output.show(summary, "good" if result.ok else None)
     plan_view.findings(one.plan.table, one.findings)
     finish((), not result.ok)
-
-
-def convert(lifecycle: Lifecycle, table: str, by: str, yes: bool, extend_keys: bool) -> NoReturn:
-    stop, shown = Event(), list[Plan]()
-
-    def confirm(plan: Plan) -> bool:
-        bars.close()
-        shown.append(plan)
-        if not plan.steps:
-            return False
-        _show_conversion(plan, with_sql=not yes)
-        if agreed := yes or output.ask(f"Convert {plan.tables[0].table}?"):
-            stop_on_signal(stop)
-            bars.enter_context(output.progress(f"converting {table}"))
-        return agreed
-
-    with ExitStack() as bars:
-        bars.enter_context(output.progress(f"reading {table}"))
-        result = lifecycle.convert(table, by, extend_keys, confirm, Control(stop))
-    name = shown[0].tables[0].table
-    if not shown[0].steps:
-        output.show(f"{name} is partitioned by {by} already.")
-    elif not result.tables:
-        output.show("Nothing was changed. To convert, run this again with --yes.", "notice")
-    elif any(step.action is Action.CONVERT for step in result.done):
-        output.show(f"{name} is now partitioned.", "good")
-        _fail_unless_ok(result)
-    else:
-        _fail_unless_ok(result, f"{name} works as before, and the same command carries on.")
-    if not yes and not result.tables:
-        finish(())
-    run(lifecycle, [table], "create", False, "table")
-
-
-def _show_conversion(plan: Plan, with_sql: bool) -> None:
-    output.show("What will change", "title")
-    for change in plan.tables[0].remarks:
-        output.show(f"- {change}")
-    for number, phase in enumerate(plan.steps[0].ways[0].phases if with_sql else (), 1):
-        output.show(f"Step {number}: {phase.record.reason if phase.record else ''}", "title")
-        for statement in phase.statements:
-            print(f"  {text.printable(' '.join(statement.splitlines()))};")

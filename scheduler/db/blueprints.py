@@ -4,7 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from scheduler.db.connection import Database
-from scheduler.ddl.conversion import Carried, Stage
+from scheduler.ddl.by_hand import Referrer, Script
+from scheduler.ddl.conversion import NEW_KEY, Carried, Stage, parent_name
+from scheduler.ddl.fence import PREFIX as FENCE
+from scheduler.ddl.fence import function_of
 from scheduler.ddl.quoting import ident, literal, oids, query
 from scheduler.model.definitions import Belongings, Blueprint, ColumnDefinition, Constraint, Definition, Index
 from scheduler.model.tree import Identity, Table
@@ -75,5 +78,35 @@ def conversion_obstacles(db: Database, table: Table) -> list[str]:
 
 
 def carried_over(db: Database, table: Table, first: Name) -> list[Carried]:
-    statement = query(__package__, "carry_over", table=f"{table.oid:d}::oid", first=literal(ident(first)))
+    names = {"first": literal(ident(first)), "parent": literal(ident(parent_name(table)))}
+    statement = query(__package__, "carry_over", table=f"{table.oid:d}::oid", **names)
     return [Carried(Stage(stage), text) for stage, text in db.rows(statement)[0][0]]
+
+
+def referrers(db: Database, table: Table) -> list[Referrer]:
+    keys = {(key.referrer.oid, key.name): key for key in table.incoming}
+    rows = db.rows(query(__package__, "referrers", table=f"{table.oid:d}::oid")) if keys else []
+    return [Referrer(keys[oid, name], *facts) for oid, name, *facts in rows if (oid, name) in keys]
+
+
+def materialized_views(db: Database, table: Table) -> tuple[Script, list[str]]:
+    """How to drop those on the table and create them again, and what is in the way of that."""
+    rows = db.rows(query(__package__, "materialized_views", table=f"{table.oid:d}::oid"))
+    before, after, obstacles = (
+        [text for part, text in rows if part == wanted] for wanted in ("before", "after", "obstacle")
+    )
+    return Script(before, after, []), obstacles
+
+
+def left_by_conversion(db: Database, table: Table) -> tuple[bool, list[Name]]:
+    """Whether the table has any part of a fence, and the indexes that were built ahead."""
+    schema, function = function_of(table.relation)
+    ((fenced,),), built = db.read(
+        f"""SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = {table.oid:d} AND starts_with(conname, '{FENCE}'))
+                OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = {table.oid:d} AND starts_with(tgname, '{FENCE}'))
+                OR EXISTS (SELECT FROM pg_proc WHERE proname = {literal(function)}
+                           AND pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = {literal(schema)}))""",
+        f"""SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid
+            WHERE indrelid = {table.oid:d} AND starts_with(relname, '{NEW_KEY}') ORDER BY oid""",
+    )
+    return fenced, [Name(schema, name) for (name,) in built]

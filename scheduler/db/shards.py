@@ -99,3 +99,32 @@ def awaiting_cleanup(db: Database, tables: Sequence[tuple[Table, set[str]]]) -> 
         for table, schemas in tables
         if table.distribution
     }
+
+
+def count(db: Database, table: Table) -> int:
+    statement = f"SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = {table.oid:d}::oid"
+    return int(db.rows(statement)[0][0]) if table.distribution else 0
+
+
+def conversion_obstacles(db: Database, table: Table) -> list[str]:
+    """What keeps a table that has shards from being converted, each with its remedy."""
+    if not table.distribution:
+        return []
+    if found := [why for (why,) in db.rows(query(__package__, "shard_obstacles", table=f"{table.oid:d}::oid"))]:
+        return found
+    unlike = db.rows(f"SELECT shardid, {_NODE} FROM {citus.unlike_shards(table.name)} ORDER BY 1")
+    return [
+        f"the shard {shard} on {node} differs from the table in its triggers, rules, policies, constraints, indexes "
+        "or publications, and new partitions would not. Remove what was made on the shards themselves"
+        for shard, node in unlike[:1]
+    ]
+
+
+def has_freed_sequences(db: Database, table: Table, owned: int) -> bool:
+    """Whether a worker's copy of the table owns fewer sequences than the table does."""
+    statement = f"""
+        SELECT to_json(count(*) < {owned:d} AND to_regclass({literal(str(table.name))}) IS NOT NULL)
+        FROM pg_depend JOIN pg_sequence ON seqrelid = objid
+        WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype = 'a'
+          AND refobjid = to_regclass({literal(str(table.name))})"""
+    return bool(owned) and any(freed for _, freed in on_workers(db, table, statement))

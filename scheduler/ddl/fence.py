@@ -7,6 +7,8 @@ writer, and a trigger notes each row that lands on the wrong side. Three rules k
 - That transaction validates it and scans the table itself, under a lock that keeps out all DDL. So a fence is
   never committed as valid, and one that a crash leaves behind proves nothing and rejects nothing.
 - The partition is then marked unchecked, until a `verify` step has scanned it.
+
+Where no trigger can stand, `IndexedFence` finds the rows on the wrong side with an index.
 """
 
 from dataclasses import dataclass
@@ -14,7 +16,8 @@ from functools import cached_property
 from hashlib import sha256
 
 from scheduler.ddl import citus
-from scheduler.ddl.quoting import ident, literal, regclass, set_local
+from scheduler.ddl.guards import Refusal, expect
+from scheduler.ddl.quoting import block, ident, literal, regclass, set_local
 from scheduler.ddl.ranges import between, key_column, outside
 from scheduler.model.tree import Kind, Relation, Table
 from scheduler.policy.names import Name
@@ -47,13 +50,16 @@ class Fence:
         """A condition that finds the rows on the wrong side without a scan."""
         return f"ctid = ANY (lifecycle.strays_of({self.relation.oid:d})) AND {self.wrong_side()}"
 
+    def _add_check(self, function: str) -> str:
+        right_side = (between if self.keeps_range else outside)(key_column(self.table), *self.values)
+        check = f"CHECK ({right_side} OR {function}({literal(self.name)}))"
+        return f"ALTER TABLE {ident(self.relation.name)} ADD CONSTRAINT {ident(self.name)} {check} NOT VALID"
+
     def put_up(self) -> list[str]:
         table, name = ident(self.relation.name), ident(self.name)
-        right_side = (between if self.keeps_range else outside)(key_column(self.table), *self.values)
-        is_open = f"lifecycle.fence_is_open({literal(self.name)})"
         return [
             take_down(self.relation.name),
-            f"ALTER TABLE {table} ADD CONSTRAINT {name} CHECK ({right_side} OR {is_open}) NOT VALID",
+            self._add_check("lifecycle.fence_is_open"),
             f"CREATE TRIGGER {name} AFTER INSERT OR UPDATE ON {table} FOR EACH ROW "
             f"WHEN {self.wrong_side('NEW.')} EXECUTE FUNCTION lifecycle.note_stray()",
             f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}",
@@ -72,6 +78,57 @@ class Fence:
 
     def closed_for(self, statement: str) -> list[str]:
         return [set_local("lifecycle.fence", self.name), statement, set_local("lifecycle.fence", "open")]
+
+
+class IndexedFence(Fence):
+    """Its partial index has exactly the rows on the wrong side, so PostgreSQL itself keeps track of them.
+
+    A query for those is right with or without the index, whenever they were written. So this fence may be validated
+    ahead, and a swap that is refused its locks need not scan again. Its CHECK calls a function of its own, in the
+    table's schema, since the `lifecycle` schema need not exist where the rows are.
+    """
+
+    @property
+    def strays(self) -> str:
+        return self.wrong_side()
+
+    @property
+    def index_body(self) -> str:
+        return f"({key_column(self.table)}) WHERE {self.wrong_side()}"
+
+    def create_function(self) -> list[str]:
+        """As `lifecycle.fence_is_open`, which says why it is marked immutable."""
+        function = f"{ident(function_of(self.relation))}(text)"
+        body = block("BEGIN RETURN pg_catalog.current_setting('lifecycle.fence', true) IS DISTINCT FROM $1; END")
+        return [
+            f"CREATE OR REPLACE FUNCTION {function} RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS {body}",
+            f"GRANT EXECUTE ON FUNCTION {function} TO PUBLIC",
+            f"ALTER FUNCTION {function} OWNER TO {ident(self.table.owner)}",
+        ]
+
+    def put_up(self) -> list[str]:
+        return [take_down(self.relation.name), self._add_check(ident(function_of(self.relation)))]
+
+    def validate(self) -> list[str]:
+        return super().validate()[:1]
+
+    def expect_standing(self) -> str:
+        own = f"conrelid = {self.relation.oid:d} AND conname = {literal(self.name)}"
+        valid = f"EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE {own} AND convalidated)"
+        return expect(valid, "the fence was taken down meanwhile", Refusal.STALE)
+
+    @staticmethod
+    def by_index(statements: list[str]) -> list[str]:
+        """For those that look for `strays`. Without statistics, the planner would expect many and scan."""
+        return [set_local("enable_seqscan", "off"), *statements, set_local("enable_seqscan", "on")]
+
+
+def function_of(relation: Relation) -> Name:
+    return Name(relation.name.schema, f"{PREFIX}{relation.oid:d}")
+
+
+def drop_function(relation: Relation) -> str:
+    return f"DROP FUNCTION IF EXISTS {ident(function_of(relation))}(text)"
 
 
 def take_down(name: Name) -> str:

@@ -48,10 +48,6 @@ class Move:
         return self.observed.family(self.attached_target) if self.attached_target else []
 
     @property
-    def _converting(self) -> bool:
-        return self.source == self.observed.table.oid
-
-    @property
     def _published(self) -> list[Publication]:
         return subscribers.publications([*self.observed.line, *self._sources, *self._targets])
 
@@ -134,7 +130,7 @@ class Move:
         if subscribers.compares_whole_rows(self.observed.line):
             # A subscriber halts on a type with no equality, such as json. PostgreSQL refuses this for the same.
             statements.append(f"SELECT DISTINCT {columns} FROM {ident(source)} LIMIT 0")
-        if self.attached_target or not (self._published or self._converting):
+        if self.attached_target or not self._published:
             return [*statements, *self._take_out(condition, target), *attach]
         staging = Name("lifecycle", f"moving_{self.source}")
         arrive = f"{_insert_into(target, columns)} SELECT {columns} FROM {ident(staging)}"

@@ -1,14 +1,14 @@
-"""`convert`: reads a plain table, and plans to make it partitioned."""
+"""`convert`: reads a plain table, and plans to make it partitioned, or to take away what an unfinished try left."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from scheduler import planner
 from scheduler.actions import convert
-from scheduler.actions.convert import Keys, PlainTable
-from scheduler.db import blueprints, catalog, measure
+from scheduler.actions.convert import Choices, Keys, PlainTable, Unfinished
+from scheduler.db import blueprints, catalog, measure, shards
 from scheduler.db.connection import SLOW, Database
-from scheduler.ddl import citus
+from scheduler.ddl import by_hand
 from scheduler.ddl.quoting import ident
 from scheduler.ddl.ranges import between, key_column
 from scheduler.engine import details
@@ -17,9 +17,10 @@ from scheduler.engine.matching import policy_for
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError, Rejected
+from scheduler.model.encodings import Key
 from scheduler.model.observation import Needs, Observation
 from scheduler.model.plan import TablePlan
-from scheduler.model.results import TableResult
+from scheduler.model.results import Result, TableResult
 from scheduler.model.tree import Kind, Strategy, Table
 from scheduler.on_demand.one_table import carry_out, verified
 from scheduler.policy.names import Name, quoted
@@ -33,7 +34,7 @@ class Convert:
     target: Target
     table: Name
     column: str
-    extend_keys: bool
+    choices: Choices
 
     def plan(self, db: Database) -> TablePlan:
         """It has no steps when the table is partitioned by that column already."""
@@ -53,36 +54,80 @@ class Convert:
         situation = Situation(policy, observed, server, server.now)
         if details.read(db, [(situation, [Needs(tree=True, blueprint=True)])], {}):
             raise LifecycleError(f"{name}: changed while it was read. Try again.")
-        keys = _read_keys(db, situation)
+        on_shards, keys = shards.conversion_obstacles(db, table), _read_keys(db, situation)
         first, stored = convert.first_partition(situation, keys), measure.storage(db, [(table, table.oid)])
+        size = stored.get(table.oid)
+        views, on_views = blueprints.materialized_views(db, table)
         plain = PlainTable(
             keys=keys,
-            bytes=stored[table.oid].heap if stored else 0,
+            bytes=size.heap if size and not size.locked else None,
+            shards=shards.count(db, table),
             definition=blueprints.definition(db, table.oid),
             grants=blueprints.grants(db, table.oid),
+            sequences=catalog.sequences_owned_by(db, table.oid),
             options=blueprints.storage_options(db, table.oid),
             carried=blueprints.carried_over(db, table, first.name),
-            obstacles=blueprints.conversion_obstacles(db, table),
+            obstacles=[*on_shards, *blueprints.conversion_obstacles(db, table), *on_views],
+            by_hand=by_hand.script(table, blueprints.referrers(db, table), views),
+            unfinished=_unfinished(db, table),
         )
-        step, changes = convert.plan(situation, first, plain, self.extend_keys)
-        return replace(planner.assemble(situation, [step]), remarks=tuple(changes))
+        step, changes = convert.plan(situation, first, plain, self.choices)
+        # Its pause is among the changes, and nothing runs before those are agreed to.
+        return replace(planner.assemble(situation, [step], approval=True), remarks=tuple(changes))
 
     def run(self, db: Database, plan: TablePlan, control: Control) -> TableResult:
-        server = ready(db)
-        result = carry_out(db, server, plan, self.plan, False, control)
+        """`plan` has been agreed to. A later one gets the pause that this one was shown with."""
+        server, (agreed,) = ready(db), plan.steps
+
+        def plan_again(connection: Database) -> TablePlan:
+            fresh = self.plan(connection)
+            steps = (step._replace(needs=agreed.needs, extensions=agreed.extensions) for step in fresh.steps)
+            return replace(fresh, steps=tuple(steps))
+
+        result = carry_out(db, server, plan, plan_again, True, control)
         return verified(db, server, self.target, self.table, result, control)[0] if result.done else result
 
     def _unfit(self, table: Table) -> str | None:
         if table.kind is not Kind.PLAIN or table.parent:
             return "is not a plain table. Only a table that is neither partitioned nor a partition can be converted."
-        if not citus.abilities(table).being_converted:
-            return (
-                "is distributed by Citus, where the swap would hold up writers while every shard is renamed and "
-                "scanned. Create a partitioned, co-located twin and copy the rows, or convert before distributing."
-            )
-        if not table.owned:
-            return f"belongs to {table.owner}. Connect as that role, or as a member of it."
-        return None if table.column else f"has no column {quoted(self.column)}. Check --by."
+        return _not_ours(table) or (None if table.column else f"has no column {quoted(self.column)}. Check --by.")
+
+
+@dataclass(frozen=True)
+class Abort:
+    target: Target
+    table: Name
+
+    def plan(self, db: Database) -> TablePlan:
+        server, policy, name = catalog.server(db), policy_for(self.target.policies, self.table), self.table
+        assert policy, "the caller has checked that the table has a policy"
+        table = catalog.tables(db, server, [name], only=True).get(name)
+        if not table:
+            raise LifecycleError(f"{name}: does not exist.")
+        if table.kind is not Kind.PLAIN or table.parent:
+            raise LifecycleError(f"{name}: is not a plain table. A conversion that has finished cannot be aborted.")
+        if why := _not_ours(table):
+            raise LifecycleError(f"{name}: {why}")
+        no_key = Key("timestamptz", policy.timezone)
+        situation = Situation(policy, Observation(table, no_key, []), server, server.now)
+        if details.read(db, [(situation, [Needs(tree=True)])], {}):
+            raise LifecycleError(f"{name}: changed while it was read. Try again.")
+        step = convert.plan_abort(situation, _unfinished(db, table))
+        return planner.assemble(situation, [step] if step else [])
+
+    def run(self, db: Database, control: Control) -> Result:
+        plan = self.plan(db)
+        return Result((carry_out(db, ready(db), plan, self.plan, False, control),)) if plan.steps else Result()
+
+
+def _not_ours(table: Table) -> str | None:
+    return None if table.owned else f"belongs to {table.owner}. Connect as that role, or as a member of it."
+
+
+def _unfinished(db: Database, table: Table) -> Unfinished:
+    sequences = catalog.sequences_owned_by(db, table.oid)
+    freed = sequences if shards.has_freed_sequences(db, table, len(sequences)) else []
+    return Unfinished(*blueprints.left_by_conversion(db, table), freed)
 
 
 def _read_keys(db: Database, situation: Situation) -> Keys:

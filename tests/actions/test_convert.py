@@ -6,6 +6,8 @@ from datetime import timedelta
 import psycopg
 import pytest
 
+from scheduler import Lifecycle
+from tests.promises.support import dump, insert_wide, kill, leftovers
 from tests.servers import OWNER
 from tests.world import COLUMNS, INSERT, eventually, month, named
 
@@ -22,13 +24,52 @@ def kind(world):
     return world.value("SELECT relkind FROM pg_class WHERE oid = 'events'::regclass")
 
 
-def test_without_yes_it_shows_everything_and_changes_nothing(plain):
+def test_without_yes_it_shows_what_will_change_and_changes_nothing(plain):
     plain_table(plain)
     shown = plain.run(*CONVERT).out
-    assert all(
-        words in shown for words in ("ATTACH PARTITION", "2,000 rows stay", "expires whole on", "Nothing was changed")
-    )
+    assert shown.startswith("What will change")
+    for words in ("2,000 rows stay", "expires whole on", "cannot detach concurrently", "--no-default", "--sql"):
+        assert words in shown
+    assert ("Nothing was changed" in shown, "ATTACH PARTITION" in shown) == (True, False)
+    assert "ATTACH PARTITION" in plain.run(*CONVERT, "--sql").out
+    assert "--by is missing" in plain.run("convert", "events", code=2).err
     assert (kind(plain), plain.exists("lifecycle.history")) == ("r", False)
+
+
+@pytest.mark.parametrize("oldest", [-5, 0])
+def test_split_is_offered_only_for_a_wide_first_partition(one, oldest):
+    one.sql(f"CREATE TABLE events ({COLUMNS})")
+    one.insert(month(oldest))
+    one.policy()
+    preview, after = one.run(*CONVERT, "--yes").out.split("is now partitioned")
+    wide = f"TO ('{month(oldest + 1):%Y-%m-%d}" not in one.bounds()[named(oldest)]
+    assert ["lifecycle split public.events" in part for part in (preview, after)] == [wide, wide]
+
+
+def test_the_default_partition_can_be_left_out(world):
+    plain_table(world)
+    world.distribute("events")
+    world.insert(month(40))
+    assert "leave out --no-default" in world.run(*CONVERT, "--no-default", "--yes", code=1).err
+    world.sql(f"DELETE FROM events WHERE event_time >= '{month(40)}'")
+    assert "There is no default partition" in world.run(*CONVERT, "--no-default", "--yes").out
+    assert (sorted(world.bounds()), world.count()) == ([named(-5), named(1)], 2000)
+
+
+@pytest.mark.parametrize("megabytes", [0, 5])
+def test_without_a_default_partition_a_row_that_arrives_outside_stops_the_swap(world, megabytes):
+    plain_table(world)
+    insert_wide(world, month(-1), megabytes)
+    world.distribute("events")
+
+    def confirm(plan):
+        world.insert(month(40))
+        return True
+
+    result = Lifecycle.from_file(world.config, world.dsn).convert("events", "event_time", False, confirm, default=False)
+    assert "leave out --no-default" in result.findings[0].message
+    assert (kind(world), world.count(f"events WHERE event_time >= '{month(40)}'")) == ("r", 1)
+    world.run("convert", "events", "--abort")
 
 
 def test_no_write_is_lost_or_fails_and_no_row_is_copied(plain):
@@ -155,7 +196,7 @@ def test_what_cannot_carry_over_is_listed_before_anything_changes(plain):
     )
     refusal = plain.run(*CONVERT, "--yes", code=1).err
     assert all(name in refusal for name in ("pinned", "totals", "newest", "quiet", "unchecked", "stamper"))
-    assert len(refusal.splitlines()) == 7
+    assert sum(line.startswith("  - ") for line in refusal.splitlines()) == 6
     assert "has no column" in plain.run("convert", "events", "--by", "time", code=1).err
     assert (kind(plain), plain.exists("lifecycle.history")) == ("r", False)
 
@@ -174,7 +215,7 @@ def test_killed_before_the_swap_it_rejects_no_write_and_resumes(plain):
     plain.sql("UPDATE events SET detail = to_jsonb(repeat('x', 1900))", "UPDATE events SET detail = detail")
     plain.sql("CREATE VIEW recent AS SELECT 1 FROM events")
     plain.run("hold", "add", "events", "--reason", "placed on the plain table")
-    with plain.holding("ALTER VIEW recent OWNER TO current_user"):
+    with plain.holding("COMMENT ON VIEW recent IS 'in use'"):
         process = plain.spawn(*CONVERT, "--yes")
         eventually(lambda: plain.value("SELECT count(*) FROM pg_constraint WHERE conname ~ 'fence'") or process.poll())
         process.send_signal(signal.SIGKILL)
@@ -189,8 +230,99 @@ def test_killed_before_the_swap_it_rejects_no_write_and_resumes(plain):
     assert "kept by hold 1" in plain.run("plan", "--at", month(12).isoformat(), code=None).out
 
 
-def test_a_distributed_table_is_refused_with_the_reason(citus):
-    plain_table(citus, rows=10)
-    citus.distribute("events")
-    assert "is distributed by Citus" in citus.run(*CONVERT, "--yes", code=1).err
-    assert kind(citus) == "r"
+def schema(world):
+    lines = dump(world, "--schema-only", "--schema=public").decode().splitlines()
+    return [line for line in lines if "restrict " not in line]
+
+
+def test_abort_leaves_the_table_as_it_was(plain):
+    plain_table(plain, f"id serial PRIMARY KEY, {COLUMNS}")
+    insert_wide(plain, month(-1), 5)
+    plain.sql("CREATE VIEW recent AS SELECT 1 FROM events")
+    before = schema(plain)
+    assert "nothing left" in plain.run("convert", "events", "--abort").out
+    assert not plain.exists("lifecycle.history")
+    with plain.holding("COMMENT ON VIEW recent IS 'in use'"):
+        process = plain.spawn(*CONVERT, "--yes", "--extend-keys")
+        eventually(lambda: len(leftovers(plain)) == 2 or process.poll())
+        kill(plain, process)
+    plain.insert(month(40))
+    assert "as it was" in plain.run("convert", "events", "--abort").out
+    assert (schema(plain), plain.count("lifecycle.strays")) == (before, 0)
+    assert ["fence" in record["sql"] for record in plain.history("tidy")] == [True, False]
+    plain.run(*CONVERT, "--yes", "--extend-keys")
+    assert "cannot be aborted" in plain.run("convert", "events", "--abort", code=1).err
+
+
+def test_a_view_that_groups_by_the_primary_key(plain):
+    plain_table(plain, f"id serial PRIMARY KEY, {COLUMNS}")
+    plain.sql("CREATE VIEW each AS SELECT id, detail, count(*) FROM events GROUP BY id")
+    assert "view public.each groups by the primary key" in plain.run(*CONVERT, "--yes", "--extend-keys", code=1).err
+    assert not plain.exists("lifecycle.history")
+    plain.sql("CREATE OR REPLACE VIEW each AS SELECT id, detail, count(*) FROM events GROUP BY id, detail")
+    plain.run(*CONVERT, "--yes", "--extend-keys")
+    assert plain.count("each") == 2000
+
+
+def test_a_view_that_groups_by_a_primary_key_that_stays_carries_over(plain):
+    plain_table(plain, f"id serial, {COLUMNS}, PRIMARY KEY (id, event_time)")
+    plain.sql("CREATE VIEW each AS SELECT id, detail, count(*) FROM events GROUP BY id, event_time")
+    plain.run(*CONVERT, "--yes")
+    plain.insert(month(1))
+    plain.sql(f"DROP TABLE {named(-5)}")
+    assert plain.count("each") == 1
+
+
+def test_what_is_not_enforced_carries_over(plain):
+    if plain.version < 18:
+        pytest.skip("needs PostgreSQL 18")
+    plain.sql("CREATE TABLE devices (device_id bigint PRIMARY KEY)")
+    unenforced = "CHECK (device_id < 0) NOT ENFORCED, FOREIGN KEY (device_id) REFERENCES devices NOT ENFORCED"
+    plain_table(plain, f"{COLUMNS}, {unenforced}")
+    plain.run(*CONVERT, "--yes")
+    plain.insert(month(1))
+    for table in ("events", named(-5), named(1)):
+        assert plain.count(f"pg_constraint WHERE conrelid = '{table}'::regclass AND NOT conenforced") == 2
+
+
+@pytest.mark.parametrize(
+    ("constraint", "words"),
+    [
+        ("UNIQUE (span, during WITHOUT OVERLAPS)", "the key odd is WITHOUT OVERLAPS"),
+        ("NOT NULL detail NO INHERIT", "the constraint odd is NO INHERIT"),
+    ],
+)
+def test_newer_constraints_that_cannot_carry_over_are_named(plain, constraint, words):
+    if plain.version < 18:
+        pytest.skip("needs PostgreSQL 18")
+    plain_table(plain, f"{COLUMNS}, span int4range, during tstzrange, CONSTRAINT odd {constraint}")
+    (_, refusal) = plain.run(*CONVERT, "--yes", "--extend-keys", code=1).err.splitlines()
+    assert (words in refusal, plain.exists("lifecycle.history")) == (True, False)
+
+
+def test_what_guides_the_planner_carries_over(world):
+    plain_table(world)
+    world.sql(
+        "ALTER TABLE events ALTER device_id SET STATISTICS 500, ALTER device_id SET (n_distinct = 50)",
+        "ALTER TABLE events ALTER detail SET (n_distinct = 7, n_distinct_inherited = -1)",
+        "CREATE INDEX doubled ON events ((device_id * 2))",
+        "ALTER INDEX doubled ALTER COLUMN 1 SET STATISTICS 300",
+        "CREATE STATISTICS related ON device_id, event_time FROM events",
+        "ALTER STATISTICS related SET STATISTICS 200",
+        "COMMENT ON STATISTICS related IS 'why'",
+    )
+    world.distribute("events")
+    world.run(*CONVERT, "--yes")
+    assert world.sql(
+        """SELECT attname, coalesce(attstattarget, -1),
+                  ARRAY(SELECT one FROM unnest(attoptions) one WHERE one ~ '^n_' ORDER BY 1) FROM pg_attribute
+           WHERE attrelid IN ('events'::regclass, 'doubled'::regclass) AND attnum > 0 ORDER BY 1"""
+    ) == [
+        ("detail", -1, ["n_distinct=7", "n_distinct_inherited=-1"]),
+        ("device_id", 500, ["n_distinct=50", "n_distinct_inherited=50"]),
+        ("event_time", -1, []),
+        ("expr", 300, []),
+    ]
+    assert world.sql("SELECT stxrelid::regclass::text, stxstattarget, obj_description(oid) FROM pg_statistic_ext") == [
+        ("events", 200, "why")
+    ]

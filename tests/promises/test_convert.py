@@ -53,7 +53,7 @@ def test_a_before_insert_trigger_that_arrives_before_the_swap_is_refused(one):
         assert probe.ended == 1
     assert "stamper" in said
     assert "nothing was changed" not in said
-    one.sql(re.search(r"DROP INDEX CONCURRENTLY [\w.]+;", said)[0])
+    one.run(*re.search(r"lifecycle (convert \S+ --abort)\n?$", said)[1].split())
     one.sql("INSERT INTO events (device_id) VALUES (1)")
     assert (is_partitioned(one), one.count()) == (False, 21)
 

@@ -7,6 +7,8 @@ WITH t AS (
     SELECT DISTINCT v.oid, v.relowner, v.reloptions
     FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class
     WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = {table}
+), columns AS (
+    SELECT * FROM pg_attribute WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped
 ), triggers AS (
     SELECT * FROM pg_trigger WHERE tgrelid = {table} AND NOT tgisinternal AND NOT starts_with(tgname, 'lifecycle_fence_')
 ), sequences AS (
@@ -38,8 +40,18 @@ WITH t AS (
     SELECT 2, 1, format('ALTER TABLE %s ADD CONSTRAINT %I %s', t.name, conname, pg_get_constraintdef(k.oid))
     FROM t JOIN pg_constraint k ON k.conrelid = t.oid AND k.contype = 'f' AND k.conparentid = 0
     UNION ALL
-    -- Left with the first partition, a sequence would be dropped when that expires.
-    SELECT 2, 2, format('ALTER SEQUENCE %s OWNED BY %s.%I', s.name, t.name, attname) FROM t, sequences s WHERE attidentity = ''
+    SELECT 4, 1, format('ALTER TABLE %s ALTER %I SET STATISTICS %s', {parent}::text, attname, attstattarget)
+    FROM columns WHERE attstattarget >= 0
+    UNION ALL
+    -- Of a partitioned table, ANALYZE heeds only n_distinct_inherited.
+    SELECT 4, 2 + (option_name = 'n_distinct_inherited')::int,
+           format('ALTER TABLE %s ALTER %I SET (%I = %L)', {parent}::text, attname, name, option_value)
+    FROM columns, pg_options_to_table(attoptions),
+         LATERAL (SELECT option_name UNION SELECT 'n_distinct_inherited' WHERE option_name = 'n_distinct') given (name)
+    WHERE starts_with(option_name, 'n_distinct')
+    UNION ALL
+    SELECT 2, 2, format('ALTER INDEX %s ALTER COLUMN %s SET STATISTICS %s', indexrelid::regclass, attnum, attstattarget)
+    FROM pg_index JOIN pg_attribute ON attrelid = indexrelid WHERE indrelid = {table} AND attstattarget >= 0
     UNION ALL
     SELECT 2, 2 + step.number, step.text FROM t, sequences s, unnest(ARRAY[
         format('ALTER SEQUENCE %s RENAME TO lifecycle_%s', s.name, seqrelid),
@@ -67,9 +79,12 @@ WITH t AS (
                          FROM unnest(roles) role), ' USING (' || qual || ')', ' WITH CHECK (' || with_check || ')')
     FROM t JOIN pg_policies p ON (p.schemaname, p.tablename) = (t.nspname, t.relname)
     UNION ALL
-    SELECT step.stage, 5, step.text FROM pg_statistic_ext, LATERAL (VALUES
-        (1, format('DROP STATISTICS %s.%I', stxnamespace::regnamespace, stxname)), (3, pg_get_statisticsobjdef(oid))
-    ) step (stage, text) WHERE stxrelid = {table}
+    SELECT step.* FROM pg_statistic_ext, format('STATISTICS %s.%I', stxnamespace::regnamespace, stxname) label, LATERAL (VALUES
+        (1, 5, 'DROP ' || label), (3, 5, pg_get_statisticsobjdef(oid)),
+        (3, 6, 'ALTER ' || label || ' SET STATISTICS ' || nullif(stxstattarget, -1)),
+        (3, 6, 'COMMENT ON ' || label || ' IS ' || quote_literal(obj_description(oid, 'pg_statistic_ext'))),
+        (3, 7, 'ALTER ' || label || ' OWNER TO ' || nullif(stxowner::regrole::text, quote_ident(current_user)))
+    ) step (stage, place, text) WHERE stxrelid = {table} AND step.text IS NOT NULL
     UNION ALL
     SELECT 2, 7, format('ALTER PUBLICATION %I SET (publish_via_partition_root = true)', pubname)
     FROM publications WHERE NOT pubviaroot

@@ -12,14 +12,29 @@ SELECT format('%s inherits from %s. Run ALTER TABLE ... NO INHERIT first', inhre
 FROM pg_inherits WHERE {table} IN (inhrelid, inhparent)
 UNION ALL
 SELECT CASE WHEN confrelid = {table} THEN format(
-                'the foreign key %I of %s refers to it. Drop that, and add it again afterwards with the time column',
+                'the foreign key %I of %s refers to it. The SQL below drops that, and adds it again afterwards',
                 conname, conrelid::regclass)
             WHEN contype = 'x' THEN format('the exclusion constraint %I cannot span partitions. Drop it', conname)
-            WHEN NOT convalidated THEN format('the constraint %I is NOT VALID. Validate or drop it', conname)
+            WHEN temporal THEN format(
+                'the key %I is WITHOUT OVERLAPS, and its index would be built anew while the table is locked. Drop it. '
+                'It can be added again afterwards if %I is among its other columns', conname, {column})
+            WHEN unchecked THEN format('the constraint %I is NOT VALID. Validate or drop it', conname)
             ELSE format('the constraint %I is NO INHERIT. Add it again without that', conname) END
-FROM pg_constraint
+-- PostgreSQL 18 brought conperiod and conenforced. What is NOT ENFORCED is never valid, and carries over.
+FROM pg_constraint k, LATERAL (
+    SELECT contype IN ('p', 'u') AND to_jsonb(k) @> '{{"conperiod": true}}',
+           NOT convalidated AND NOT to_jsonb(k) @> '{{"conenforced": false}}') facts (temporal, unchecked)
 WHERE confrelid = {table} AND conparentid = 0 OR conrelid = {table} AND NOT starts_with(conname, 'lifecycle_fence_')
-    AND (contype = 'x' OR NOT convalidated OR contype = 'c' AND connoinherit)
+    AND (contype = 'x' OR temporal OR unchecked OR contype IN ('c', 'n') AND connoinherit)
+UNION ALL
+-- A query may show columns that it does not group by, as long as it groups by the whole primary key.
+SELECT DISTINCT format('%s groups by the primary key, which is to gain %I. Add to its GROUP BY every column of the table '
+                       'that it uses outside an aggregate',
+    coalesce((SELECT pg_describe_object('pg_class'::regclass, ev_class, 0) FROM pg_rewrite
+              WHERE d.classid = 'pg_rewrite'::regclass AND oid = d.objid AND rulename = '_RETURN'),
+             pg_describe_object(d.classid, d.objid, 0)), key.attname)
+FROM key, pg_constraint k JOIN pg_depend d ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = k.oid
+WHERE k.conrelid = {table} AND k.contype = 'p' AND key.attnum <> ALL (k.conkey) AND d.deptype = 'n'
 UNION ALL
 SELECT format('the index %s is invalid. Rebuild or drop it', indexrelid::regclass)
 FROM pg_index JOIN pg_class x ON x.oid = indexrelid
@@ -51,11 +66,13 @@ WHERE NOT pg_has_role(p.pubowner, 'USAGE')
           JOIN pg_namespace cn ON cn.oid = c.relnamespace AND cn.nspname = other.schemaname
           WHERE other.pubname = p.pubname)
 UNION ALL
-SELECT DISTINCT format('%s %s. Drop it, and create it again afterwards',
+SELECT DISTINCT format('%s %s. %s',
     CASE WHEN r.rulename = '_RETURN' THEN pg_describe_object('pg_class'::regclass, v.oid, 0)
          ELSE pg_describe_object(d.classid, d.objid, d.objsubid) END,
     CASE WHEN v.relkind = 'v' AND r.rulename = '_RETURN' AND NOT pg_has_role(v.relowner, 'USAGE')
-         THEN 'belongs to another role' ELSE 'would stay tied to the first partition' END)
+         THEN 'belongs to another role' ELSE 'would stay tied to the first partition' END,
+    CASE WHEN v.relkind = 'm' THEN 'The SQL below drops it, and creates it again afterwards'
+         ELSE 'Drop it, and create it again afterwards' END)
 FROM t JOIN pg_type row_type ON row_type.oid = t.reltype
 JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = t.oid
                  OR d.refclassid = 'pg_type'::regclass AND d.refobjid IN (row_type.oid, row_type.typarray)

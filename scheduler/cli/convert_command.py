@@ -1,0 +1,41 @@
+"""The `convert` command and its options."""
+
+from typing import Annotated
+
+import typer
+
+from scheduler.cli.options import DEFAULT_CONFIG, Config, Database, Dsn, Table
+from scheduler.errors import UsageError
+
+
+def convert(
+    table: Table,
+    by: Annotated[str | None, typer.Option("--by", metavar="COLUMN", help="The column that holds time.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")] = False,
+    extend_keys: Annotated[
+        bool, typer.Option("--extend-keys", help="Add the column to unique keys that lack it.")
+    ] = False,
+    no_default: Annotated[bool, typer.Option("--no-default", help="Leave out the default partition.")] = False,
+    sql: Annotated[bool, typer.Option("--sql", help="Show each step's SQL too.")] = False,
+    abort: Annotated[bool, typer.Option("--abort", help="Remove what an unfinished conversion left.")] = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    database: Database = None,
+) -> None:
+    """Make a plain table partitioned, online.
+
+    No rows are copied. It says what will change, and goes ahead only with --yes or once you agree.
+
+    Example: lifecycle convert events --by event_time
+    """
+    from scheduler.cli import converting
+    from scheduler.cli.scope import opened
+
+    if abort and sql:
+        raise UsageError("--abort has no preview, so it takes no --sql. The history has the SQL that it ran.")
+    if abort:
+        converting.abort(opened(config, dsn, database), table)
+    if by is None:
+        raise UsageError("--by is missing. Name the column that holds time, as in: --by event_time")
+    lifecycle = opened(config, dsn, database)
+    converting.convert(lifecycle, table, by, yes=yes, extend_keys=extend_keys, default=not no_default, with_sql=sql)
