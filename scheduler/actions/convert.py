@@ -12,9 +12,17 @@ from scheduler.ddl.attach import is_quick_to_scan
 from scheduler.ddl.by_hand import Script
 from scheduler.ddl.conversion import NEW_KEY, Carried, Conversion, Stage, remove_fence
 from scheduler.ddl.fence import Fence, IndexedFence
-from scheduler.ddl.locks import WHOLE_TABLE, lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.locks import (
+    CONFLICTS,
+    WHOLE_TABLE,
+    lock,
+    on_targets,
+    outlast_snapshots,
+    slow_transaction,
+    transaction,
+)
 from scheduler.ddl.move_rows import seconds_to_move
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.quoting import ident, oids
 from scheduler.errors import LifecycleError
 from scheduler.model.bounds import END
 from scheduler.model.definitions import Definition, Index
@@ -175,24 +183,33 @@ def _undoing(situation: Situation, fenced: bool, sequences: list[tuple[Name, str
     return found
 
 
+def _building_key(conversion: Conversion, key: Index) -> Alone:
+    table, reason = conversion.table, f"build {quoted(key.name)} again with the time column"
+    if citus.abilities(table).building_keys_freely:
+        return Alone(Record(Action.CONVERT, f"{reason}, blocking no one"), conversion.build(key), WHOLE_TABLE)
+    wait = conversion.situation.policy.lock_wait
+    # The limit also ends its wait for older transactions, and leaves an invalid index. So those are awaited first.
+    checks = (
+        outlast_snapshots(conversion.situation),
+        f"SELECT lifecycle.await_quiet({oids([table.oid])}, ARRAY['{CONFLICTS[Mode.SHARE_ROW]}'], '{wait:.3f} s', 1)",
+    )
+    record = Record(Action.CONVERT, f"{reason}, blocking writers for a moment as it begins")
+    return Alone(record, conversion.build(key), WHOLE_TABLE, checks=checks, lock_wait=wait)
+
+
 def _building_indexes(conversion: Conversion) -> list[Phase]:
-    wanted, phases = dict[Name, tuple[str, str]](), list[Phase]()
-    for key in conversion.short_keys:
-        wanted[conversion.new_key(key)] = f"build {quoted(key.name)} again with the time column", conversion.build(key)
+    wanted = {conversion.new_key(key): _building_key(conversion, key) for key in conversion.short_keys}
     if isinstance(fence := conversion.fence, IndexedFence):
-        wanted[conversion.index_of(fence)] = (
-            "index the rows outside the first partition",
-            conversion.build_index_of(fence),
-        )
+        record = Record(Action.CONVERT, "index the rows outside the first partition, blocking no one")
+        wanted[conversion.index_of(fence)] = Alone(record, conversion.build_index_of(fence), WHOLE_TABLE)
+    dropping = []
     for index in conversion.definition.indexes:
         name = conversion.table.name._replace(name=index.name)
         if name in wanted and index.valid:
             del wanted[name]
         elif index.name.startswith(NEW_KEY):
-            phases.append(_dropping(name))
-    for reason, statement in wanted.values():
-        phases.append(Alone(Record(Action.CONVERT, f"{reason}, blocking no one"), statement, WHOLE_TABLE))
-    return phases
+            dropping.append(_dropping(name))
+    return [*dropping, *wanted.values()]
 
 
 def _making_ready(conversion: Conversion) -> list[Phase]:

@@ -133,14 +133,17 @@ class Database:
             return results
 
     @contextmanager
-    def alone(self, seconds: float) -> Iterator["Database"]:
+    def alone(self, seconds: float, lock_wait: float | None = None) -> Iterator["Database"]:
         """An open connection for a statement that cannot be inside a transaction, and so can have no local settings.
 
         Its settings end with it. Behind a pooler they would pass to the next client, so there the role's own apply.
         """
         with self.another() as own:
             if own.rows("SELECT pg_backend_pid()")[0][0] == own.pid:
-                limits = dict.fromkeys(("statement_timeout", "lock_timeout"), milliseconds(seconds))
+                limits = {
+                    "statement_timeout": milliseconds(seconds),
+                    "lock_timeout": milliseconds(lock_wait or seconds),
+                }
                 if own._connect().info.server_version >= 170000:
                     limits["transaction_timeout"] = "0"
                 calls = (f"pg_catalog.set_config('{name}', '{value}', false)" for name, value in limits.items())

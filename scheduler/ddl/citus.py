@@ -46,6 +46,8 @@ class Abilities(NamedTuple):
     adding_constraints_later: bool = True
     """ATTACH recognises a CHECK or a foreign key that was added to the table after it was created."""
     seeing_statistics: bool = True
+    building_keys_freely: bool = True
+    """CREATE UNIQUE INDEX CONCURRENTLY asks for no lock that writers queue behind. Citus begins with a SHARE lock."""
     naming_by_itself: bool = True
     """A constraint or an index can be added without a name."""
     sharing_a_snapshot: bool = True

@@ -43,7 +43,7 @@ def _run_alone(db: Database, plan: TablePlan, phase: Alone, guards: Sequence[str
         recording = in_one_block([watch.until_done, history.statement(entry), *noting])
         _run_watched(db, phase, before, [watch.until_begun, "ROLLBACK TO holding_on", recording, "COMMIT"])
     else:
-        with db.alone(phase.time_limit) as own:
+        with db.alone(phase.time_limit, phase.lock_wait) as own:
             db.write(checks)
             own.send([phase.statement], phase.time_limit)
         entry = entry._replace(seconds=time.monotonic() - began)

@@ -153,6 +153,8 @@ class Alone(NamedTuple):
     watch: Watch | None = None
     checks: tuple[str, ...] = ()
     """These run first, before the fingerprints are compared."""
+    lock_wait: float | None = None
+    """Where others would queue behind it. Else it waits as long as it may run."""
 
     @property
     def statements(self) -> list[str]:

@@ -1,11 +1,14 @@
 """`convert` on a distributed table."""
 
 import time
+from threading import Timer
+from unittest.mock import patch
 
 import psycopg
 import pytest
 
 from scheduler import Lifecycle
+from scheduler.db.connection import Database
 from tests.promises.support import CONVERT, contents, insert_wide, is_partitioned, kill, leftovers, old_snapshot, slowed
 from tests.servers import OWNER, execute
 from tests.world import COLUMNS, INSERT, eventually, month, named
@@ -145,6 +148,28 @@ def test_the_swap_reads_no_row_but_the_strays(citus, workers):
     assert rows_scanned(citus, named(-5)) - before < 20
 
 
+def test_the_slow_parts_hold_no_writer_up(citus, workers):
+    model_table(citus, "device_id, id, event_time")
+    citus.run("run-now", code=1)
+    (step,) = Lifecycle.from_file(citus.config, citus.dsn).plan_convert("events", "event_time").steps
+    index, fence, validate, ready, swap = step.ways[0].phases
+    citus.sql(*index.statements, "BEGIN", *fence.statements, "COMMIT")
+    for phase in (validate, ready, swap._replace(locks=(), change=())):
+        citus.sql("BEGIN", *phase.statements)
+        for dsn in (citus.dsn, *workers):
+            writes = (
+                INSERT,
+                "TABLE recent",
+                "UPDATE kinds SET kind = 2 WHERE false",
+                "DELETE FROM devices WHERE false",
+            )
+            execute(dsn, "SET statement_timeout = '3s'", *writes)
+        citus.sql("ROLLBACK" if "CREATE TABLE" in " ".join(phase.statements) else "COMMIT")
+    citus.run(*ABORT)
+    with pytest.raises(psycopg.Error, match="the fence was taken down"), citus.connection.transaction():
+        citus.sql(*swap.prepare)
+
+
 def test_the_preview_says_how_long_and_the_server_holds_it_to_that(citus):
     simple_table(citus, f"{COLUMNS}, PRIMARY KEY (device_id, event_time)", max_pause="40 ms", lock_timeout="20 ms")
     (step,) = Lifecycle.from_file(citus.config, citus.dsn).plan_convert("events", "event_time").steps
@@ -205,13 +230,39 @@ def test_abort_leaves_every_node_as_it_was(citus, workers):
 @pytest.mark.parametrize("then", [ABORT, EXTEND], ids=["abort", "resume"])
 def test_killed_while_it_builds_an_index(citus, workers, then):
     model_table(citus)
-    with citus.holding(INSERT):
+    building = "SELECT count(*) FROM pg_stat_progress_create_index WHERE phase ~ '^waiting'"
+    with old_snapshot(citus, workers[0]):
         process = citus.spawn(*EXTEND)
-        eventually(lambda: leftovers(citus))
+        eventually(lambda: set(on_every_node(citus, building)) != {"0"})
         kill(citus, process)
-    citus.sql(INSERT)
-    citus.run(*then)
+    eventually(lambda: set(on_every_node(citus, "SELECT count(*) FROM pg_stat_progress_create_index")) == {"0"})
+    assert citus.count("pg_index WHERE NOT indisvalid") == 1
+    with citus.traffic(INSERT, lock_timeout="5s", pause=0.05):
+        citus.run(*then)
     assert (is_partitioned(citus), ours_anywhere(citus)) == (then is EXTEND, False)
+
+
+@pytest.mark.parametrize("arrives", ["before", "after the checks"])
+def test_no_writer_queues_for_long_behind_the_build_of_a_key(citus, arrives):
+    simple_table(citus, f"id bigserial, {COLUMNS}, PRIMARY KEY (device_id, id)", retry_for="1 second")
+    with citus.connect() as slow, citus.traffic(INSERT):
+        begin = f"BEGIN; {INSERT.replace('(1,', '(2,')}"
+        send = Database.send
+
+        def sending(self, statements, *more, **options):
+            if statements[0].startswith("CREATE UNIQUE") and not slow.info.transaction_status:
+                slow.execute(begin)
+            return send(self, statements, *more, **options)
+
+        if arrives == "before":
+            slow.execute(begin)
+        ending = Timer(10, slow.close)
+        ending.start()
+        with patch.object(Database, "send", sending):
+            said = citus.run(*EXTEND, code=None).err
+        ending.cancel()
+    assert ("works as before" in said, leftovers(citus)) == (True, [])
+    citus.run(*EXTEND)
 
 
 def test_an_older_snapshot_on_a_worker_postpones_the_swap(citus, workers):
@@ -236,6 +287,7 @@ def test_row_security_triggers_and_the_owner_carry_over(citus):
         "GRANT SELECT ON events TO lifecycle_reader",
     )
     citus.insert(month(40), 2)
+    citus.run("run-now", code=1)  # The ledger must be the owner's, or it would outlast the test.
     citus.run(*CONVERT, dsn=member)
     citus.insert(month(1), 2)
     citus.sql("DELETE FROM events")
