@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import bulk, cluster, rows, shapes, stalls, tenants_and_ids
+from benchmarks import bulk, cluster, rows, shapes, splitting, stalls, tenants_and_ids
 
 GROUPS = {
     group.__name__: group
@@ -10,6 +10,7 @@ GROUPS = {
         *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.commands),
         *(tenants_and_ids.idle_tenants, tenants_and_ids.idle_ids),
         *(rows.rescue, rows.archive, rows.convert, rows.audit, rows.drop_or_delete),
+        *(splitting.split, splitting.split_finely, splitting.move),
         *(shapes.shapes, shapes.latency, shapes.soak, cluster.cluster),
     )
 }

@@ -9,6 +9,7 @@ from scheduler.api import Control, Lifecycle
 from scheduler.cli import output
 from scheduler.cli.running import _fail_unless_ok, _watched, run
 from scheduler.cli.scope import finish, stop_on_signal
+from scheduler.cli.split_command import converse
 from scheduler.model.results import Plan, PlannedTable
 from scheduler.model.step import Action
 
@@ -32,7 +33,7 @@ def convert(
     with ExitStack() as bars:
         bars.enter_context(output.progress(f"reading {table}"))
         result = lifecycle.convert(table, by, extend_keys, confirm, Control(stop), default=default)
-    name = shown[0].table
+    name, wide = shown[0].table, False
     if not shown[0].steps:
         output.show(f"{name} is partitioned by {by} already.")
     elif not result.tables:
@@ -43,11 +44,15 @@ def convert(
         _fail_unless_ok(result)
         if command := _offered_split(shown[0]):
             output.show(f"Its old rows are in one wide partition. To cut that into periods, run: {command}", "notice")
+            wide = True
     else:
         giving_up = text.command("convert", name, "--abort")
         _fail_unless_ok(result, f"{name} works as before, and the same command carries on. To give up: {giving_up}")
     if not yes and not result.tables:
         finish(())
+    if wide and not yes:  # Someone is there to be asked. Creation comes first, since a split can take hours.
+        _fail_unless_ok(_watched(lambda control: lifecycle.run(table, only="create", control=control), "creating"))
+        finish((), not converse(lifecycle, table, None, yes=False))
     run(lifecycle, [table], "create", False, "table")
 
 

@@ -9,6 +9,7 @@ from scheduler.cli import output
 from scheduler.demo.stage import Stage
 from scheduler.errors import LifecycleError
 
+_OWN = ("--config", "readings.yaml")
 _STORY = (
     ("Nothing is ready for next month, and old rows pile up.", ["status"], 1),
     ("What would a run do? This changes nothing.", ["plan"], 0),
@@ -16,6 +17,14 @@ _STORY = (
     ("A second run has nothing to do.", ["run-now"], 0),
     ("Each action was recorded in the transaction that took it.", ["history"], 0),
     ("And this is what an auditor sees.", ["audit"], 0),
+    (
+        "`readings` is a plain table that is to keep 3 months. Partition it, with no copy.",
+        ["convert", "readings", "--by", "event_time", "--yes", *_OWN],
+        0,
+    ),
+    ("Its old rows are in one partition. Cut that into months.", ["split", "readings", "--yes", *_OWN], 0),
+    ("Now its old months can be dropped.", ["run-now", "--yes", *_OWN], 0),
+    ("This is what is left.", ["partitions", "readings", *_OWN], 0),
 )
 
 
@@ -33,6 +42,7 @@ def tour(keep: bool) -> None:
             done = subprocess.run(
                 [sys.executable, "-m", "scheduler", *arguments],
                 env=os.environ | settings,
+                cwd=stage.policies.parent,
                 stderr=subprocess.PIPE,
                 text=True,
             )

@@ -23,3 +23,6 @@ END $$;
 INSERT INTO events
 SELECT device_id, at, jsonb_build_object('temperature', round((15 + 10 * random())::numeric, 1), 'battery', 100 - device_id)
 FROM devices, generate_series(date_trunc('month', now()) - interval '17 months', now(), interval '8 hours') at;
+
+CREATE TABLE readings (LIKE events INCLUDING ALL);
+INSERT INTO readings SELECT * FROM events WHERE event_time >= date_trunc('month', now()) - interval '6 months';

@@ -29,13 +29,14 @@ class Stage:
             self.servers.append(Server(programs))
             self.servers[0].create()
         self.dsn, self.policies = self.servers[0].dsn(), self.servers[0].folder / "policies.yaml"
-        self.policies.write_text(_shipped("policies.yaml"), "utf-8")
+        for name in ("policies.yaml", "readings.yaml"):
+            self.policies.with_name(name).write_text(_shipped(name), "utf-8")
         with psycopg.connect(self.dsn, autocommit=True) as connection:
             connection.execute(_shipped("iot.sql").encode())
             if distributed:
                 connection.execute("SET citus.shard_count = 4")
-                connection.execute("SELECT create_distributed_table('devices', 'device_id')")
-                connection.execute("SELECT create_distributed_table('events', 'device_id')")
+                for table in ("devices", "events", "readings"):
+                    connection.execute("SELECT create_distributed_table(%s, 'device_id')", [table])
             connection.execute(
                 "ALTER TABLE events ADD CONSTRAINT events_device FOREIGN KEY (device_id) REFERENCES devices"
             )
