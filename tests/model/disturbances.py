@@ -76,7 +76,7 @@ class Ddl:
 
             if features.add(story, self.feature, linger):
                 story.note("DDL during a command")
-                story.mirror.sizes = None  # It may have made a partition larger that then left.
+                story.mirror.met_ddl = True
 
         features.prepare(story, self.feature)
         return _meanwhile(story, self.point, change)

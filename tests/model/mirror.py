@@ -87,7 +87,9 @@ class Mirror:
     paused_at: datetime | None = None
     last_id: int = 0
     sizes: dict | None = None
-    """The most bytes that each partition can have had during the command, by its span. None if that is not known."""
+    """The most bytes that each partition can have had during the command, by its span."""
+    met_ddl: bool = False
+    """Whether DDL landed during the command."""
 
     def new_row(self, at, tenant=MANAGED, padding=3):
         self.last_id += 1
@@ -100,6 +102,7 @@ class Mirror:
         return [*self.detached, *(removal.partition for removal in self.dropped)]
 
     def command_began(self, yes):
+        self.met_ddl = False
         if yes and self.approved:
             self.approved.append(self.policy)
 
@@ -179,7 +182,7 @@ class Mirror:
         """Why the table's size is no reason to remove it. Older partitions that are not held must go first."""
         if begun := self.detached.get(record["partition"]):
             return None if begun.for_size else "came early, though it was not detached for its size"
-        if self.sizes is None:
+        if self.sizes is None or self.met_ddl:  # DDL may have made a partition larger that then left.
             return None
         span, left = self.span_of(record), 0
         for other, size in self.sizes.items():
