@@ -8,13 +8,8 @@ from scheduler.importers.draft import Draft, Entry
 from scheduler.importers.stock import Stock
 from scheduler.model.tree import Strategy, Table
 from scheduler.policy.names import Name, quoted
-from scheduler.schemes.layout import Unmanageable
+from scheduler.schemes.layout import BY_INHERITANCE, Unmanageable
 
-_BY_INHERITANCE = (
-    "is partitioned by inheritance. Create a table like it with PARTITION BY RANGE. For each child run ALTER TABLE "
-    "... NO INHERIT, and ATTACH PARTITION it to the new table. Move any rows of the old parent, give the new table "
-    "its name, and run init again."
-)
 _Refusals = dict[Name, str]
 
 
@@ -27,7 +22,7 @@ def draft(db: Database) -> Draft:
             found[0].notes.append("Left alone while pg_partman maintains it. See: lifecycle init --from pg_partman")
         result.entries += found
         result.left_out += _grouped(refused)
-    result.left_out += [f"{name} {_BY_INHERITANCE}" for name in stocks.by_inheritance(db)]
+    result.left_out += [f"{name} {BY_INHERITANCE}" for name in stocks.by_inheritance(db)]
     patterns.fold(result, stock.tables)
     return result
 

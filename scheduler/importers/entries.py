@@ -1,7 +1,7 @@
 """The policy that fits one table as it is."""
 
 from collections.abc import Sequence
-from datetime import UTC, tzinfo
+from datetime import UTC
 
 from pydantic import ValidationError
 
@@ -18,7 +18,7 @@ from scheduler.policy.checks import contradictions
 from scheduler.policy.durations import Duration, parse_interval
 from scheduler.policy.fields import MOST_SUBPARTITIONS, Policy
 from scheduler.policy.names import quoted
-from scheduler.schemes import expressions, layout
+from scheduler.schemes import layout
 from scheduler.schemes.layout import Unmanageable
 from scheduler.schemes.periods import Grid
 
@@ -135,9 +135,8 @@ def _periods(partitions: Sequence[Partition]) -> tuple[inference.Period, ...]:
 
 
 def _of_time(stock: Stock, table: Table, encoding: str | None) -> tuple[Entry, list[Partition]]:
-    stated, units = _in_expression(table)
     key = layout.key_of(table, UTC, encoding)
-    stated = stated if key.holds_wall_time or units else None
+    stated, units = layout.reading_of(table, key)
     partitions = layout.decode(layout.key_of(table, stated or UTC, encoding), stock.partitions[table.oid])
     periods = _periods(partitions)
     zone = stated or (UTC if key.holds_wall_time or not periods else inference.zone_of(periods))
@@ -161,13 +160,6 @@ def _of_time(stock: Stock, table: Table, encoding: str | None) -> tuple[Entry, l
     grid = Grid(parse_interval(entry.values["interval"]), zone, key.holds_wall_time)
     conventions.add_to(entry, partitions, grid.following(*periods[-1]) if periods else grid)
     return entry, partitions
-
-
-def _in_expression(table: Table) -> tuple[tzinfo | None, list[Duration]]:
-    try:
-        return expressions.zone_in(table.expression or ""), expressions.roundings(table.expression or "")
-    except ValueError as problem:
-        raise Unmanageable(f"has the key {table.expression}, which cannot be followed: {problem}") from None
 
 
 def _add_subpartition(stock: Stock, entry: Entry, newest: Partition) -> None:

@@ -18,6 +18,11 @@ from scheduler.schemes.periods import Grid
 
 TICK = timedelta(milliseconds=1)
 """The coarsest that a key other than a date tells times apart."""
+BY_INHERITANCE = (
+    "is partitioned by inheritance, which cannot be managed. Create a table like it with PARTITION BY RANGE. For each "
+    "child run ALTER TABLE ... NO INHERIT, and ATTACH PARTITION it to the new table. Move any rows of the old parent, "
+    "and give the new table its name."
+)
 
 
 class Found(NamedTuple):
@@ -38,10 +43,7 @@ def check_shape(table: Table) -> None:
     if table.kind in (Kind.PLAIN, Kind.COLUMNAR) and table.parent:
         raise Unmanageable(f"is a partition of {table.parent}. Write the policy for that table.")
     if table.kind is Kind.PLAIN and table.has_heirs:
-        raise Unmanageable(
-            "is partitioned by inheritance, which cannot be managed. Create a table with PARTITION BY RANGE, and for "
-            "each child run ALTER TABLE ... NO INHERIT and then ATTACH PARTITION."
-        )
+        raise Unmanageable(BY_INHERITANCE)
     if table.kind in (Kind.PLAIN, Kind.COLUMNAR):
         raise Unmanageable(f"is not partitioned. Convert it online: lifecycle convert {table.name} --by COLUMN")
     if table.kind is not Kind.PARTITIONED:
@@ -104,7 +106,7 @@ def checked_key(table: Table, policy: Policy, bounds: Iterable[str]) -> Key:
             raise Unmanageable(f"has a bound that is no id: {problem}.") from None
         return key
     if table.expression:
-        _check_expression(table.expression, policy, key, bounds)
+        _check_expression(table, policy, key, bounds)
     if key.holds_days and policy.interval.milliseconds:
         raise Unmanageable(f"has a date as its key, so the interval must be whole days, not {policy.interval}.")
     if key.encoding and (absurd := key.absurd(ends := [split_bound(bound) for bound in bounds])):
@@ -114,13 +116,17 @@ def checked_key(table: Table, policy: Policy, bounds: Iterable[str]) -> Key:
     return key
 
 
-def _check_expression(expression: str, policy: Policy, key: Key, bounds: Iterable[str]) -> None:
-    """A partition's end must not come before the times of its rows."""
+def reading_of(table: Table, key: Key) -> expressions.Reading:
     try:
-        zone, units = expressions.zone_in(expression), expressions.roundings(expression)
+        return expressions.read(table.expression or "column", key.holds_wall_time)
     except ValueError as problem:
-        raise Unmanageable(f"has the key {expression}, which cannot be followed: {problem}") from None
-    if zone and (key.holds_wall_time or units) and not expressions.same_clock(zone, policy.timezone):
+        raise Unmanageable(f"has the key {table.expression}, which cannot be followed: {problem}") from None
+
+
+def _check_expression(table: Table, policy: Policy, key: Key, bounds: Iterable[str]) -> None:
+    """A partition's end must not come before the times of its rows."""
+    expression, (zone, units) = table.expression, reading_of(table, key)
+    if zone and not expressions.same_clock(zone, policy.timezone):
         raise Unmanageable(f'has the key {expression}, which is not in {policy.timezone}. Set "timezone: {zone}".')
     grid, edges = Grid(policy.interval, policy.timezone, wall_keys=True), [datetime(2027, 1, 1, tzinfo=UTC)]
     for _ in range(8 if units else 0):

@@ -54,7 +54,7 @@ def uncovered(observed: Observation, grid: Grid, first: datetime, last: datetime
 
 def holes(observed: Observation) -> dict[Range, tuple[str, str]]:
     """Keys between two partitions that meet in time, as when their bounds are UUIDs with random tails."""
-    if not observed.key.encoding:
+    if not observed.key.counts_from_zero:  # No day lies between 20261232 and 20270101.
         return {}
     found = {}
     for earlier, later in pairwise(observed.partitions):
