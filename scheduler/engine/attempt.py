@@ -18,6 +18,8 @@ class Attempt:
     phases_done: int = 0
     extension: Extension | None = None
     fell_back_after: Setback | None = None
+    cause: str = ""
+    """Of its last fallback, in the server's words."""
     setbacks: Counter[Setback] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:

@@ -29,6 +29,10 @@ _CLEANUP_TRIES = 5
 _TRIES_BEFORE_CROWDED = 3
 
 
+def _turns(step: Step) -> list[tuple[Setback, ...]]:
+    return [way.after for way in step.ways]
+
+
 @dataclass
 class Job:
     plan: TablePlan
@@ -117,7 +121,7 @@ class Job:
     def _attempt(self, step: Step) -> Attempt:
         """What a step has been through outlasts a new plan, as long as it has the same ways."""
         attempt = self._attempts.get(step.id)
-        if attempt and (attempt.step is step or (len(attempt.step.ways) == len(step.ways) and not step.needs)):
+        if attempt and (attempt.step is step or (_turns(attempt.step) == _turns(step) and not step.needs)):
             attempt.step = step
             return attempt
         attempt = self._attempts[step.id] = Attempt(step, is_approved(step, self.approval))
@@ -152,6 +156,9 @@ class Job:
         for attempt in batch:
             step_id = self.steps.popleft().id
             self.done[step_id] = self._attempts.pop(step_id).step
+            if attempt.way.shortfall:
+                message = f"{attempt.step.label} {attempt.way.shortfall} The cause: {attempt.cause.rstrip('.')}."
+                self.findings.append(Finding(FindingKind.FAILED, message))
             self._follow_up |= attempt.step.leads_on and self.plan_again is not None
         self._patience.progress()
         if self.steps and self.steps[0].action != first.step.action:
@@ -172,6 +179,7 @@ class Job:
         if fallback := attempt.fallback(found):
             self._clean_up(db, attempt)
             attempt.fall_back(*fallback)
+            attempt.cause = str(problem)
             if attempt.way.lasting:
                 self._lasting[attempt.way.after] = fallback[1]
         elif attempt.extend():

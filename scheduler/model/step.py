@@ -82,6 +82,8 @@ class Way(NamedTuple):
     """And how often."""
     lasting: bool = False
     """Once it was needed, the table's other steps start with it."""
+    shortfall: str = ""
+    """What it leaves undone that the first way does. A run that takes it needs attention."""
 
     @property
     def statements(self) -> list[str]:
