@@ -8,7 +8,6 @@ from scheduler.ddl import citus, extras, new_partition
 from scheduler.ddl.attach import Attachment, has_large_default
 from scheduler.ddl.locks import lock, on_referrers, on_targets, transaction
 from scheduler.model.bounds import Span
-from scheduler.model.definitions import ExtraKind
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Mode, Track
@@ -44,7 +43,7 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
         yield from (_step(situation, new, _reason(situation, new), waits=Wait.REPAIR) for new in partitions)
         yield Finding(FindingKind.CANNOT_CREATE, f"no partition can be created: {why}")
         return
-    yield from (Finding(FindingKind.SIBLINGS, remark, attention=False) for remark in situation.likeness.remarks())
+    yield from situation.likeness.findings()
     too_large, cannot_move, obstacle = [], [], None
     for new in partitions:
         moves, reason = counts.get(new.span, 0), _reason(situation, new)
@@ -122,15 +121,16 @@ def _step(
 
 
 def _ways(situation: Situation, attachment: Attachment) -> tuple[Way, ...]:
-    policy, new, ways = situation.policy, attachment.partition, attachment.ways()
+    policy, new = situation.policy, attachment.partition
+    ways = attachment.ways(_is_urgent(situation, new))
     if "citus" not in situation.server.extensions or policy.create_with != "auto" or new.ids:
         return ways
-    if len(attachment.members) > 1 or attachment.moves or has_large_default(situation):
+    if len(attachment.members) > 1 or attachment.moves or has_large_default(situation) or situation.blueprint.locked:
         return ways
     if not citus.can_create(situation.server, situation.observed, grid_for(policy, situation.observed), new):
         return ways
     fallback = ways[0]._replace(after=(Setback.BUSY, Setback.SLOW, Setback.REFUSED), lasting=True)
-    return _with_citus(situation, attachment), fallback
+    return _with_citus(situation, attachment), fallback, *ways[1:]
 
 
 def _with_citus(situation: Situation, attachment: Attachment) -> Way:
@@ -141,9 +141,10 @@ def _with_citus(situation: Situation, attachment: Attachment) -> Way:
         [
             *citus.create(table, grid_for(situation.policy, situation.observed), new),
             *new_partition.furnish(table, blueprint, members),
-            *new_partition.rules(table, members),
-            *extras.constraints(table, members, ExtraKind.FOREIGN_KEY),
+            *new_partition.triggers(table, members),
+            *extras.foreign_keys(table, members),
             *new_partition.secure(blueprint, [new.name]),
+            *extras.identities(blueprint, members),
         ],
         [
             lock(table.relation, Mode.EXCLUSIVE),

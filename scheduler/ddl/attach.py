@@ -6,12 +6,12 @@ from functools import cached_property
 
 from scheduler.ddl import citus, extras, new_partition, removal
 from scheduler.ddl.fence import Fence, take_down
-from scheduler.ddl.guards import Refusal, expect_none, expect_state
+from scheduler.ddl.guards import Refusal, expect, expect_none, expect_state
 from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_targets, outlast_snapshots, transaction
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.quoting import ident, oids
 from scheduler.ddl.ranges import between, bound_clause, key_column
-from scheduler.model.definitions import ExtraKind
+from scheduler.model.definitions import ExtraKind, Locked
 from scheduler.model.phase import Checked, Lock, Mode, Note, Record, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Setback, Way
@@ -20,6 +20,10 @@ from scheduler.policy.fields import USUAL_PAUSE
 from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
+
+_ON_ROWS = (ExtraKind.CHECK, ExtraKind.NOT_NULL)
+_TRIES_WHEN_SLOW = 4
+"""A longer budget is taken after three, and so is tried first."""
 
 
 def attach_statement(table: Table, partition: Partition) -> str:
@@ -58,6 +62,8 @@ class Attachment:
     checks: Sequence[str] = ()
     expects: tuple[Fingerprint, ...] = ()
     may_sweep: bool = True
+    without: tuple[ExtraKind, ...] = ()
+    """What it is not to get from its siblings."""
 
     @property
     def _table(self) -> Table:
@@ -71,7 +77,7 @@ class Attachment:
     def members(self) -> list[Member]:
         if self.loaded:
             return [Member(self.partition.name)]
-        return self.situation.likeness.members(self.partition, self.situation.taken)
+        return self.situation.likeness.members(self.partition, self.situation.taken, self.without, bool(self.moves))
 
     @property
     def _names(self) -> list[Name]:
@@ -109,7 +115,50 @@ class Attachment:
             seconds += seconds_to_scan(self.situation.observed.default_rows.bytes) * (2 if self.moves else 1)
         return seconds if seconds > self.situation.policy.pause else None
 
-    def ways(self) -> tuple[Way, ...]:
+    def ways(self, urgent: bool = False) -> tuple[Way, ...]:
+        """`urgent` says that inserts need it now. They, and rows that must move, come before its likeness."""
+        if not self.loaded and (locked := self.situation.blueprint.locked):
+            return self._beside_locked(locked, urgent)
+        kinds = {extra.kind for member in self.members for extra in member.extras}
+        ways = self._usual_ways()
+        if urgent and ExtraKind.FOREIGN_KEY in kinds:  # These are added under the locks, to each leaf.
+            how = "since inserts need it, without the foreign keys of its siblings"
+            ways += self._without((ExtraKind.FOREIGN_KEY,), how, "Add them", Setback.SLOW, _TRIES_WHEN_SLOW)
+        if urgent and kinds:
+            how = "since inserts need it, without the keys, checks, indexes and triggers of its siblings"
+            ways += self._without(tuple(ExtraKind), how, "Add them", Setback.REFUSED)
+        elif self.moves and not kinds.isdisjoint(_ON_ROWS):
+            how = "for rows of the default partition, without the checks and NOT NULL of its siblings"
+            ways += self._without(_ON_ROWS, how, "Correct the rows and add those", Setback.REFUSED)
+        return ways
+
+    def _without(
+        self, kinds: tuple[ExtraKind, ...], how: str, advice: str, after: Setback, tries: int = 1
+    ) -> tuple[Way, ...]:
+        record = self.record._replace(reason=f"{self.record.reason}; made {how}")
+        first, *others = replace(self, without=kinds, record=record)._usual_ways()
+        shortfall = f"was made {how}. {advice}, or later partitions will lack them too."
+        return tuple(
+            way._replace(shortfall=shortfall) for way in (first._replace(after=(after,), tries=tries), *others)
+        )
+
+    def _beside_locked(self, locked: Locked, urgent: bool) -> tuple[Way, ...]:
+        """Waits until the newest partition can be read, and has the table planned again then."""
+        name, relations = locked.relation.name, (self._table.relation, locked.relation)
+        stale = f"{name.name}, which it is to match, was locked when it was planned"
+        reading = f"LOCK TABLE ONLY {ident(self._table.name)}, {ident(name)} IN ACCESS SHARE MODE"
+        locks = [implied(relation, Mode.SHARE_UPDATE) for relation in relations]
+        waiting = Way((transaction(self.situation, None, [reading, expect("false", stale, Refusal.STALE)], locks),))
+        if not urgent:
+            return (waiting,)
+        on_it = f"mode = 'AccessExclusiveLock' AND relation = ANY ({oids(locked.family)})"
+        still_locked = f"EXISTS (SELECT FROM pg_locks WHERE {on_it})"
+        guarded = replace(self, checks=[expect(still_locked, stale, Refusal.STALE)])
+        how = f"since inserts need it, without the layout and rules of {name.name}, which was locked"
+        kinds = (*_ON_ROWS, ExtraKind.FOREIGN_KEY)  # The newest may be rid of those that the older ones have.
+        return waiting, *guarded._without(kinds, how, "Compare the two and add them", Setback.BUSY, tries=3)
+
+    def _usual_ways(self) -> tuple[Way, ...]:
         if not self.sweeps:
             return (self._way(),)
         under_lock = replace(self, may_sweep=False)._way()
@@ -129,7 +178,7 @@ class Attachment:
         table, name, blueprint = self._table, self.partition.name, self.situation.blueprint
         statements = new_partition.build(table, blueprint, self.members)
         if not self.moves:
-            statements += new_partition.rules(table, self.members)
+            statements += new_partition.triggers(table, self.members)
         if self._is_built_ahead:
             statements.append(new_partition.keep_empty(name))
         elif self.moves and citus.abilities(table).adding_constraints_later:
@@ -213,9 +262,10 @@ class Attachment:
         if move or self.loaded:
             attach.append(new_partition.drop_proof(new.name))
         if self.moves:
-            attach += new_partition.rules(table, self.members, has_rows=True)
-        attach += extras.constraints(table, self.members, ExtraKind.FOREIGN_KEY, has_rows=bool(self.moves))
+            attach += new_partition.triggers(table, self.members)
+        attach += extras.foreign_keys(table, self.members, has_rows=bool(self.moves))
         attach += new_partition.secure(self.situation.blueprint, self._names)
+        attach += extras.identities(self.situation.blueprint, self.members)
         if move:
             attach += citus.ask_workers_again(table)
         slow = bool(fence or self.sweeps)

@@ -6,13 +6,13 @@ from hashlib import sha256
 
 from scheduler.ddl import citus
 from scheduler.ddl.locks import implied
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.quoting import do, ident, literal, regclass
 from scheduler.model.definitions import OWN_NAME, Blueprint, Extra, ExtraKind, Index
 from scheduler.model.phase import Lock, Mode
-from scheduler.model.tree import Table
-from scheduler.policy.names import Name
+from scheduler.model.tree import Identity, Table
+from scheduler.policy.names import LONGEST_NAME, Name
 from scheduler.schemes.likeness import Member
-from scheduler.schemes.naming import variant, with_suffix
+from scheduler.schemes.naming import variant
 
 _SWITCH = {"D": "DISABLE", "A": "ENABLE ALWAYS", "R": "ENABLE REPLICA"}
 
@@ -43,7 +43,10 @@ def add_index(table: Table, index: Index, name: Name) -> str:
 
 
 def _own_name(member: Member, extra: Extra) -> str:
-    return ident(with_suffix(extra.name.replace(OWN_NAME, member.name.name), ""))
+    """The table's name is what is cut to fit. The rest tells triggers apart, and sets their order."""
+    pieces = extra.name.split(OWN_NAME)
+    room = (LONGEST_NAME - len("".join(pieces).encode())) // max(len(pieces) - 1, 1)
+    return ident(member.name.name.encode()[:room].decode(errors="ignore").join(pieces))
 
 
 def _of_kind(member: Member, kind: ExtraKind) -> list[Extra]:
@@ -51,13 +54,14 @@ def _of_kind(member: Member, kind: ExtraKind) -> list[Extra]:
 
 
 def before_rows(table: Table, blueprint: Blueprint, member: Member) -> Iterator[str]:
-    """Options, indexes, keys and triggers. The template wins where it differs from the siblings."""
+    """Options, checks, indexes and keys. The template is for leaves, and wins where it differs from the siblings."""
     name, alter = member.name, f"ALTER TABLE {ident(member.name)}"
     for options in (", ".join(extra.definition for extra in _of_kind(member, ExtraKind.OPTION)), blueprint.options):
-        if options:
+        if options and not member.key:
             yield f"{alter} SET ({options})"
     yield from (f"{alter} ALTER {extra.definition} SET NOT NULL" for extra in _of_kind(member, ExtraKind.NOT_NULL))
-    yield from (add_index(table, index, name) for index in blueprint.extra_indexes)
+    yield from (_add_constraint(table, member, extra) for extra in _of_kind(member, ExtraKind.CHECK))
+    yield from (add_index(table, index, name) for index in blueprint.extra_indexes if not member.key)
     given = {_definition(index) for index in blueprint.extra_indexes}
     has_primary = any(index.primary for index in blueprint.extra_indexes)
     for extra in (extra for extra in member.extras if extra.definition not in given):
@@ -75,17 +79,39 @@ def triggers(member: Member) -> Iterator[str]:
             yield f"ALTER TABLE {ident(member.name)} {_SWITCH[mode]} TRIGGER {_own_name(member, extra)}"
 
 
-def constraints(table: Table, members: Sequence[Member], kind: ExtraKind, has_rows: bool = False) -> list[str]:
-    """Checks or foreign keys. Rows from the default partition were never bound by them, so those are not checked."""
-    statements = []
+def _add_constraint(table: Table, member: Member, extra: Extra, ending: str = "") -> str:
+    if OWN_NAME in extra.name:  # Cut to fit, two such names could be the same.
+        return _add_key(table, member.name, extra.definition + ending)
+    return f"ALTER TABLE {ident(member.name)} ADD CONSTRAINT {ident(extra.name)} {extra.definition}{ending}"
+
+
+def foreign_keys(table: Table, members: Sequence[Member], has_rows: bool = False) -> list[str]:
+    """Rows from the default partition were never bound by them, so those are not checked."""
+    return [
+        _add_constraint(table, member, extra, " NOT VALID" if has_rows else "")
+        for member in members
+        for extra in _of_kind(member, ExtraKind.FOREIGN_KEY)
+    ]
+
+
+def identities(blueprint: Blueprint, members: Sequence[Member]) -> Iterator[str]:
+    """The siblings' replica identity, where the table gives none. Without its index it is FULL, so updates work."""
+    if blueprint.identity_index or blueprint.identity in (Identity.FULL, Identity.NOTHING):
+        return
     for member in members:
-        for extra in _of_kind(member, kind):
-            definition = extra.definition + (" NOT VALID" if has_rows else "")
-            if OWN_NAME in extra.name:  # Cut to fit, two such names could be the same.
-                statements.append(_add_key(table, member.name, definition))
-            else:
-                statements.append(f"ALTER TABLE {ident(member.name)} ADD CONSTRAINT {ident(extra.name)} {definition}")
-    return statements
+        alter = f"ALTER TABLE {ident(member.name)} REPLICA IDENTITY "
+        if member.identity is Identity.INDEX:
+            columns = ", ".join(map(literal, member.identity_columns)) or "NULL"
+            index = (
+                "SELECT 'USING INDEX ' || quote_ident(relname) FROM pg_index JOIN pg_class x ON x.oid = indexrelid "
+                f"WHERE indrelid = {regclass(member.name)} AND indisunique AND indimmediate AND indpred IS NULL "
+                f"AND indnkeyatts = {len(member.identity_columns)} AND indnkeyatts = (SELECT count(*) "
+                "FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND "
+                f"attnotnull AND attname::text IN ({columns})) LIMIT 1"
+            )
+            yield do(f"EXECUTE {literal(alter)} || coalesce(({index}), 'FULL')")
+        elif member.identity is not Identity.DEFAULT:
+            yield alter + member.identity.name
 
 
 def locks(members: Sequence[Member]) -> list[Lock]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from scheduler.ddl import citus, extras
 from scheduler.ddl.quoting import block, do, ident, literal, only_if, regclass
 from scheduler.ddl.ranges import between, bound_clause, key_column
-from scheduler.model.definitions import Blueprint, ExtraKind
+from scheduler.model.definitions import Blueprint
 from scheduler.model.tree import Identity, Partition, Table
 from scheduler.policy.names import Name, quoted
 from scheduler.schemes.likeness import MOST_PARTS, Member
@@ -67,18 +67,14 @@ def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list
 
 
 def furnish(table: Table, blueprint: Blueprint, members: Sequence[Member]) -> list[str]:
-    """Owner, privileges, and the options and indexes that the template and the siblings add."""
+    """Owner, privileges, and the options, checks and indexes that the template and the siblings add."""
     statements = hand_over(table, blueprint, [member.name for member in members])
-    return statements + [
-        one for member in members if not member.key for one in extras.before_rows(table, blueprint, member)
-    ]
+    return statements + [one for member in members for one in extras.before_rows(table, blueprint, member)]
 
 
-def rules(table: Table, members: Sequence[Member], has_rows: bool = False) -> list[str]:
-    """The checks and triggers that the siblings have. These lock no other table."""
-    if triggers := [one for member in members for one in extras.triggers(member)]:
-        triggers = [*citus.allow_triggers(table), *triggers]
-    return [*extras.constraints(table, members, ExtraKind.CHECK, has_rows), *triggers]
+def triggers(table: Table, members: Sequence[Member]) -> list[str]:
+    found = [one for member in members for one in extras.triggers(member)]
+    return found and [*citus.allow_triggers(table), *found]
 
 
 def close_to_direct_readers(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
@@ -103,6 +99,8 @@ def secure(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
         elif blueprint.identity is Identity.INDEX and blueprint.identity_index:
             parent_index = f"{literal(blueprint.identity_index)}::regclass"
             statements.append(f"SELECT lifecycle.identify_by({regclass(name)}, {parent_index})")
+        elif blueprint.identity is Identity.INDEX:  # The index is a sibling's own, which this table may lack.
+            statements.append(f"ALTER TABLE {ident(name)} REPLICA IDENTITY FULL")
     return statements
 
 

@@ -69,10 +69,17 @@ class Extra(NamedTuple):
     """Cut free of its name and its table. A trigger's is a JSON list of the pieces between those, and its mode."""
     name: str
     target: Relation | None = None
+    refers_to_partition: bool = False
+    forbidden: bool = False
+    """It uses a schema, a function or a table that this role may not."""
 
     @property
     def essence(self) -> tuple[str, str]:
         return self.kind, self.definition
+
+    @property
+    def is_unique(self) -> bool:
+        return self.kind is ExtraKind.KEY or (self.kind is ExtraKind.INDEX and self.definition.startswith("UNIQUE "))
 
 
 class Sibling(NamedTuple):
@@ -87,7 +94,16 @@ class Sibling(NamedTuple):
     """How it is partitioned, such as `LIST (region)`."""
     same_key: bool = False
     """By the same key as the table."""
-    by_time: bool = False
+    identity: Identity = Identity.DEFAULT
+    identity_columns: tuple[str, ...] = ()
+
+
+class Locked(NamedTuple):
+    """The newest partition, where a lock kept it from being read."""
+
+    relation: Relation
+    family: tuple[int, ...]
+    """It, and all that is below it."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +126,7 @@ class Blueprint:
     options: str = ""
     siblings: tuple[Sibling, ...] = ()
     """The newest is last. There are none where they have nothing of their own."""
+    locked: Locked | None = None
 
 
 class Belongings(NamedTuple):

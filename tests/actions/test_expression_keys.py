@@ -59,7 +59,7 @@ def test_an_expression_that_is_no_time_is_refused(one):
 def test_partitioning_by_inheritance_is_not_sent_to_convert(one):
     one.sql("CREATE TABLE events (at date)", "CREATE TABLE events_2020 () INHERITS (events)")
     one.policy()
-    assert "NO INHERIT and then ATTACH" in attention(one)["unmanageable"]
+    assert "Move any rows of the old parent" in attention(one)["unmanageable"]
 
 
 def uuid(offset, tail):
@@ -76,3 +76,36 @@ def test_a_hole_between_bounds_with_random_tails_is_filled(one, command):
     one.policy()
     one.run(*command), one.converge()
     assert (one.count("rest"), one.count(), verdicts(one)) == (0, 2, {"met"})
+
+
+def test_the_parts_of_a_hole_s_partition_cover_it(one):
+    one.sql("CREATE TABLE events (id uuid) PARTITION BY RANGE (id)")
+    high = 0x7AAA << 64
+    for n, name in ((-1, "a"), (0, "b")):
+        bound = f"FOR VALUES FROM ('{uuid(n, high + 9)}') TO ('{uuid(n + 1, high + 5)}')"
+        one.sql(f"CREATE TABLE {name} PARTITION OF events {bound} PARTITION BY RANGE (id)")
+        one.sql(f"CREATE TABLE {name}_all PARTITION OF {name} {bound}")
+    one.policy()
+    one.converge()
+    one.sql(f"INSERT INTO events VALUES ('{uuid(0, high + 7)}'), ('{uuid(1, high + 7)}')")
+
+
+def test_bounds_that_are_no_dates_leave_no_hole(one):
+    one.sql("CREATE TABLE events (day int) PARTITION BY RANGE (day)")
+    for n in range(-1, 2):
+        one.partition(f"a{n + 1}", f"{month(n):%Y%m}01", f"{month(n):%Y%m}32")
+    one.policy(key="yyyymmdd")
+    one.converge()
+    assert len(one.partitions()) == 3
+
+
+@pytest.mark.parametrize(
+    "key",
+    ["(at AT TIME ZONE 'America/Los_Angeles' AT TIME ZONE 'UTC')", "(at AT TIME ZONE make_interval(hours => -8))"],
+)
+def test_a_key_that_shifts_the_time_drops_no_fresh_row(one, key):
+    one.table(columns=COLUMNS, key=key)
+    one.partition("now", *one.sql("SELECT now() - interval '9 hours', now() - interval '6 hours'")[0])
+    one.sql("INSERT INTO events (device_id) VALUES (1)")
+    one.policy(interval="1 hour", retain="3 hours", ahead="2 hours")
+    assert "cannot be followed" in one.run("run-now", code=1).out and one.count() == 1

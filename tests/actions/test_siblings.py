@@ -56,7 +56,7 @@ def test_triggers_carry_on_and_do_not_fire_on_rows_that_move(plain):
         plain,
         "CREATE TRIGGER {0}_stamp BEFORE INSERT ON {0} FOR EACH ROW EXECUTE FUNCTION stamp('it''s ON me')",
         "CREATE TRIGGER zz BEFORE INSERT ON {0} FOR EACH ROW EXECUTE FUNCTION stamp('off')",
-        "ALTER TABLE {0} DISABLE TRIGGER zz, ADD CHECK (device_id > 1)",
+        "ALTER TABLE {0} DISABLE TRIGGER zz, ADD CHECK (device_id > 0)",
     )
     insert(plain, 1)
     plain.policy()
