@@ -24,6 +24,13 @@ def test_an_expression_is_managed_like_a_column(world, key):
     assert contents(world) == rows
 
 
+@pytest.mark.parametrize("key", ["to_timestamp(device_id)", "to_timestamp(device_id / 1000.0)", "COALESCE(at, at)"])
+def test_other_sources_of_a_time_are_known_as_the_server_prints_them(plain, key):
+    plain.table(columns=COLUMNS, key=key)
+    plain.policy()
+    plain.run("run-now")
+
+
 def test_a_detached_table_is_checked_by_the_expression_and_dropped(one):
     one.table([-3, 0], columns=COLUMNS, key="(event_time::date)", rows=3)
     one.policy(grace="1 ms")

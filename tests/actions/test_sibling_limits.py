@@ -226,7 +226,7 @@ def test_a_row_that_breaks_the_siblings_rule_moves_and_can_be_updated(world, rul
     insert(world, 1, 1)
     world.policy(max_pause="5 seconds")
     assert "without the checks and NOT NULL" in world.run("run-now", code=1).out
-    world.sql(f"UPDATE {named(1)} SET event_time = event_time + '1 hour'")
+    world.sql(f"UPDATE {named(1)} SET event_time = '{month(1) + timedelta(hours=1)}'")
     rejects_a_duplicate(world, 2, 1)
 
 
