@@ -14,7 +14,6 @@ from scheduler.ddl.guards import Refusal, expect, expect_none
 from scheduler.ddl.locks import lock_with_subpartitions, on_referrers, on_targets, transaction
 from scheduler.ddl.quoting import ident, in_batches, regclass
 from scheduler.model.bounds import END, Bound
-from scheduler.model.definitions import ExtraKind
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Forget, Mode, Note, Track, Transaction
@@ -80,6 +79,8 @@ def _obstacle(situation: Situation, group: Sequence[Partition]) -> str | None:
         return f"{text.some(tied)} would be lost"
     if any(not publication.via_root for publication in subscribers.publications(observed.line)):
         return "subscribers know each partition by name"
+    if situation.blueprint.locked:
+        return "the newest partition, which new ones are to match, is locked"
     return "the default partition is large" if has_large_default(situation) else new_partition.obstacle(situation)
 
 
@@ -130,9 +131,10 @@ def _exchange(
     change += [attach_statement(table, one) for one in (*news, *filter(None, [rebound]))]
     prepare, locks = [], [*removal.parent_and(table, olds[0]), *map(lock_with_subpartitions, olds[1:])]
     for members in (situation.likeness.members(new, situation.taken) for new in news):
-        prepare += [*new_partition.build(table, situation.blueprint, members), *new_partition.rules(table, members)]
-        change += extras.constraints(table, members, ExtraKind.FOREIGN_KEY)
+        prepare += [*new_partition.build(table, situation.blueprint, members), *new_partition.triggers(table, members)]
+        change += extras.foreign_keys(table, members)
         change += new_partition.secure(situation.blueprint, [member.name for member in members])
+        change += extras.identities(situation.blueprint, members)
         locks += extras.locks(members)
     notes: list[Note] = [Forget(old.relation) for old in dropped]
     notes += [Track(one.name, one.bound, State.ATTACHED) for one in (*news, *filter(None, [rebound]))]

@@ -9,7 +9,7 @@ from scheduler.api import Control, Lifecycle
 from scheduler.cli import output
 from scheduler.cli.running import _fail_unless_ok, _watched, run
 from scheduler.cli.scope import finish, stop_on_signal
-from scheduler.cli.split_command import converse
+from scheduler.cli.splitting import converse
 from scheduler.model.results import Plan, PlannedTable
 from scheduler.model.step import Action
 

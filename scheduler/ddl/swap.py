@@ -46,6 +46,8 @@ def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | No
         return "it is locked"
     if tied := observed.belongings[old.oid].tied:
         return f"a copy would not have {text.some(tied)}. Remove that from the partition"
+    if forbidden := [extra.definition for extra in observed.belongings[old.oid].extras if extra.forbidden]:
+        return f"this role may not use all that {text.some(forbidden)} needs. Grant it that"
     if why := subscribers.why_no_copy(observed.line, observed.nodes[old.oid]) or citus.why_no_copy(
         table, observed.line
     ):
@@ -285,10 +287,10 @@ class Swap:
             if extra.kind is ExtraKind.TRIGGER
         )
         for leaf in self.copy.leaves if not self.build else ():
-            statements += [*tables.open_up(leaf), *new_partition.rules(table, [Member(leaf, extras=triggers)])]
+            statements += [*tables.open_up(leaf), *new_partition.triggers(table, [Member(leaf, extras=triggers)])]
             if not self._keys_come_first:
                 own = Member(leaf, extras=tables.own.extras)
-                statements += extras.constraints(table, [own], ExtraKind.FOREIGN_KEY)
+                statements += extras.foreign_keys(table, [own])
         top: Sequence[Branch] = tree.parts if tree.parts and not citus.abilities(table).subpartitions else [tree]
         if not tree.parts:
             statements.append(f"ALTER TABLE {ident(tree.name)} RENAME TO {ident(self.old.name.name)}")

@@ -1,58 +1,29 @@
-"""The `split` command."""
+"""The conversation around `split`: the plan, the question, and progress."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from threading import Event
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from scheduler.cli.options import DEFAULT_CONFIG, Config, Database, Dsn, Table
-
-if TYPE_CHECKING:
-    from scheduler.api import Lifecycle
-    from scheduler.model.results import Plan
+from scheduler.api import Control, Lifecycle
+from scheduler.cli import output, plan_view
+from scheduler.cli.scope import stop_on_signal
+from scheduler.model.results import Plan
 
 
-def split(
-    table: Table,
-    partition: Annotated[str | None, typer.Argument(metavar="PARTITION", hidden=True)] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")] = False,
-    sql: Annotated[bool, typer.Option("--sql", help="Show the SQL too.")] = False,
-    abort: Annotated[bool, typer.Option("--abort", help="Remove the copies that unfinished work has left.")] = False,
-    config: Config = DEFAULT_CONFIG,
-    dsn: Dsn = None,
-    database: Database = None,
-) -> None:
-    """Cut partitions that are wider than the interval into periods.
-
-    It works under reads and writes, and the same command carries on after an interruption. Without PARTITION, all
-    wide ones are meant. Without --yes it shows the plan, the space and the time.
-
-    Example: lifecycle split events
-    """
-    from scheduler.cli import output, plan_view
-    from scheduler.cli.scope import finish, opened
-
-    lifecycle = opened(config, dsn, database)
-    if not abort:
-        finish((), not converse(lifecycle, table, partition, yes, sql))
+def abort(lifecycle: Lifecycle, table: str) -> bool:
+    """Returns whether all is well."""
     (one,) = (result := lifecycle.abort_split(table)).tables
     plan_view.findings(one.plan.table, one.findings)
     if not one.missed:
         output.show(f"{one.plan.table}: {'the copies are gone' if one.done else 'has no unfinished copy'}.", "good")
-    finish((), not result.ok or bool(one.missed))
+    return result.ok and not one.missed
 
 
-def converse(lifecycle: "Lifecycle", table: str, partition: str | None, yes: bool, sql: bool = False) -> bool:
+def converse(lifecycle: Lifecycle, table: str, partition: str | None, yes: bool, sql: bool = False) -> bool:
     """Shows the plan, asks, and splits. Returns whether all is well."""
-    from scheduler.api import Control
-    from scheduler.cli import output, plan_view
-    from scheduler.cli.scope import stop_on_signal
+    stop, shown, updates = Event(), list[Plan](), list[Callable[..., None]]()
 
-    stop, shown, updates = Event(), list["Plan"](), list[Callable[..., None]]()
-
-    def confirm(plan: "Plan") -> bool:
+    def confirm(plan: Plan) -> bool:
         bars.close()
         shown.append(plan)
         (planned,) = plan.tables

@@ -1,4 +1,4 @@
-"""The `convert` command and its options."""
+"""The commands `convert` and `split`, and their options."""
 
 from typing import Annotated
 
@@ -39,3 +39,30 @@ def convert(
         raise UsageError("--by is missing. Name the column that holds time, as in: --by event_time")
     lifecycle = opened(config, dsn, database)
     converting.convert(lifecycle, table, by, yes=yes, extend_keys=extend_keys, default=not no_default, with_sql=sql)
+
+
+def split(
+    table: Table,
+    partition: Annotated[str | None, typer.Argument(metavar="PARTITION", hidden=True)] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Go ahead without asking.")] = False,
+    sql: Annotated[bool, typer.Option("--sql", help="Show the SQL too.")] = False,
+    abort: Annotated[bool, typer.Option("--abort", help="Remove the copies that unfinished work has left.")] = False,
+    config: Config = DEFAULT_CONFIG,
+    dsn: Dsn = None,
+    database: Database = None,
+) -> None:
+    """Cut partitions that are wider than the interval into periods.
+
+    It works under reads and writes, and the same command carries on after an interruption. Without PARTITION, all
+    wide ones are meant. Without --yes it shows the plan, the space and the time.
+
+    Example: lifecycle split events
+    """
+    from scheduler.cli import splitting
+    from scheduler.cli.scope import finish, opened
+
+    lifecycle = opened(config, dsn, database)
+    finish(
+        (),
+        not (splitting.abort(lifecycle, table) if abort else splitting.converse(lifecycle, table, partition, yes, sql)),
+    )
