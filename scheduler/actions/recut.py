@@ -4,6 +4,7 @@ Each transaction moves one bound by a few periods, and no instant is ever withou
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from itertools import groupby, pairwise
 
 from scheduler import text
@@ -13,16 +14,18 @@ from scheduler.ddl.copy_tables import FAN_OUT
 from scheduler.ddl.guards import Refusal, expect, expect_none
 from scheduler.ddl.locks import lock_with_subpartitions, on_referrers, on_targets, transaction
 from scheduler.ddl.quoting import ident, in_batches, regclass
-from scheduler.model.bounds import END, Bound
+from scheduler.model.bounds import Bound
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
-from scheduler.model.phase import Forget, Mode, Note, Track, Transaction
+from scheduler.model.phase import Forget, Mode, Note, Snapshots, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Step, Way
 from scheduler.model.tree import Kind, Partition
 from scheduler.retention.age import is_removable
+from scheduler.retention.holds import hold_on
 from scheduler.retention.limit import is_wide
 from scheduler.schemes import pieces
+from scheduler.schemes.naming import names_for
 from scheduler.schemes.time_ranges import grid_for
 from scheduler.situation import Situation
 
@@ -36,7 +39,7 @@ def _groups(situation: Situation) -> list[list[Partition]]:
         return []
     grid, found = grid_for(policy, observed), []
     future = [p for p in observed.partitions if p.lower > now and not grid.is_period(p.lower, p.upper)]
-    future = [p for p in future if is_removable(observed, p) and (p.kind is Kind.PLAIN or policy.subpartition)]
+    future = [p for p in future if is_removable(observed, p)]
     for _, some in groupby(future, lambda partition: grid.floor(partition.lower)):
         group = list(some)
         joined = all(a.bound.values[1] == b.bound.values[0] for a, b in pairwise(group))
@@ -65,8 +68,9 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
             continue
         reason = f"is empty, and does not fit the interval of {situation.policy.interval}"
         phases = _joining(situation, group, reason) if len(group) > 1 else _cutting(situation, group[0], reason)
+        subject, way = group[0]._replace(upper=group[-1].upper), Way(tuple(phases))
         yield situation.step(
-            Action.RECUT, "re-cut", group[0], reason, Way(tuple(phases)), needs_window=True, leads_on=True
+            Action.RECUT, "re-cut", subject, reason, way, needs_window=True, leads_on=True, yields_to_holds=True
         )
     for why, names in stuck.items():
         message = f"{text.some(names)} cannot be re-cut to {situation.policy.interval}: {text.sentence(why)}"
@@ -75,8 +79,19 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
 
 def _obstacle(situation: Situation, group: Sequence[Partition]) -> str | None:
     observed = situation.observed
-    if tied := [what for old in group for what in observed.belongings[old.oid].tied]:
-        return f"{text.some(tied)} would be lost"
+    if any(old.kind is not Kind.PLAIN for old in group):
+        return "only plain tables are re-cut"
+    for hold in filter(None, (hold_on(observed, old, situation.now) for old in group)):
+        return f"hold {hold.id} keeps them"
+    owns = [observed.belongings[old.oid] for old in group]
+    given = {e.definition for member in situation.likeness.members(group[0], set()) for e in member.extras}
+    lost = [what for own in owns for what in own.tied]
+    lost += [extra.definition for own in owns for extra in own.extras if extra.definition not in given]
+    lost += ["their tablespace" for own in owns if own.tablespace != situation.blueprint.tablespace]
+    if lost:
+        return f"{text.some(list(dict.fromkeys(lost)))} would be lost"
+    if unique := [extra.definition for own in owns for extra in own.extras if extra.is_unique]:
+        return f"{unique[0]} holds within each partition, so it would come to mean something else"
     if any(not publication.via_root for publication in subscribers.publications(observed.line)):
         return "subscribers know each partition by name"
     if situation.blueprint.locked:
@@ -90,24 +105,37 @@ def _at_once(situation: Situation) -> int:
     return FAN_OUT if quick and not situation.policy.subpartition else 1
 
 
+def _is_named_for(situation: Situation, old: Partition, lower: datetime, upper: datetime) -> bool:
+    """Then it stays as that period, since a new partition could not have the name."""
+    grid = grid_for(situation.policy, situation.observed)
+    return old.name == next(names_for(situation.policy, situation.table.name, grid, lower, upper))
+
+
 def _cutting(situation: Situation, old: Partition, reason: str) -> Iterator[Transaction]:
     policy, observed = situation.policy, situation.observed
     ranges = pieces.soonest(policy, observed, old, situation.now)
     bounds = (Bound.of(*values) for values in pieces.values(observed, old, ranges))
     news = [new._replace(bound=bound) for new, bound in zip(situation.new_partitions(ranges), bounds, strict=True)]
-    for number, some in enumerate(in_batches(news, _at_once(situation))):
-        rest = old._replace(lower=some[-1].upper, bound=Bound.of(some[-1].bound.values[1], old.bound.values[1]))
-        kept = rest if rest.lower < old.upper or old.upper == END else None
+    from_its_end = news[-1].upper == old.upper and _is_named_for(situation, old, *ranges[0])
+    for number, some in enumerate(in_batches(news[:0:-1] if from_its_end else news, _at_once(situation))):
+        last, (lower, upper) = some[-1], old.bound.values
+        rest = old._replace(lower=last.upper, bound=Bound.of(last.bound.values[1], upper))
+        if from_its_end:
+            rest = old._replace(upper=last.lower, bound=Bound.of(lower, last.bound.values[0]))
         said = f"{reason}; makes {', '.join(new.name.name for new in some)}"
+        kept = rest if rest.lower < rest.upper else None
         yield _exchange(situation, said, [old], some, kept, is_first=not number)
 
 
 def _joining(situation: Situation, group: Sequence[Partition], reason: str) -> Iterator[Transaction]:
-    (whole,) = situation.new_partitions([(group[0].lower, group[-1].upper)])
+    period = (group[0].lower, group[-1].upper)
+    stays = _is_named_for(situation, group[0], *period)
+    (whole,) = group[:1] if stays else situation.new_partitions([period])
     for number, some in enumerate(in_batches(group, _at_once(situation))):
         grown = whole._replace(upper=some[-1].upper, bound=Bound.of(group[0].bound.values[0], some[-1].bound.values[1]))
         said = f"{reason}; {whole.name.name} takes the place of {', '.join(old.name.name for old in some)}"
-        yield _exchange(situation, said, some, [] if number else [grown], grown if number else None, is_first=True)
+        exists = stays or number
+        yield _exchange(situation, said, some, [] if exists else [grown], grown if exists else None, is_first=True)
 
 
 def _exchange(
@@ -134,16 +162,20 @@ def _exchange(
         prepare += [*new_partition.build(table, situation.blueprint, members), *new_partition.triggers(table, members)]
         change += extras.foreign_keys(table, members)
         change += new_partition.secure(situation.blueprint, [member.name for member in members])
-        change += extras.identities(situation.blueprint, members)
+        change += [*extras.identities(situation.blueprint, members), *new_partition.pass_identity_down(members)]
         locks += extras.locks(members)
+    first, *others = (observed.belongings[old.oid].grants for old in olds)
+    grants = [grant for grant in first if all(grant in other for other in others)]
+    prepare += [grant % ident(new.name) for new in news for grant in grants]
     notes: list[Note] = [Forget(old.relation) for old in dropped]
     notes += [Track(one.name, one.bound, State.ATTACHED) for one in (*news, *filter(None, [rebound]))]
     exchanging = transaction(
         situation,
         situation.record(Action.RECUT, reason, olds[0]),
-        change,
+        [*change, *citus.ask_workers_again(table)],
         [*locks, *on_targets(table, Mode.EXCLUSIVE), *on_referrers(table, Mode.EXCLUSIVE)],
-        prepare=tuple(prepare),
+        prepare=(*prepare, *citus.expect_no_snapshots_on_workers(table)),
+        outlasts=Snapshots.ALL,  # One may still see a row that has since moved out.
         expects=tuple(observed.place(old) for old in olds) if is_first else (),
         notes=tuple(notes),
     )

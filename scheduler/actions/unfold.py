@@ -54,10 +54,10 @@ def _locks(situation: Situation) -> list[Lock]:
 def _lifting(situation: Situation, branch: Node) -> Transaction:
     table, name = ident(situation.table.name), ident(branch.name)
     parts = [situation.observed.nodes[oid] for oid in branch.fingerprint.children or ()]
-    change = [f"ALTER TABLE {table} DETACH PARTITION {name}"]
+    # From PostgreSQL 17, a tree that was attached whole cannot be detached if the table has an identity column.
+    change = [*(f"ALTER TABLE {name} DETACH PARTITION {ident(part.name)}" for part in parts), f"DROP TABLE {name}"]
     notes: list[Note] = [Forget(branch.relation)]
     for part in parts:
-        change.append(f"ALTER TABLE {name} DETACH PARTITION {ident(part.name)}")
         change.append(f"ALTER TABLE {table} ATTACH PARTITION {ident(part.name)} {part.fingerprint.bound}")
         notes += [
             Track(part.name, part.fingerprint.bound or "", State.ATTACHED),
@@ -66,7 +66,6 @@ def _lifting(situation: Situation, branch: Node) -> Transaction:
     # With its parts as planned and all of them taken out, the table that is dropped has no rows.
     place = branch.fingerprint._replace(parent=situation.table.oid, digest=None)
     record = Record(Action.UNFOLD, f"attaches its {len(parts)} parts to the table itself", branch.name.name)
-    change.append(f"DROP TABLE {name}")
     locks = _locks(situation)
     return transaction(situation, record, change, locks, expects=(place,), notes=tuple(notes), outlasts=Snapshots.DUMPS)
 

@@ -22,6 +22,7 @@ from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
 _ON_ROWS = (ExtraKind.CHECK, ExtraKind.NOT_NULL)
+_QUICK_TO_SCAN = 100_000
 _TRIES_WHEN_SLOW = 4
 """A longer budget is taken after three, and so is tried first."""
 
@@ -266,6 +267,8 @@ class Attachment:
         attach += extras.foreign_keys(table, self.members, has_rows=bool(self.moves))
         attach += new_partition.secure(self.situation.blueprint, self._names)
         attach += extras.identities(self.situation.blueprint, self.members)
+        if not self.loaded and self.moves <= _QUICK_TO_SCAN:
+            attach += new_partition.pass_identity_down(self.members)
         if move:
             attach += citus.ask_workers_again(table)
         slow = bool(fence or self.sweeps)

@@ -58,6 +58,10 @@ def revokes(table: Table, blueprint: Blueprint, name: Name) -> list[str]:
     return [do(f"FOR what, who IN {beyond} LOOP {revoke}; END LOOP", "what text; who text")]
 
 
+def pass_identity_down(members: Sequence[Member]) -> list[str]:
+    return [f"SELECT lifecycle.pass_identity_down({regclass(members[0].name)})"] if len(members) > 1 else []
+
+
 def hand_over(table: Table, blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
     """The table's owner, and no privilege that the table does not grant."""
     statements = [revoke for name in names for revoke in revokes(table, blueprint, name)]

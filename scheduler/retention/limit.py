@@ -42,7 +42,8 @@ def is_wide(policy: Policy, observed: Observation, partition: Partition) -> bool
 def wide_ahead(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:
     """Those that take rows now or later, and keep a new interval from showing."""
     ahead = () if policy.by_ids else takewhile(lambda p: p.upper > now, reversed(observed.partitions))
-    return [p for p in ahead if p.upper != END and not p.is_copy and is_wide(policy, observed, p)][::-1]
+    soon = (p for p in ahead if p.lower < policy.lead.after(now, policy.timezone))
+    return [p for p in soon if p.upper != END and not p.is_copy and is_wide(policy, observed, p)][::-1]
 
 
 def in_the_way(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:

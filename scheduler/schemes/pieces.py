@@ -1,10 +1,10 @@
 """The periods that a wide partition is cut into."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 
-from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.bounds import BEGINNING, Range
 from scheduler.model.observation import Observation
 from scheduler.model.tree import Partition
 from scheduler.policy.fields import Policy
@@ -19,9 +19,9 @@ def horizon(policy: Policy, observed: Observation, now: datetime) -> datetime:
 
 
 def _end(policy: Policy, observed: Observation, old: Partition, now: datetime) -> datetime:
-    """An end that is further off than a thousand periods stands for no end."""
+    """What reaches far beyond `ahead` is a catch-all, and is cut only as far as that."""
     beyond = max(horizon(policy, observed, now), old.lower)
-    return beyond if (old.upper - beyond) / policy.interval.typical > MOST_PIECES or old.upper == END else old.upper
+    return old.upper if old.upper - beyond <= min(timedelta(days=366), 100 * policy.interval.typical) else beyond
 
 
 def newest(policy: Policy, observed: Observation, old: Partition, now: datetime) -> list[Range]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from scheduler.policy.times import Window
 from tests.servers import OWNER
-from tests.world import month, named, names
+from tests.world import COLUMNS, month, named, names
 
 
 def test_creates_ahead_drops_the_expired_and_records_it(world):
@@ -199,3 +199,13 @@ def test_a_window_that_closes_during_a_run_ends_its_expiry(one, monkeypatch):
     monkeypatch.setattr(Window, "is_open", lambda *_: next(answers, False))
     assert "is closed" in one.run("run-now").out
     assert one.exists(named(-3))
+
+
+def test_a_period_with_partitions_and_an_identity_column_can_be_detached(plain):
+    plain.table(columns=f"id bigint GENERATED ALWAYS AS IDENTITY, {COLUMNS}")
+    shape = {"subpartition": {"hash": "device_id", "count": 2}, "expire": "detach", "lock_timeout": "5 seconds"}
+    plain.policy(retain="forever", start=f"{month(-3):%F}", **shape)
+    plain.run("run-now")
+    plain.policy(**shape)
+    plain.converge("--yes")
+    assert [record["partition"] for record in plain.history("detach")] == [named(-3)]

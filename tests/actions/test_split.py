@@ -7,7 +7,7 @@ import pytest
 
 from scheduler import Lifecycle
 from tests.actions.copying import KEYED, SPLIT, Killed, assert_mirrored, between_phases, under_writes, wide, write
-from tests.promises.support import verdicts
+from tests.promises.support import CONVERT, PATIENT, verdicts
 from tests.world import COLUMNS, month, named, names
 
 
@@ -98,3 +98,13 @@ def test_it_is_killed_after_each_phase_and_copies_the_rows_once(world):
     assert_mirrored(world)
     assert [record["reason"] for record in world.history("prepare")].count("copies its rows") == 1
     assert tries > 6 and named(0) in world.partitions()
+
+
+def test_a_converted_table_with_an_identity_column_is_split_and_expires(plain):
+    plain.sql(f"CREATE TABLE events (id bigint GENERATED ALWAYS AS IDENTITY, {COLUMNS})")
+    for offset in range(-7, 1):
+        plain.insert(month(offset), 10)
+    plain.policy(retain="1 month", **PATIENT)
+    plain.run(*CONVERT), plain.run(*SPLIT), plain.converge("--yes")
+    plain.insert(month(0))
+    assert (plain.value("SELECT max(id) FROM events"), plain.count(), periods(plain)) == (81, 21, names([-1, 0, 1]))

@@ -63,3 +63,19 @@ BEGIN
         SELECT relname::text FROM pg_catalog.pg_index JOIN pg_catalog.pg_class ON oid = indexrelid
         WHERE indrelid = subject::oid AND parent_index::oid = ANY (lifecycle.line_of(indexrelid))));
 END $$;
+
+-- From PostgreSQL 17, ATTACH gives the table's identity columns to a partition and not to those below it, and DETACH
+-- then fails. So each of those is attached anew, from the top down.
+CREATE OR REPLACE FUNCTION lifecycle.pass_identity_down(subject regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    part record;
+BEGIN
+    FOR part IN SELECT relid, parentrelid, pg_catalog.pg_get_expr(relpartbound, oid) AS bound
+                FROM pg_catalog.pg_partition_tree(subject) JOIN pg_catalog.pg_class ON oid = relid::oid
+                WHERE level > 0 AND EXISTS (
+                    SELECT FROM pg_catalog.pg_attribute WHERE attrelid = subject::oid AND attidentity <> '')
+                ORDER BY level LOOP
+        EXECUTE pg_catalog.format('ALTER TABLE %s DETACH PARTITION %s', part.parentrelid, part.relid);
+        EXECUTE pg_catalog.format('ALTER TABLE %s ATTACH PARTITION %s %s', part.parentrelid, part.relid, part.bound);
+    END LOOP;
+END $$;
