@@ -66,5 +66,8 @@ def _remarks(
     if expired := sum(bool(cutoff and end <= cutoff) for end in ends):
         yield f"{expired:,} of them have expired. The next run removes those, as far as holds and the brake allow."
     own = observed.belongings[old.oid].definition.indexes
-    for index in (i for i in own if i.unique and situation.table.column not in i.columns):
-        yield f"Its own key {index.name} lacks the time, so it is then unique only within each period."
+    for index in own:
+        if (index.constraint or "").startswith("EXCLUDE") or (
+            index.unique and situation.table.column not in index.columns
+        ):
+            yield f"Its own key {index.name} then holds only within each period."

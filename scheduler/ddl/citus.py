@@ -111,7 +111,8 @@ def where_the_rows_are(table: Table, call: str, names: Sequence[Name]) -> str:
         "JOIN pg_dist_shard ON logicalrelid = relation GROUP BY shardminvalue"
     )
     opening = block(f"SELECT count({call}::text) FROM (VALUES ")
-    closing = block(") shards (tables) WHERE to_regclass(tables[1]) IS NOT NULL")
+    # A shard that has moved away may linger on its old node for a while.
+    closing = block(") shards (tables) WHERE to_regclass(tables[1]) IS NOT NULL AND to_regclass(tables[2]) IS NOT NULL")
     command = f"{opening} || array_to_string(ARRAY({shards}), ', ') || {closing}"
     return (
         "SELECT lifecycle.expect(success, 'a node could not work on its shards: ' || result, "
@@ -134,6 +135,24 @@ def distribute(table: Table, name: Name, by: str | None = None) -> list[str]:
         set_local("lock_timeout", "2s"),
         f"SELECT create_distributed_table({regclass(name)}, {column}, colocate_with => {like})",
     ]
+
+
+def put_beside(table: Table, name: Name, by: str | None = None) -> list[str]:
+    """As `distribute`, also for a table with one shard. In a distributed schema, Citus has done it already."""
+    if not table.distribution or table.distribution.column:
+        return distribute(table, name, by)
+    known = f"EXISTS (SELECT FROM pg_dist_partition WHERE logicalrelid = {regclass(name)})"
+    local = f"(SELECT colocationid = 0 FROM pg_dist_partition WHERE logicalrelid = {regclass(table.name)})"
+    beside = f"SELECT create_distributed_table({regclass(name)}, NULL, colocate_with => {literal(str(table.name))})"
+    return [
+        only_if(f"NOT {known} AND {local}", f"SELECT citus_add_local_table_to_metadata({regclass(name)})"),
+        only_if(f"NOT {known}", beside),
+    ]
+
+
+def no_local_execution(table: Table) -> list[str]:
+    """Citus cannot analyze a shard on the coordinator once the transaction has used it directly."""
+    return [set_local("citus.enable_local_execution", "off")] if table.distribution else []
 
 
 def allow_triggers(table: Table) -> list[str]:

@@ -1,5 +1,8 @@
 """How a copy keeps up with a partition that takes writes: a trigger logs each row that comes or goes.
 
+At every moment, the copy plus the sum of the log is the partition. Whatever else changes the copy, as its foreign
+keys do when they cascade, is logged with the opposite sign. So the order of the log does not matter.
+
 A row is logged as text, so that no change to the table's columns can make the application's writes fail.
 The log is unlogged, so no subscriber gets it. One row in it says that it is complete, and a crash takes that too.
 """
@@ -17,6 +20,7 @@ from scheduler.model.tree import Node, Table
 
 TRIGGER = "lifecycle_fence_copy"
 """Named as a fence is, since fingerprints and moves pass over those."""
+_APPLYING = "lifecycle.applying"
 _PLACES = {"new": 0, "watching": -1, "copied": -2, "broken": -3}
 """What the column `place` says of a row of the log. Above zero, it is the piece that the change is for."""
 _EXACT = (
@@ -29,6 +33,10 @@ _EXACT = (
 def _text(sql: str) -> str:
     """As part of a template for `format`."""
     return sql.replace("%", "%%")
+
+
+def stop_watching(copy: Copy) -> str:
+    return f"DROP TRIGGER IF EXISTS {TRIGGER} ON {ident(copy.root)}"
 
 
 def intact(table: Table, copy: Copy, and_applied: bool = False) -> str:
@@ -44,13 +52,11 @@ class Log:
     source: Node
     copy: Copy
     lookup: Sequence[str]
-    """Columns by which an index finds a row of the copy."""
+    """Columns that are never NULL, by which a row of the copy is found before its text is compared."""
     strict: bool
     """Any write means starting again. Columnar storage allows no trigger that sees the row as it was written."""
     deletes: bool
     """Whether rows can be deleted from the copy."""
-    forgiving: bool
-    """A foreign key of the copy may have deleted a row there already."""
 
     def create(self) -> list[str]:
         log, work = ident(self.copy.named("log")), ident(self.copy.named("work"))
@@ -58,7 +64,7 @@ class Log:
         settings = f"{_EXACT} SET jit = off SET enable_seqscan = on SET enable_bitmapscan = on"
         return [
             f"CREATE UNLOGGED TABLE {log} (place integer NOT NULL DEFAULT {_PLACES['new']}, sign smallint, "
-            f"at timestamptz DEFAULT clock_timestamp(), image text{spread_by})",
+            f"image text{spread_by})",
             f"CREATE INDEX {ident(self.copy.named('places').name)} ON {log} (place)",
             f"ALTER TABLE {log} ENABLE ROW LEVEL SECURITY",
             self._noting(at_once=False),
@@ -77,6 +83,16 @@ class Log:
     def expect_intact(self, and_applied: bool = False) -> str:
         why = "its copy can no longer keep up with it, and is begun anew"
         return expect(f"({intact(self.table, self.copy, and_applied)})", why, Refusal.STALE)
+
+    def watch_the_copy(self) -> list[str]:
+        root, log = ident(self.copy.root), self.copy.named("log")
+        arguments = ", ".join(map(literal, (ident(log.schema), f".{ident(log.name)}", "opposite")))
+        return [
+            f"CREATE TRIGGER {TRIGGER} AFTER UPDATE OR DELETE ON {root} FOR EACH ROW "
+            f"WHEN (current_setting('{_APPLYING}', true) IS DISTINCT FROM 'on') "
+            f"EXECUTE FUNCTION {ident(self.copy.named('note'))}({arguments})",
+            f"ALTER TABLE {root} ENABLE ALWAYS TRIGGER {TRIGGER}",
+        ]
 
     def deleting_at_once(self) -> str:
         """Once the copy has foreign keys, a row that is gone must not linger there and keep what it refers to."""
@@ -107,23 +123,25 @@ class Log:
         # The writes must go on if the schema is renamed, and if the partition is put in another one.
         log = "coalesce(to_regclass(TG_ARGV[0] || TG_ARGV[1]), (quote_ident(TG_TABLE_SCHEMA) || TG_ARGV[1])::regclass)"
         insert = f"EXECUTE 'INSERT INTO ' || {log} || {{}}"
-        logging = insert.format("' (sign, image) VALUES ($1, $2)' USING {}, {}::text;")
-        gone = logging.format(-1, "OLD")
+        logging = insert.format("' (sign, image) VALUES ($1, $2)' USING {}lifecycle_sign, {}::text;")
+        gone = logging.format("-", "OLD")
         if at_once:
             delete = (
                 "DELETE FROM %1$s WHERE ctid = (SELECT kept.ctid FROM %1$s kept, unnest(ARRAY[$1::%1$s]) logged "
-                f"WHERE {self._same} LIMIT 1 FOR UPDATE OF kept SKIP LOCKED) RETURNING true"
+                f"WHERE {self._same} LIMIT 1 FOR UPDATE OF kept SKIP LOCKED)"
             )
             leaves = literal([ident(name) for name in self.copy.leaves])
             leaf = f"({leaves}::text[])[(SELECT {self._place} FROM (SELECT OLD.*) given)]"
-            gone = (
-                f"BEGIN EXECUTE format({block(delete)}, {leaf}) INTO lifecycle_done USING OLD::text; "
-                f"EXCEPTION WHEN OTHERS THEN NULL; END; IF lifecycle_done IS NULL THEN {gone} END IF;"
+            gone += (
+                f" IF lifecycle_sign > 0 THEN BEGIN EXECUTE format({block(delete)}, {leaf}) USING OLD::text; "
+                "EXCEPTION WHEN OTHERS THEN NULL; END; END IF;"
             )
-        body = f"IF TG_OP <> 'INSERT' THEN {gone} END IF; IF TG_OP <> 'DELETE' THEN {logging.format(1, 'NEW')} END IF;"
+        body = f"IF TG_OP <> 'INSERT' THEN {gone} END IF; IF TG_OP <> 'DELETE' THEN {logging.format('', 'NEW')} END IF;"
         if self.strict:
             body = insert.format(f"' (place) VALUES ({_PLACES['broken']})';")
-        opening = "#variable_conflict use_column\nDECLARE lifecycle_done boolean;"
+        opening = (
+            "#variable_conflict use_column\nDECLARE lifecycle_sign int := CASE TG_NARGS WHEN 2 THEN 1 ELSE -1 END;"
+        )
         program = f"{opening} BEGIN {body} RETURN coalesce(NEW, OLD); END"
         return (
             f"CREATE OR REPLACE FUNCTION {self._functions[0]} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER "
@@ -134,13 +152,7 @@ class Log:
     def _work(self) -> str:
         columns = _text(", ".join(map(ident, self.source.stored_columns)))
         values = _text(", ".join(f"logged.{ident(name)}" for name in self.source.stored_columns))
-        # A row that went and came back is deleted and inserted, since a foreign key may have deleted it from the copy.
-        net = (
-            "SELECT image, -least(min(level), 0) AS gone, sum(sign) - least(min(level), 0) AS come FROM ("
-            "SELECT image, sign, "
-            "sum(sign) OVER (PARTITION BY image ORDER BY at, sign ROWS UNBOUNDED PRECEDING) AS level "
-            "FROM %1$s WHERE place = $1) changes GROUP BY image"
-        )
+        net = "SELECT image, -sum(sign) AS gone, sum(sign) AS come FROM %1$s WHERE place = $1 GROUP BY image"
         finding = (
             "SELECT hit.ctid FROM net, unnest(ARRAY[net.image::%2$s]) logged, "
             f"LATERAL (SELECT kept.ctid FROM %2$s kept WHERE {self._same} LIMIT net.gone) hit"
@@ -157,9 +169,9 @@ class Log:
             "SELECT array_agg(DISTINCT place) FROM taken",
             "delete": f"WITH net AS MATERIALIZED (SELECT * FROM ({net}) every WHERE gone > 0), "
             f"deleted AS ({deleting if self.deletes else 'SELECT WHERE false'}) "
-            "SELECT (SELECT coalesce(sum(gone), 0) FROM net), (SELECT count(*) FROM deleted)",
+            "SELECT (SELECT coalesce(sum(gone), 0) FROM net) - (SELECT count(*) FROM deleted)",
             "insert": f"INSERT INTO %2$s ({columns}) SELECT {values} FROM ({net}) net, "
-            "unnest(ARRAY[net.image::%2$s]) logged, generate_series(1, net.come)",
+            "unnest(ARRAY[net.image::%2$s]) logged, generate_series(1, net.come) WHERE net.come > 0",
         }
         parts = {key: block(value) for key, value in templates.items()} | {k: str(n) for k, n in _PLACES.items()}
-        return query(__package__, "copy_work", trigger=TRIGGER, forgiving=literal(self.forgiving), **parts)
+        return query(__package__, "copy_work", trigger=TRIGGER, applying=_APPLYING, **parts)

@@ -4,6 +4,7 @@ import json
 from hashlib import sha256
 
 from scheduler.ddl import citus
+from scheduler.ddl.copy_log import stop_watching
 from scheduler.ddl.copy_tables import FAN_OUT, tree
 from scheduler.ddl.guards import Refusal, expect_none
 from scheduler.ddl.locks import implied, lock, on_targets, slow_transaction, transaction
@@ -43,7 +44,8 @@ def usable(situation: Situation, old: Partition) -> Copy | None:
 
 
 def advance(copy: Copy, expected: int, following: int | None) -> str:
-    return f"SELECT lifecycle.advance_copy({copy.source:d}, '{copy.basis}', {expected:d}, {literal(following)})"
+    planned = sha256(copy.described.encode()).hexdigest()
+    return f"SELECT lifecycle.advance_copy({copy.source:d}, '{planned}', {expected:d}, {literal(following)})"
 
 
 def _record(copy: Copy, what: str) -> Record:
@@ -78,6 +80,8 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
         locks = [implied(Relation(0, copy.root), Mode.EXCLUSIVE), *on_targets(situation.table, Mode.EXCLUSIVE)]
         record = _record(copy, "drops the foreign keys of a copy that was given up")
         phases.append(transaction(situation, record, [advance(copy, done, done), *dropping], locks))
+    if phases:
+        phases.append(slow_transaction(situation, None, [advance(copy, done, done), stop_watching(copy)]))
     locks = [implied(source.relation if source else Relation(copy.source, copy.root), Mode.EXCLUSIVE)]
     change = [claiming, advance(copy, done, GIVEN_UP), *_drop_functions(copy)]
     ending = transaction(situation, _record(copy, "stops logging for a copy that was given up"), change, locks)

@@ -21,6 +21,7 @@ from scheduler.schemes.naming import with_suffix
 from scheduler.situation import Situation
 
 FAN_OUT = 6
+_NUMBERS = ("bigint", "integer", "uuid")
 _COMPARABLE = re.compile(r"(smallint|integer|bigint|numeric|text|character|uuid|date|timestamp|boolean)\b[^\[]*")
 
 
@@ -72,28 +73,21 @@ class Tables:
         return [index for index in self.own.definition.indexes if index.valid]
 
     @cached_property
-    def _finder(self) -> list[str] | None:
-        """The columns of an index that finds a row quickly."""
-        columns = self.own.definition.columns
-        usable = {c.name for c in columns if (c.not_null or c.name == self._key) and _COMPARABLE.fullmatch(c.type)}
-        whole = (
-            i for i in self.indexes if i.method == "btree" and " WHERE " not in i.body and set(i.columns) <= usable
-        )
-        found = sorted((i for i in whole if i.unique or self._key in i.columns), key=lambda index: not index.unique)
-        return [name or "" for name in found[0].columns] if found else None
-
-    @property
-    def _key(self) -> str | None:
-        return self.situation.table.column
+    def lookup(self) -> list[str]:
+        """With the key first, and then the numbers, which are most likely to tell rows apart."""
+        key, columns = self.situation.table.column, self.own.definition.columns
+        usable = [c for c in columns if (c.not_null or c.name == key) and _COMPARABLE.fullmatch(c.type)]
+        return [c.name for c in sorted(usable, key=lambda c: (c.name != key, c.type not in _NUMBERS))]
 
     @cached_property
-    def lookup(self) -> list[str]:
-        """Without such an index, the copy has one on these columns until it is in place."""
-        columns = self.own.definition.columns
-        numbers = [
-            c.name for c in columns if c.not_null and not c.generated and c.type in ("bigint", "integer", "uuid")
-        ]
-        return self._finder or list(dict.fromkeys([*filter(None, [self._key]), *numbers[:2]]))
+    def _needs_an_index(self) -> list[str]:
+        """Its columns, if no index of the partition finds a row quickly. The copy has it until it is in place."""
+        key, types = self.situation.table.column, {c.name: c.type for c in self.own.definition.columns}
+        for index in self.indexes:
+            whole = index.method == "btree" and " WHERE " not in index.body and set(index.columns) <= set(self.lookup)
+            if whole and (index.unique or (key in index.columns and len(index.columns) > 1)):
+                return []
+        return [name for name in self.lookup if name == key or types[name] in _NUMBERS][:4]
 
     @property
     def placing(self) -> tuple[str, ...]:
@@ -122,7 +116,7 @@ class Tables:
     def spread(self) -> list[str]:
         table, blueprint = self.situation.table, self.situation.blueprint
         names = [branch.name for branch, _, _ in self.tree.top_down()]
-        statements = citus.distribute(table, self.copy.root)
+        statements = citus.put_beside(table, self.copy.root)
         if not statements:
             return []
         return [
@@ -140,8 +134,8 @@ class Tables:
                 statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY USING INDEX {ident(name)}")
         if self.source.identity in (Identity.FULL, Identity.NOTHING):
             statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY {self.source.identity.name}")
-        if not self._finder and self.lookup and not self.columnar:
-            statements.append(f"CREATE INDEX {ident(f'{leaf.name}_lookup')} ON {ident(leaf)} ({idents(self.lookup)})")
+        if (columns := self._needs_an_index) and not self.columnar:
+            statements.append(f"CREATE INDEX {ident(f'{leaf.name}_lookup')} ON {ident(leaf)} ({idents(columns)})")
         return [*statements, f"ANALYZE {ident(leaf)}"]
 
     def index_tree(self) -> list[str]:

@@ -13,7 +13,7 @@ from functools import cached_property
 from scheduler import text
 from scheduler.ddl import alignment, arrival, citus, copy_removal, extras, new_partition, removal, subscribers
 from scheduler.ddl.attach import has_large_default
-from scheduler.ddl.copy_log import Log
+from scheduler.ddl.copy_log import Log, stop_watching
 from scheduler.ddl.copy_tables import FAN_OUT, Branch, Tables, index_name
 from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_targets, slow_transaction, transaction
 from scheduler.ddl.move_rows import CHECK_NOW
@@ -29,6 +29,9 @@ from scheduler.policy.names import Name, quoted
 from scheduler.retention.holds import holds_on
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
+
+_PER_PIECE = 1e-4
+"""Seconds that the swap takes to lock a piece, and again to give it a trigger."""
 
 
 def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | None:
@@ -46,6 +49,9 @@ def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | No
         return "it is locked"
     if tied := observed.belongings[old.oid].tied:
         return f"a copy would not have {text.some(tied)}. Remove that from the partition"
+    for key in table.outgoing:
+        if table.column in key.columns and re.search("ON UPDATE CASCADE| SET (NULL|DEFAULT)", key.definition):
+            return f"the foreign key {quoted(key.name)} could move rows of the copy from one period to another"
     if forbidden := [extra.definition for extra in observed.belongings[old.oid].extras if extra.forbidden]:
         return f"this role may not use all that {text.some(forbidden)} needs. Grant it that"
     if why := subscribers.why_no_copy(observed.line, observed.nodes[old.oid]) or citus.why_no_copy(
@@ -90,7 +96,9 @@ class Swap:
     def needs(self) -> float | None:
         """Seconds for which it is expected to hold others up, if that is over its budget."""
         size = self.situation.observed.sizes.get(self.old.oid)
-        seconds = citus.seconds_to_swap(self.situation.table, len(self.copy.pieces), size.rows if size else 0)
+        pieces, own = len(self.copy.pieces), self._tables.own
+        seconds = citus.seconds_to_swap(self.situation.table, pieces, size.rows if size else 0)
+        seconds += pieces * (1 + len(self._source.triggers) + self.copy.has_keys + len(own.grants) / 4) * _PER_PIECE
         return seconds if seconds > self._budget else None
 
     @cached_property
@@ -129,11 +137,9 @@ class Swap:
 
     @cached_property
     def _log(self) -> Log:
-        keys = " ".join(key.definition for key in self._tables.foreign_keys) if self.copy.has_keys else ""
-        forgiving = "ON DELETE CASCADE" in keys and not re.search("ON UPDATE CASCADE| SET (NULL|DEFAULT)", keys)
         strict = self.old.kind is Kind.COLUMNAR or not self._is_attached
         lookup = [] if self.build else self._tables.lookup
-        return Log(self.situation.table, self._source, self.copy, lookup, strict, not self._tables.columnar, forgiving)
+        return Log(self.situation.table, self._source, self.copy, lookup, strict, not self._tables.columnar)
 
     def _note(self, what: str) -> Record:
         return self.situation.record(Action.PREPARE, what, self.old)
@@ -165,7 +171,7 @@ class Swap:
             *citus.expect_nothing_on_shards_alone(table, self.old.name),
             *self._log.create(),
             *new_partition.hand_over(table, blueprint, [log]),
-            *citus.distribute(table, log, citus.SPREAD_BY),
+            *citus.put_beside(table, log, citus.SPREAD_BY),
         ]
         if self.build:
             return [self._slow("builds an empty copy", [*first, *self.build])]
@@ -176,12 +182,9 @@ class Swap:
         return [self._slow("builds an empty copy", batch) for batch in batches]
 
     def _preparing(self) -> Iterator[Transaction]:
-        situation, table, log, tables = self.situation, self.situation.table, self._log, self._tables
+        table, log, tables = self.situation.table, self._log, self._tables
         yield from self._building
-        writers = [lock(table.relation, Mode.SHARE_ROW)] if self._is_attached else []
-        writers.append(lock(self.old.relation, Mode.SHARE_ROW))
-        watching = transaction(situation, self._note("begins to log its changes"), [log.run("watch")], writers)
-        yield watching._replace(budget=self._budget)
+        yield self._between_writes("begins to log its changes", log.run("watch"))
         same = arrival.expect_same_generated(self._source, "true", self.copy.root)
         copying = self._slow("copies its rows", [CHECK_NOW, *same, self._quietly(log.run("copy"))])
         yield copying._replace(gauge=self._gauge)
@@ -193,12 +196,21 @@ class Swap:
                 yield self._slow("takes the pieces apart", [*apart, f"DROP TABLE {ident(self.copy.root)}"])
             for leaves in in_batches(self.copy.leaves, FAN_OUT):
                 indexing = [one for leaf in leaves for one in tables.index(leaf)]
-                yield self._slow("indexes the copy", [log.expect_intact(), *tables.placing, *indexing])
+                yield self._slow(
+                    "indexes the copy",
+                    [*citus.no_local_execution(table), log.expect_intact(), *tables.placing, *indexing],
+                )
             if citus.abilities(table).subpartitions and tables.tree.parts:
                 yield self._slow("joins the indexes", [set_local("default_tablespace", ""), *tables.index_tree()])
-        yield self._slow("catches up, and counts the rows", [CHECK_NOW, self._quietly(log.run("count"))])
         if self.copy.has_keys:
             yield from self._adding_keys()
+        yield self._slow("catches up, and counts the rows", [CHECK_NOW, self._quietly(log.run("count"))])
+
+    def _between_writes(self, what: str, statement: str) -> Transaction:
+        """No transaction writes to the partition both before it and after it."""
+        locked = [self.situation.table.relation, self.old.relation] if self._is_attached else [self.old.relation]
+        writers = [lock(relation, Mode.SHARE_ROW) for relation in locked]
+        return transaction(self.situation, self._note(what), [statement], writers)._replace(budget=self._budget)
 
     @property
     def _gauge(self) -> Gauge | None:
@@ -214,7 +226,9 @@ class Swap:
         """ATTACH would check every row under its locks. A key that is there already, it only takes over."""
         situation, keys, tree = self.situation, self._tables.foreign_keys, self._tables.tree
         applying = [CHECK_NOW, self._quietly(self._log.run("apply"))]
-        yield self._slow("deletes rows from the copy at once from now on", [self._log.deleting_at_once(), *applying])
+        yield self._slow("begins to log the changes to the copy", self._log.watch_the_copy())
+        yield self._between_writes("deletes rows from the copy at once from now on", self._log.deleting_at_once())
+        yield self._slow("catches up", applying)
         for leaves in in_batches(self.copy.leaves, FAN_OUT):
             adding = [one for leaf in leaves for one in alignment.add_keys(leaf, keys)]
             yield transaction(situation, self._note("adds its foreign keys"), adding, self._on_targets(Mode.SHARE_ROW))
@@ -260,6 +274,7 @@ class Swap:
                 subscribers.expect_unsubscribed([self._source]),
                 applying,
                 *leaving,
+                *([stop_watching(self.copy)] if self.copy.has_keys else []),
                 log.expect_intact(and_applied=True),
                 *arriving,
                 copy_removal.advance(self.copy, done, SWAPPED),

@@ -70,15 +70,19 @@ def under_writes(world, seed=1, **months):
     return between_phases(world, act)
 
 
-def once_before(world, reason, act):
-    """Acts before the first phase whose record has `reason`."""
-    left = [act]
+def in_turn(world, *acts):
+    """Each pair has words of a phase's reason, and what to do before the next such phase."""
+    left = list(acts)
 
     def perhaps(number, phase):
-        if left and phase.record and reason in phase.record.reason:
-            left.pop()()
+        if left and phase.record and left[0][0] in phase.record.reason:
+            left.pop(0)[1]()
 
     return between_phases(world, perhaps)
+
+
+def once_before(world, reason, act):
+    return in_turn(world, (reason, act))
 
 
 def kill():

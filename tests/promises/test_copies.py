@@ -140,8 +140,7 @@ def test_foreign_keys_are_kept_and_the_copy_stops_no_delete_of_what_they_refer_t
     with between_phases(world, retire):
         world.run(*SPLIT)
     assert_mirrored(world)
-    # Where a key may also have changed the copy's rows, a row that is missing from it means beginning anew.
-    assert "UPDATE" in how or [record["reason"] for record in world.history("prepare")].count("copies its rows") == 1
+    assert [record["reason"] for record in world.history("prepare")].count("copies its rows") == 1
     with pytest.raises(Exception, match="foreign key"):
         world.sql(f"INSERT INTO events VALUES (500, '{month(-2)}')")
 

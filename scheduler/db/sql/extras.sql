@@ -11,11 +11,19 @@ UNION ALL
 SELECT false, format('the foreign key %I', conname) FROM pg_constraint
 WHERE confrelid = {partition} AND contype = 'f' AND conparentid = 0
 UNION ALL
--- Without a grant on the partition itself, only its owner could meet the policy.
+-- Without a grant on the partition itself, only its owner could meet the policy, and only if it is forced.
 SELECT false, format('the row security policy %I', polname) FROM pg_policy
-WHERE polrelid = {partition} AND EXISTS (
+WHERE polrelid = {partition} AND (SELECT relforcerowsecurity FROM pg_class WHERE oid = polrelid) OR polrelid = {partition} AND EXISTS (
     SELECT FROM pg_class c, LATERAL (SELECT relacl UNION ALL SELECT attacl FROM pg_attribute WHERE attrelid = c.oid) granted (acl),
                 aclexplode(acl) a WHERE c.oid = polrelid AND a.grantee <> c.relowner)
+UNION ALL
+SELECT false, format('the trigger %I switched on or off as it is here', tgname) FROM pg_trigger t
+WHERE tgrelid = {partition} AND tgconstrrelid = 0 AND NOT starts_with(tgname, 'lifecycle_')
+  AND tgenabled <> coalesce((SELECT tgenabled FROM pg_trigger WHERE oid = t.tgparentid), 'O')
+UNION ALL
+SELECT false, format('the constraint %I as NOT VALID', conname) FROM pg_constraint k
+WHERE conrelid = {partition} AND NOT convalidated AND NOT starts_with(conname, 'lifecycle_')
+  AND NOT to_jsonb(k) @> '{{"conenforced": false}}'
 UNION ALL
 SELECT false, 'a publication' FROM pg_publication_rel WHERE prrelid = {partition}
 UNION ALL

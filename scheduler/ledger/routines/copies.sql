@@ -13,7 +13,7 @@ CREATE OR REPLACE FUNCTION lifecycle.advance_copy(subject oid, planned text, exp
 RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
 BEGIN
     UPDATE lifecycle.copies SET done = coalesce(next, done), touched_at = clock_timestamp()
-    WHERE source = subject AND done = expected AND described::json ->> 'basis' = planned;
+    WHERE source = subject AND done = expected AND encode(sha256(convert_to(described, 'UTF8')), 'hex') = planned;
     PERFORM lifecycle.expect(FOUND, 'someone else has worked on its copy meanwhile');
     DELETE FROM lifecycle.copies WHERE source = subject AND next IS NULL;
 END $$;
