@@ -12,7 +12,7 @@ from scheduler.model.step import Action, Step, Wait
 from scheduler.model.tree import Kind
 from scheduler.policy.names import quoted
 from scheduler.retention import departures, id_findings, limit, size
-from scheduler.retention.age import expired, expires_at, has_expired
+from scheduler.retention.age import expired, expires_at, has_expired, is_retained
 from scheduler.retention.holds import hold_on
 from scheduler.situation import Situation
 
@@ -24,6 +24,7 @@ def of(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
     yield from _held(situation)
     yield from _wide(situation)
     yield from _over_size(situation)
+    yield from _after_a_move(situation, steps)
     yield from _with_own_policy(situation)
     yield from id_findings.of(situation.policy, situation.observed, situation.now)
     yield from departures.about_displaced(situation.observed, situation.policy.limit(situation.now), situation.missing)
@@ -95,7 +96,7 @@ def _over_size(situation: Situation) -> Iterator[Finding]:
     if observed.stored_bytes is None:
         message = "max_size was not checked, because a partition is locked or its shards did not answer."
         yield Finding(FindingKind.UNREADABLE, message, attention=False)
-    elif (left := size.bytes_after(observed, situation.leaving)) > policy.max_size.count:
+    elif (left := size.bytes_after(observed, situation.leaving, now)) > policy.max_size.count:
         old = (p for p in observed.partitions if has_expired(observed, p, policy.floor(now)))
         or_held = " or held" if any(hold_on(observed, p, now) for p in old) else ""
         message = (
@@ -103,6 +104,29 @@ def _over_size(situation: Situation) -> Iterator[Finding]:
             f"The rest is inside min_retain {policy.min_retain}{or_held}. Raise max_size, or shorten min_retain."
         )
         yield Finding(FindingKind.OVER_SIZE, message)
+    else:
+        default = [observed.default] if observed.default and observed.default_rows.count else []
+        in_default = sum(observed.stored_bytes[p.oid] for p in default)
+        aside = [*default, *size.restored(observed, now)]
+        if (total := left + sum(observed.stored_bytes[p.oid] for p in aside)) > policy.max_size.count:
+            message = (
+                f"{text.size(total)} would be left, which is over max_size {policy.max_size}. The default partition "
+                f"and restored ones make no other go, and {text.size(total - left)} is in "
+                f"{text.some([observed.label(p.name) for p in aside])}."
+            )
+            yield Finding(FindingKind.OVER_SIZE, message, attention=left + in_default > policy.max_size.count)
+
+
+def _after_a_move(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
+    policy = situation.policy
+    counts = policy.max_size or (policy.by_ids and policy.kept_for)
+    if counts and any(step.moves and not step.waits for step in steps):
+        message = (
+            f"rows count towards {'max_size' if policy.max_size else 'retain'} once they have left the default "
+            "partition. So after the move, a run may remove partitions that are not listed here. "
+            f"To see those first: {text.command('run-now', situation.table.name, '--only', 'create')}, and plan again."
+        )
+        yield Finding(FindingKind.DEFAULT_ROWS, message, attention=False)
 
 
 def _with_own_policy(situation: Situation) -> Iterator[Finding]:
@@ -129,7 +153,7 @@ def _left_alone(situation: Situation) -> Iterator[Finding]:
 def _back_in_retention(situation: Situation) -> Iterator[Finding]:
     observed, cutoff = situation.observed, situation.policy.limit(situation.now)
     graced = (observed.detached.get(t.oid) for t in observed.memory.tracked if t.state is State.DETACHED)
-    if names := [observed.label(p.name) for p in graced if p and not has_expired(observed, p, cutoff)]:
+    if names := [observed.label(p.name) for p in graced if p and is_retained(observed, p, cutoff)]:
         message = (
             f"detached, and inside retention again: {text.some(names)}. "
             f"To bring one back: lifecycle restore {observed.table.name} {names[-1]}"

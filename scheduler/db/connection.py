@@ -85,9 +85,11 @@ class Database:
         opening = self._opening(_READING, seconds, lock_timeout)
         return self.send([*opening, *statements, "COMMIT"], seconds, named)[len(opening) : -1]
 
-    def read_apart(self, statements: Sequence[str], seconds: float, lock_timeout: float) -> list[Rows]:
-        """One round trip, but a transaction for each, so that their locks do not add up."""
-        opening = self._opening(_READING, seconds, lock_timeout)
+    def read_apart(
+        self, statements: Sequence[str], seconds: float, lock_timeout: float, first: Sequence[str] = ()
+    ) -> list[Rows]:
+        """One round trip, but a transaction for each, so that their locks do not add up. Each begins with `first`."""
+        opening = [*self._opening(_READING, seconds, lock_timeout), *first]
         message = [part for statement in statements for part in (*opening, statement, "COMMIT")]
         return self.send(message, min(seconds * len(statements), SLOW))[len(opening) :: len(opening) + 2]
 

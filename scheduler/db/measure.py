@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from scheduler.db import shards
 from scheduler.db.connection import QUICK, Database
-from scheduler.ddl.quoting import ident, oids, query
+from scheduler.db.settings import in_one_block
+from scheduler.ddl.quoting import ident, oids, query, set_local
 from scheduler.ddl.ranges import between, key_column
-from scheduler.errors import Busy, Rejected, Stale
+from scheduler.errors import Busy, Rejected, Stale, TooSlow
 from scheduler.model.observation import Observation, Size
 from scheduler.model.tree import Kind, Partition, Table
 
@@ -29,6 +30,8 @@ class Storage(NamedTuple):
     heap: int
     rows: int
     locked: bool
+    live: int
+    """`bytes`, less dead rows and invalid indexes."""
 
 
 def storage(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, Storage]:
@@ -56,27 +59,33 @@ def _local_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
     for _ in range(3):  # A lock taken since the query looked is seen by the next try.
         with suppress(Busy):
             ((rows,),) = db.read(statement, lock_timeout=PATIENCE)[0]
-            dropped = dict.fromkeys(relations, Storage(0, 0, 0, False))
+            dropped = dict.fromkeys(relations, Storage(0, 0, 0, False, 0))
             return dropped | {oid: Storage(*figures) for oid, *figures in rows}
     return {}
 
 
-def probe(db: Database, questions: Mapping[K, str], seconds: float = QUICK) -> dict[K, Any]:
-    """The value of each scalar subquery, or the `Rejected` that it met. Many go in one statement."""
+def probe(
+    db: Database, questions: Mapping[K, str], seconds: float = QUICK, by_index: bool = False, hurried: bool = False
+) -> dict[K, Any]:
+    """The value of each scalar subquery, or the `Rejected` that it met. Many go in one statement.
+
+    `by_index` uses an index whatever the statistics say. `hurried` does not search a slow statement for its cause.
+    """
+    first = [in_one_block([set_local("enable_seqscan", "off")])] if by_index else []
+
+    def ask(chunks: list[dict[K, str]]) -> dict[K, Any]:
+        statements = ["SELECT " + ", ".join(f"({question})" for question in chunk.values()) for chunk in chunks]
+        try:
+            results = zip(chunks, db.read_apart(statements, seconds, PATIENCE, first), strict=True)
+            return {key: answer for chunk, (row,) in results for key, answer in zip(chunk, row, strict=True)}
+        except Rejected as refusal:
+            parts = chunks if len(chunks) > 1 else [{key: question} for key, question in chunks[0].items()]
+            if len(parts) == 1 or (hurried and isinstance(refusal, TooSlow)):
+                return {key: refusal for part in parts for key in part}
+        return {key: answer for part in parts for key, answer in ask([part]).items()}
+
     pending = iter(questions.items())
-    return _probe(db, list(iter(lambda: dict(islice(pending, 100)), {})), seconds) if questions else {}
-
-
-def _probe(db: Database, chunks: list[dict[K, str]], seconds: float) -> dict[K, Any]:
-    statements = ["SELECT " + ", ".join(f"({question})" for question in chunk.values()) for chunk in chunks]
-    try:
-        results = zip(chunks, db.read_apart(statements, seconds, PATIENCE), strict=True)
-        return {key: answer for chunk, (row,) in results for key, answer in zip(chunk, row, strict=True)}
-    except Rejected as refusal:
-        parts = chunks if len(chunks) > 1 else [{key: question} for key, question in chunks[0].items()]
-        if len(parts) == 1:
-            return dict.fromkeys(parts[0], refusal)
-    return {key: answer for part in parts for key, answer in _probe(db, [part], seconds).items()}
+    return ask(list(iter(lambda: dict(islice(pending, 100)), {}))) if questions else {}
 
 
 def heaps(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, bool]:
@@ -96,7 +105,7 @@ def weigh(db: Database, observations: Sequence[Observation]) -> None:
     found = storage(db, [(observed.table, oid) for observed, some in parts for oid in some])
     for observed, some in parts:
         if all(oid in found and not found[oid].locked for oid in some):
-            observed.stored_bytes = {oid: found[oid].bytes for oid in some}
+            observed.stored_bytes = {oid: found[oid].live for oid in some}
 
 
 def rows_of(observed: Observation, partition: Partition) -> str:

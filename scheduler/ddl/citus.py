@@ -6,7 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from scheduler.ddl.guards import Refusal, expect, expect_none
-from scheduler.ddl.quoting import block, literal, milliseconds, only_if, regclass, set_local
+from scheduler.ddl.quoting import block, literal, milliseconds, oids, only_if, regclass, set_local
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation, Server, Size
 from scheduler.model.tree import Partition, Publication, Table
@@ -115,9 +115,9 @@ def total_size(table: Table, name: Name) -> str:
     return f"{'citus' if table.distribution else 'pg_catalog.pg'}_total_relation_size({regclass(name)})"
 
 
-def expect_over(table: Table, most: int) -> tuple[str, ...]:
+def expect_over(table: Table, most: int, left_out: Sequence[int]) -> tuple[str, ...]:
     """Measures the table again, and puts that on the record. Asking for every shard again would take too long."""
-    return () if table.distribution else (f"SELECT lifecycle.expect_over({table.oid:d}, {most:d})",)
+    return () if table.distribution else (f"SELECT lifecycle.expect_over({table.oid:d}, {most:d}, {oids(left_out)})",)
 
 
 def why_rows_cannot_move(table: Table, publications: Sequence[Publication] = ()) -> str | None:

@@ -7,15 +7,18 @@ from scheduler.ddl.attach import is_small
 from scheduler.ddl.fence import Fence, take_down
 from scheduler.ddl.guards import Refusal, expect_none
 from scheduler.ddl.locks import WHOLE_TABLE, lock, transaction
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.quoting import ident, set_local
 from scheduler.ddl.ranges import outside
 from scheduler.model.phase import Alone, Mode, Track, Transaction
 from scheduler.model.step import Action, Way
 from scheduler.model.tree import Partition
+from scheduler.retention import size
 from scheduler.retention.age import Leaving
 from scheduler.situation import Situation
 
 _NEWER = "it has a row of another time now"
+_SCANS_OF_ALL_ROWS = ("enable_seqscan", "enable_indexscan", "enable_indexonlyscan")
+"""Without statistics, the planner expects one of these to find a row at once. A bitmap scan reads only the ends."""
 
 
 def checked(situation: Situation, leaving: Leaving, way: Way) -> Way:
@@ -26,7 +29,10 @@ def checked(situation: Situation, leaving: Leaving, way: Way) -> Way:
     assert isinstance(first, Transaction | Alone)
     if leaving.table_bytes and (most := situation.policy.max_size):
         notes = tuple(n._replace(table_bytes=leaving.table_bytes) if isinstance(n, Track) else n for n in first.notes)
-        measuring = citus.expect_over(situation.table, most.count)
+        # Those that should go before it do not count, even where they have been put off.
+        earlier = [one.partition.oid for one in situation.leaving[: situation.leaving.index(leaving)]]
+        left_out = sorted({*earlier, *size.uncounted(situation.observed, situation.now)})
+        measuring = citus.expect_over(situation.table, most.count, left_out)
         if isinstance(first, Alone):
             first = first._replace(notes=notes, checks=(*measuring, *first.checks))
         else:
@@ -47,13 +53,17 @@ def expect_no_newer_rows(situation: Situation, partition: Partition) -> list[str
     if not use.clock or not (times := use.times.get(partition.oid)):
         return []
     rows = f"{ident(partition.name)} WHERE {outside(ident(use.clock.column), *times)}"
-    return [expect_none(rows, _NEWER, Refusal.STALE)]
+    return [
+        *(set_local(kind, "off") for kind in _SCANS_OF_ALL_ROWS),
+        expect_none(rows, _NEWER, Refusal.STALE),
+        *(f"SET LOCAL {kind} TO DEFAULT" for kind in _SCANS_OF_ALL_ROWS),
+    ]
 
 
 def _expect_sequence_past(situation: Situation, partition: Partition) -> list[str]:
     if not (counter := situation.observed.ids.counter):
         return []
-    behind = "is_called" if counter.unused else f"last_value < {partition.span[1]:d}"
+    behind = f"last_value < {partition.span[1]:d}"
     return [expect_none(f"{ident(counter.name)} WHERE {behind}", "the sequence has been set back", Refusal.STALE)]
 
 

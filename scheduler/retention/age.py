@@ -33,6 +33,12 @@ def has_expired(observed: Observation, partition: Partition, limit: Limit | None
     return bool(limit and partition.upper <= limit and observed.key.latest(partition.upper) <= limit)
 
 
+def is_retained(observed: Observation, partition: Partition, limit: Limit | None) -> bool:
+    """Whether it is known not to have expired."""
+    unknown = limit and (observed.ids.unreadable or partition.oid in observed.ids.unread)
+    return not unknown and not has_expired(observed, partition, limit)
+
+
 def expired(policy: Policy, observed: Observation, now: datetime) -> list[Partition]:
     limit = policy.limit(now)
     found = []

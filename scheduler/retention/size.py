@@ -9,11 +9,26 @@ from scheduler.model.remembered import State
 from scheduler.model.tree import Partition
 from scheduler.policy.fields import Policy
 from scheduler.retention.age import Leaving, has_expired, is_removable, since_unseen
+from scheduler.retention.holds import holds_on
 
 
-def bytes_after(observed: Observation, leaving: Sequence[Leaving]) -> int:
-    stored = observed.stored_bytes or {}
-    return sum(stored.values()) - sum(stored.get(one.partition.oid, 0) for one in leaving)
+def restored(observed: Observation, now: datetime) -> list[Partition]:
+    """Those under a hold for exactly their own range, which is how `restore` leaves one."""
+    return [
+        partition
+        for partition in (observed.partitions if observed.memory.holds else ())
+        if any((hold.ids or (hold.lower, hold.upper)) == partition.span for hold in holds_on(observed, partition, now))
+    ]
+
+
+def uncounted(observed: Observation, now: datetime) -> set[int]:
+    """Their bytes justify no drop. A default partition keeps the space of the rows that were moved out of it."""
+    return {partition.oid for partition in (*restored(observed, now), observed.default) if partition}
+
+
+def bytes_after(observed: Observation, leaving: Sequence[Leaving], now: datetime) -> int:
+    left_out = uncounted(observed, now) | {one.partition.oid for one in leaving}
+    return sum(size for oid, size in (observed.stored_bytes or {}).items() if oid not in left_out)
 
 
 def leaving(
@@ -24,17 +39,19 @@ def leaving(
     is_held: Callable[[Partition], bool],
 ) -> Iterator[Leaving]:
     """The oldest of those past `min_retain`, until what is left after them and `by_age` fits."""
+    if not policy.max_size:
+        return
     floor = policy.floor(now)
     gone = {one.partition.oid for one in by_age}
     for tracked in observed.memory.tracked:
         table = observed.detached.get(tracked.oid)
-        begun = tracked.table_bytes and tracked.state is State.DETACHED and tracked.oid not in gone
-        if table and begun and has_expired(observed, table, floor) and not is_held(table):
+        begun = tracked.state is State.DETACHED and (tracked.table_bytes or 0) > policy.max_size.count
+        if table and begun and table.oid not in gone and has_expired(observed, table, floor) and not is_held(table):
             reason = f"finishes a drop for max_size {policy.max_size}; past min_retain {policy.min_retain}"
             yield Leaving(table, reason, tracked.since, None, tracked.table_bytes)
-    if not policy.max_size or observed.stored_bytes is None:
+    if observed.stored_bytes is None:
         return
-    left, due = bytes_after(observed, by_age), max([since_unseen(observed), *(one.due for one in by_age)])
+    left, due = bytes_after(observed, by_age, now), max([since_unseen(observed), *(one.due for one in by_age)])
     for partition in observed.partitions:
         if left <= policy.max_size.count:
             return

@@ -1,9 +1,10 @@
 """`max_size` removes the oldest partitions early, and never one inside `min_retain`."""
 
+import psycopg
 import pytest
 
 from tests.promises.support import PATIENT, attention, finished, insert_wide, record_of, verdicts, waiting_run
-from tests.world import month, named, names
+from tests.world import eventually, month, named, names
 
 LIMITED = {"retain": "12 months", "max_size": "9 MB", "min_retain": "1 month"}
 
@@ -71,7 +72,8 @@ def test_nothing_goes_while_a_size_is_unknown(one):
     assert one.count() == 12000
 
 
-def test_a_drop_that_was_cut_off_after_its_detach_is_finished(one):
+@pytest.mark.parametrize("raised", [False, True])
+def test_a_drop_that_was_cut_off_after_its_detach_is_finished_unless_the_limit_is_raised(one, raised):
     one.table([-3, 0, 1])
     insert_wide(one, month(-3), 9)
     one.policy(**LIMITED, archive="store", retry_for="1 second")
@@ -80,8 +82,67 @@ def test_a_drop_that_was_cut_off_after_its_detach_is_finished(one):
     one.run("run-now", code=1)
     assert one.exists(named(-3)) and named(-3) not in one.partitions()
     one.admin("DROP EVENT TRIGGER refuse")
+    one.policy(**LIMITED | ({"max_size": "1 TB"} if raised else {}), archive="store")
     one.converge()
-    assert (one.exists(named(-3)), verdicts(one)) == (False, {"met"})
+    assert (one.exists(named(-3)), verdicts(one)) == (raised, {"met"})
+
+
+def test_our_own_move_from_the_default_partition_costs_no_partition(world):
+    world.table([-3, -2, -1], default=True)
+    for offset, megabytes in ((-3, 2), (-2, 2), (-1, 2), (0, 4)):
+        insert_wide(world, month(offset), megabytes)
+    world.policy(**LIMITED | PATIENT | {"max_size": "14 MB"})
+    for _ in range(2):
+        world.run("run-now")
+    assert world.count() == 10000
+
+
+def test_a_rolled_back_load_costs_no_partition(one):
+    filled(one)
+    one.sql(f"ALTER TABLE {named(0)} SET (autovacuum_enabled = off)")
+    with one.connect() as other:
+        other.execute(f"BEGIN; INSERT INTO events SELECT e.* FROM {named(0)} e, generate_series(1, 2); ROLLBACK")
+    eventually(lambda: one.value(f"SELECT pg_stat_get_dead_tuples('{named(0)}'::regclass)"))
+    one.policy(**LIMITED | {"max_size": "15 MB"})
+    one.run("run-now")
+    assert one.count() == 12000
+
+
+def test_an_index_that_is_being_built_costs_no_partition(one):
+    filled(one)
+    wide = "(SELECT string_agg(md5((n + k)::text), '') FROM generate_series(1, 50) k)"
+    one.sql(f"CREATE FUNCTION wide(n bigint) RETURNS text IMMUTABLE LANGUAGE sql RETURN {wide}")
+    with one.connect() as builder, one.holding("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1"):
+        builder.execute("SET lock_timeout = '100ms'")
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            builder.execute(f"CREATE INDEX CONCURRENTLY ON {named(0)} (wide(device_id))")
+    one.policy(**LIMITED | {"max_size": "15 MB"})
+    one.run("run-now")
+    assert one.count() == 12000
+
+
+def test_a_restore_costs_no_newer_partition(one):
+    filled(one)
+    one.policy(**LIMITED | PATIENT | {"max_size": "12 MB", "archive": "store"})
+    one.run("run-now")
+    one.run("restore", "events", named(-5))
+    assert "over max_size" in one.run("run-now").out and one.count() == 12000
+
+
+def test_a_drop_that_is_put_off_does_not_justify_the_next(one):
+    filled(one)
+    one.sql(f"CREATE VIEW in_the_way AS SELECT * FROM {named(-5)}")
+    with waiting_run(one, **LIMITED | {"max_size": "10.5 MB"}) as (process, blocker):
+        blocker.execute(f"TRUNCATE {named(0)}")
+    finished(process)
+    assert one.count() == 10000
+
+
+def test_over_size_names_the_default_partition_where_that_is_the_cause(one):
+    one.table([0, 1], default=True)
+    insert_wide(one, month(-6), 3)
+    one.policy(**LIMITED | {"max_size": "2 MB"})
+    assert "is in events_default" in one.run("run-now", code=1).out
 
 
 @pytest.mark.parametrize("detail", ["NULL", """'{"table_bytes": 5}'"""])

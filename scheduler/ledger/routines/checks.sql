@@ -129,15 +129,21 @@ EXCEPTION WHEN check_violation THEN
     PERFORM lifecycle.expect(false, 'rows of other periods were written to it while it was detached', 'LC002');
 END $$;
 
--- The size functions let go of each lock at once.
-CREATE OR REPLACE FUNCTION lifecycle.expect_over(parent oid, most bigint) RETURNS void
+-- As db/sql/sizes.sql, without dead rows and invalid indexes. The size functions let go of each lock at once.
+CREATE OR REPLACE FUNCTION lifecycle.expect_over(parent oid, most bigint, left_out oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 DECLARE
     total bigint;
 BEGIN
     WITH RECURSIVE family (oid) AS (
-        SELECT parent UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)
-    SELECT sum(pg_total_relation_size(oid)) INTO total FROM family;
+        SELECT parent
+        UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid WHERE inhrelid <> ALL (left_out))
+    SELECT sum((pg_total_relation_size(c.oid) - (
+                    SELECT coalesce(sum(pg_relation_size(indexrelid)), 0)
+                    FROM pg_index WHERE indrelid IN (c.oid, reltoastrelid) AND NOT indisvalid))
+               * (1 - dead / greatest(pg_stat_get_live_tuples(c.oid) + dead, reltuples::numeric, 1)))
+    INTO total
+    FROM family, LATERAL (SELECT * FROM pg_class WHERE oid = family.oid OFFSET 0) c, pg_stat_get_dead_tuples(c.oid) dead;
     PERFORM lifecycle.expect(total > most, 'the table is no longer over max_size');
     PERFORM lifecycle.note('table_bytes', to_jsonb(total));
 END $$;
