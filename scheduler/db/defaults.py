@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Any
@@ -171,7 +172,9 @@ def read(db: Database, wanted: Sequence[Situation], seconds: float, most_bytes: 
             owners[oid].default_rows.unreadable = str(answer)
         else:
             _take_buckets(situations[oid], answer)
-    periods = {oid: situation.missing + situation.long_gap for oid, situation in filled.items()}
+    # A situation remembers what is missing, and for ids that also depends on rows that are read later.
+    early = {oid: replace(situation) if situation.policy.by_ids else situation for oid, situation in filled.items()}
+    periods = {oid: situation.missing + situation.long_gap for oid, situation in early.items()}
     histograms = {oid: _histogram(owners[oid], some) for oid, some in periods.items() if some}
     for oid, answer in measure.probe(db, histograms, seconds).items():
         if not isinstance(answer, Rejected):

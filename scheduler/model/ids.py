@@ -34,6 +34,14 @@ class Counter(NamedTuple):
     value: int
     """The last id that it gave out, or else the first that it will."""
     unused: bool
+    cached: int = 0
+    """How many ids below `value` a session may have taken, and not yet used."""
+    last: int = HIGHEST_ID
+    cycles: bool = False
+
+    @property
+    def lowest_to_come(self) -> int:
+        return max(self.value - self.cached, min(self.start, self.value))
 
 
 class Fill(NamedTuple):
@@ -70,7 +78,13 @@ class IdUse:
     """By partition, a range of `time_column` that all its rows are in."""
     undated: list[int] = field(default_factory=list)
     """Partitions that would expire but for a row with no time."""
+    unread: dict[int, str] = field(default_factory=dict)
+    """Detached tables whose rows could not be dated, and why."""
     unreadable: str | None = None
+    passing: bool = False
+    """What made it unreadable is no fault: a lock, another run, or too little time."""
+    slow: bool = False
+    """It needs a look that may take longer."""
 
     @property
     def sequence(self) -> int | None:
@@ -83,9 +97,14 @@ class IdUse:
         reached = [self.sequence, self.stretches[-1][1] if self.stretches else None]
         return max((one for one in reached if one is not None), default=None)
 
+    @property
+    def pace(self) -> int | None:
+        """What the rate is measured by. Rows ahead of a sequence may be strays."""
+        return self.position if self.sequence is None else self.sequence
+
     def used_from(self, first: int, within_sequence: bool = True) -> int | None:
         """How many ids from `first` on have been used. None unless the rows, and the sequence, have got that far."""
-        most = self.sequence if within_sequence and self.sequence is not None else HIGHEST_ID
+        most = self.counter.lowest_to_come if within_sequence and self.counter else HIGHEST_ID
         reached = [(lower, min(upper, most)) for lower, upper in self.stretches or () if lower <= most]
         if self.unreadable or not reached or reached[-1][1] < first:
             return None

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from scheduler.db import catalog, measure
-from scheduler.db.connection import Database
+from scheduler.db import catalog, id_rows, measure
+from scheduler.db.connection import QUICK, Database
 from scheduler.engine.matching import policy_above
 from scheduler.engine.observe import Depth, observe
 from scheduler.engine.targets import Target
+from scheduler.errors import LifecycleError
 from scheduler.ledger import history
 from scheduler.ledger.history import document
 from scheduler.ledger.memory import Ledger
@@ -34,6 +35,11 @@ def read(db: Database, target: Target, holds: Sequence[Hold]) -> list[Effect]:
     unnamed = [name for name in names if name in tables and not policy_above(target.policies, tables[name])]
     policies = [*target.policies, *map(_any_policy, unnamed)]
     found = observe(db, Target(target.dsn, policies), list(map(Pattern, names)), Depth(most_scanned=0))
+    if any((hold.lower, hold.upper) != (BEGINNING, END) for hold in holds):
+        for situation in (one for one in found.situations if one.observed.ids.clock):
+            id_rows.date_all(db, situation, QUICK)
+            if why := situation.observed.ids.unreadable:
+                raise LifecycleError(f"{situation.table.name}: what a hold on times keeps is not known, because {why}.")
     managed, effects = [plan for plan in found.plans.values() if plan.observation], []
     for hold, name in zip(holds, names, strict=True):
         own = [plan for plan in managed if plan.name == name]

@@ -46,12 +46,30 @@ def missing_ids(plan: TablePlan, steps: list[Step], schedule: Schedule) -> Itera
     left, until = id_ranges.runway(policy, observed), id_ranges.runway_end(policy, observed, plan.now)
     outlook = f"Inserts {'go to the default partition' if observed.default else 'fail'}"
     outlook += f" after {left:,} more ids." if left else " now."
-    if steps:
+    counter, last = observed.ids.counter, id_ranges.left_in_sequence(observed)
+    if counter and 2 * counter.cached > policy.id_lead:
+        message = (
+            f"each new session moves the sequence {counter.name} on by its CACHE, {counter.cached + 1:,} ids, so ahead "
+            f"{policy.id_lead} ids can be used up at once. Raise ahead, or lower CACHE."
+        )
+        yield Finding(FindingKind.RUNWAY, message)
+    if counter and last is not None and last == left and last < policy.id_lead:
+        fate = "it starts again, at ids that may have no partition" if counter.cycles else "inserts fail"
+        message = f"the sequence {counter.name} reaches its MAXVALUE after {last:,} more ids. Then {fate}."
+        yield Finding(FindingKind.RUNWAY, message)
+    elif steps:
         message = f"{text.plural(len(steps), 'partition')} missing. {outlook} Run: lifecycle run-now"
         yield Finding(FindingKind.MISSING, message)
     elif left == 0:
         remedy = "Run: lifecycle rescue " + str(plan.name) if policy.create else "That is the application's job."
         yield Finding(FindingKind.MISSING, f"no partition covers the next id. {outlook} {remedy}")
+    elif id_ranges.is_short(policy, observed):
+        remedy = "Attach the partitions that are away, or create others."
+        if not policy.create:
+            remedy = 'With "create: false", more partitions are the application\'s job.'
+        elif counter and (observed.ids.position or 0) > counter.value:
+            remedy = f"The rows are ahead of the sequence {counter.name}, which runs follow. Move it on with setval."
+        yield Finding(FindingKind.MISSING, f"less than half of ahead is left. {outlook} {remedy}")
     elif until and policy.create and until - plan.now < schedule.longest_gap and _rate_is_sure(plan):
         message = (
             f"{outlook} At the recent rate that is in {text.span(until - plan.now)}, which may be before the next "

@@ -11,7 +11,7 @@ from scheduler.model.observation import DETACHED_BY_HAND, Observation, Vanished
 from scheduler.model.remembered import Place, State, Tracked
 from scheduler.model.tree import Kind, Partition
 from scheduler.policy.fields import Limit
-from scheduler.retention.age import has_expired
+from scheduler.retention.age import has_expired, is_retained
 from scheduler.retention.holds import hold_on
 from scheduler.schemes import layout
 
@@ -87,5 +87,6 @@ def about_displaced(observed: Observation, cutoff: Limit | None, due: Sequence[S
             remedy = f"Inserts need another partition in its place, so insert its rows into {parent}, and then drop it."
         else:
             remedy = f"Its place is kept free. Drop it, or bring it back: {text.command('restore', parent, label)}"
-        message = f"{label} is inside retention and detached, so queries do not find its rows. {remedy}"
+        state = "inside retention and detached" if is_retained(observed, table, cutoff) else "detached"
+        message = f"{label} is {state}, so queries do not find its rows. {remedy}"
         yield Finding(FindingKind.DISPLACED, message)

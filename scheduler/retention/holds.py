@@ -56,6 +56,8 @@ def held_ranges(observed: Observation, partition: Partition, now: datetime) -> l
     if observed.key.holds_ids:
         lower, upper = partition.ids or (LOWEST_ID, HIGHEST_ID)
         holds = (hold for hold in holds if not hold.ids or (hold.ids[0] <= lower and upper <= hold.ids[1]))
+    else:  # Nothing tells which of its rows have those ids.
+        holds = (hold for hold in holds if not hold.ids)
     return [(BEGINNING, END) if hold.relation in whole else (hold.lower, hold.upper) for hold in holds]
 
 

@@ -19,7 +19,14 @@ def of(policy: Policy, observed: Observation, now: datetime) -> Iterator[Finding
         return
     use = observed.ids
     if use.unreadable:
-        yield Finding(FindingKind.UNREADABLE, f"nothing expires, because {use.unreadable}.")
+        # Another role's runs may well be able to read it.
+        outcome = "nothing expires" if observed.table.owned and not use.passing else "what has expired is not known"
+        yield Finding(FindingKind.UNREADABLE, f"{outcome}, because {use.unreadable}.", attention=not use.passing)
+    for oid, why in use.unread.items():
+        label = observed.label(observed.detached[oid].name)
+        yield Finding(
+            FindingKind.UNREADABLE, f"the detached table {label} could not be read, so its age is not known: {why}."
+        )
     yield from _sequence_behind(policy, observed)
     if use.undated and use.clock:
         tables = (table for table in (*observed.detached.values(), *observed.partitions) if table.oid in use.undated)
@@ -36,11 +43,11 @@ def of(policy: Policy, observed: Observation, now: datetime) -> Iterator[Finding
 
 def _sequence_behind(policy: Policy, observed: Observation) -> Iterator[Finding]:
     use = observed.ids
-    if not use.counter or use.sequence is None or not (policy.kept_for or policy.max_size):
+    if not use.counter or not (policy.kept_for or policy.max_size):
         return
-    if (use.used_from(use.sequence, within_sequence=False) or 0) > policy.id_interval:
+    if (use.used_from(use.counter.value, within_sequence=False) or 0) > policy.id_interval:
         message = (
-            f"the sequence {use.counter.name} is at {use.sequence}, far behind the rows, which reach "
+            f"the sequence {use.counter.name} is at {use.counter.value}, far behind the rows, which reach "
             f"{use.position}. Nothing above it expires, since new rows would land there. Move it on with setval."
         )
         yield Finding(FindingKind.SEQUENCE, message)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import count, islice
+from itertools import count, islice, pairwise
 from typing import NamedTuple
 
 from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, Bound, IdRange, overlap
 from scheduler.model.ids import LARGEST, Fill, Mark
 from scheduler.model.observation import Observation
 from scheduler.model.tree import Partition
+from scheduler.policy.amounts import Ids
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.schemes.naming import with_suffix
@@ -93,21 +94,33 @@ def fronts(policy: Policy, observed: Observation) -> list[int]:
     if use.sequence is not None:
         ahead = [upper - 1 for _, upper in filled if upper > use.sequence + policy.id_interval]
         return [use.sequence, *ahead[:_MOST_FRONTS]]
+    unused = [use.counter.value] if use.counter else []
     if not filled:
         edges = (edge for partition in partitions for edge in partition.span if LOWEST_ID < edge < HIGHEST_ID)
-        return [use.counter.value if use.counter else next(edges, 0)]
+        return unused or [next(edges, 0)]
     # The highest rows may be strays. So lower ones are followed too, until the ids above them have moved on.
     goes_on = {*(p.span[0] for p in partitions), *(upper for _, upper in in_default)}
-    settled = max((lower for lower, upper in filled if upper - lower > policy.id_interval), default=LOWEST_ID)
-    return [upper - 1 for _, upper in reversed(filled) if upper > settled or upper in goes_on][:_MOST_FRONTS]
+    outermost, enough = {filled[0], *filled[-_MOST_FRONTS:]}, _moved_on_after(policy)
+    ends = (b for a, b in reversed(filled) if (a, b) in outermost or b in goes_on or b - a > policy.id_interval)
+    return [*(end - 1 for end in ends if end == filled[-1][1] or (use.used_from(end) or 0) < enough), *unused]
+
+
+def _moved_on_after(policy: Policy) -> int:
+    """How many used ids above a front end it. No later than what is made for it would expire, or runs would loop."""
+    length = policy.min_retain or policy.kept_for
+    if isinstance(length, Ids):
+        return length.count
+    return min(policy.id_interval, policy.id_lead) if length else policy.id_lead
 
 
 def missing(policy: Policy, observed: Observation) -> list[IdRange]:
     """From each front to `ahead` past it, and then the highest ranges that rows overflowed into."""
     if not policy.create:
         return []
-    reached = fronts(policy, observed)
-    coming = uncovered(policy, observed, [(front, front + policy.id_lead + 1) for front in reached])
+    wanted = [(front, front + policy.id_lead + 1) for front in fronts(policy, observed)]
+    if (counter := observed.ids.counter) and counter.lowest_to_come < counter.value:
+        wanted.append((max(counter.lowest_to_come, counter.value - MOST_UNASKED * policy.id_interval), counter.value))
+    coming = uncovered(policy, observed, wanted)
     near = _followed_in_default(policy, observed)
     overflowed = (part for part in sorted(observed.ids.in_default, reverse=True) if any(overlap(part, n) for n in near))
     past = uncovered(policy, observed, islice(overflowed, MOST_UNASKED)) if near else []
@@ -162,22 +175,41 @@ def stretches(runs: list[list[Partition]], fills: Mapping[int, Fill], sequence: 
         if end is not None and run[-1].span[1] == HIGHEST_ID:  # Nothing shows a jump inside such a partition.
             end = min(end, run[-1].span[0])
         if end is not None:
-            # No row is below the first run, so it may be taken to start anywhere.
-            found.append((LOWEST_ID if run is runs[0] else fills[run[0].oid].lowest, end))
+            found.append((fills[run[0].oid].lowest, end))
     return found
+
+
+def longest_step(policy: Policy, retained: Ids) -> int:
+    """From one row's id to the next. Anything longer is a jump."""
+    return max(min(policy.id_interval, retained.count) // 10, 1)
+
+
+def without_jumps(stretches: Sequence[IdRange], clusters: Iterable[IdRange], step: int) -> list[IdRange]:
+    """Each cluster is the lowest and the highest id of some rows that are all within `step` of each other."""
+    dense = [(lower, upper - step + 1) for lower, upper in _joined((low, high + step) for low, high in clusters)]
+    return [(max(a, c), min(b, d)) for a, b in stretches for c, d in dense if max(a, c) <= min(b, d)]
+
+
+def left_in_sequence(observed: Observation) -> int | None:
+    counter = observed.ids.counter
+    return counter.last - counter.value if counter else None
 
 
 def runway(policy: Policy, observed: Observation) -> int | None:
     """How many more ids have a partition. None where all have."""
     usable = [partition for partition in observed.partitions if not partition.pending]
-    known = [start for start in (observed.ids.position, observed.ids.sequence) if start is not None]
+    use, reached = observed.ids, fronts(policy, observed)
+    known = [start for start in (use.position, use.sequence) if start is not None]
+    known += (end for _, end in use.stretches or () if any(0 <= at + 1 - end <= policy.id_interval for at in reached))
     overflowed = [upper - 1 for _, upper in _followed_in_default(policy, observed)]
     left = [
         max(lower - start, 0)
-        for start in known + overflowed or fronts(policy, observed)[:1]
+        for start in known + overflowed or reached[:1]
         for lower, upper in gaps(usable)
         if upper > start and lower <= LARGEST[observed.key.type]
     ]
+    if (last := left_in_sequence(observed)) is not None and (left or last < policy.id_lead):
+        left.append(last)
     return min(left, default=None)
 
 
@@ -194,7 +226,7 @@ def mark_is_due(observed: Observation, now: datetime) -> bool:
 
 def marks_after(observed: Observation, now: datetime) -> tuple[Mark, ...]:
     """Two positions, a day apart. The rate is measured from the older."""
-    marks, position = observed.memory.id_marks, observed.ids.position
+    marks, position = observed.memory.id_marks, observed.ids.pace
     if position is None:
         return marks
     if marks and (position < marks[-1].position or _has_jumped(observed, marks[0].position, position)):
@@ -204,13 +236,15 @@ def marks_after(observed: Observation, now: datetime) -> tuple[Mark, ...]:
 
 def _has_jumped(observed: Observation, earlier: int, position: int) -> bool:
     """Ids that had no partition cannot have been used. Those below the first may have expired since."""
-    between = (gap for gap in gaps(observed.partitions) if gap[0] != LOWEST_ID)
+    between = [gap for gap in gaps(observed.partitions) if gap[0] != LOWEST_ID]
+    if observed.ids.sequence is None:
+        between += ((one[1], other[0]) for one, other in pairwise(observed.ids.stretches or ()))
     return any(overlap(gap, (earlier, position)) for gap in between)
 
 
 def runway_end(policy: Policy, observed: Observation, now: datetime) -> datetime | None:
     """When the partitions run out at the recent rate. None where no rate is known."""
-    left, position, marks = runway(policy, observed), observed.ids.position, observed.memory.id_marks
+    left, position, marks = runway(policy, observed), observed.ids.pace, observed.memory.id_marks
     if not left:
         return END if left is None else now
     if position is None or not marks or now - marks[0].at < _SHORTEST_SAMPLE:

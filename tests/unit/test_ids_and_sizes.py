@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import pytest
@@ -38,6 +38,15 @@ def observed_with(ranges, rows, sequence):
     return replace(
         observed, ids=IdUse(counter, stored=set(fills), stretches=id_ranges.stretches(runs, fills, sequence))
     )
+
+
+@given(st.sets(st.integers(0, 300), min_size=2), st.integers(1, 30), st.integers(0, 300))
+def test_no_step_longer_than_the_longest_counts_and_every_other_does(rows, step, first):
+    rows = sorted(rows)
+    slices = [list(some) for _, some in groupby(rows, lambda number: number // step)]
+    dense = id_ranges.without_jumps([(0, 301)], [(some[0], some[-1]) for some in slices], step)
+    used = {*rows, *(n for a, b in pairwise(rows) if b - a <= step for n in range(a, b))}
+    assert (IdUse(stretches=dense).used_from(first) or 0) == sum(number >= first for number in used)
 
 
 def spans(plan, action):

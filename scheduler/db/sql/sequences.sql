@@ -1,7 +1,7 @@
 -- The sequence that fills each key column: as its default, as its identity, or as the one that it owns.
 -- An identity belongs to the topmost table alone, so each table comes with its ancestors.
 SELECT DISTINCT ON (wanted.subject) wanted.subject, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace), c.relname,
-       s.seqstart, s.seqincrement
+       s.seqstart, s.seqincrement, s.seqcache, s.seqmax, s.seqcycle
 FROM unnest({tables}, {lines}, {columns}::name[]) WITH ORDINALITY wanted (subject, relation, name, place)
 CROSS JOIN LATERAL (SELECT attnum FROM pg_attribute WHERE attrelid = relation AND attname = name OFFSET 0) a
 LEFT JOIN LATERAL (SELECT oid, adbin FROM pg_attrdef WHERE adrelid = relation AND adnum = a.attnum OFFSET 0) d ON true
