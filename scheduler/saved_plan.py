@@ -23,6 +23,7 @@ LARGEST = 256 << 20
 MOST_VALUES = 10_000_000
 _DRIFTING = frozenset(
     {"reason", "database", "due", "size", "counts", "moves", "needs", "waits", "written_by", "table_bytes"}
+    | {"ids_used"}
 )
 """These follow the clock, the rows or the address. None is part of what a step does."""
 

@@ -20,6 +20,7 @@ from scheduler.model.phase import Forget, Mode, Record, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Setback, Step, Way
 from scheduler.model.tree import Fingerprint, Kind, Partition
+from scheduler.policy.amounts import Ids
 from scheduler.retention.age import Leaving
 from scheduler.situation import Situation
 
@@ -58,6 +59,9 @@ def _ways(situation: Situation, leaving: Leaving) -> list[Way]:
     record = removal.record(situation, Action.DROP, reason, partition, recount=not archived)
     if leaving.table_bytes:
         record = record._replace(detail={"table_bytes": leaving.table_bytes})
+    if isinstance(situation.policy.floor(situation.now), Ids):
+        used = situation.observed.ids.used_from(partition.span[1])
+        record = record._replace(detail={**(record.detail or {}), "ids_used": used})
     if partition.oid in situation.observed.detached:
         return [Way(_once_detached(situation, partition, record))]
     if citus.is_slow_to_drop(situation.table, size) or (archived and not is_small(situation, partition)):

@@ -194,6 +194,11 @@ class Evidence:
         statement = self._drops(f"table_id = {table_id:d} AND policy = {literal(policy)} AND {soon}")
         return list(map(_note, self.db.rows(statement, SLOW)))
 
+    def drops_after_fewer_ids(self, table_id: int, policy: str | None, least: int) -> list[Note]:
+        few = f"""coalesce(substring(detail FROM '"ids_used": ([0-9]+)')::numeric, 0) < {least:d}"""
+        statement = self._drops(f"table_id = {table_id:d} AND policy = {literal(policy)} AND {few}")
+        return list(map(_note, self.db.rows(statement, SLOW)))
+
     def drops_during(self, stretches: Sequence[Stretch]) -> Iterator[tuple[int, Note]]:
         """Each with the number of its hold."""
         statements = [self._drops(_covered_by(one)) for one in stretches]

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from scheduler import text
 from scheduler.ledger.evidence import Evidence, Note, Totals
+from scheduler.model.bounds import HIGHEST_ID
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.step import Action
-from scheduler.policy.amounts import parse_size
+from scheduler.policy.amounts import Ids, or_ids, parse_size
 from scheduler.policy.durations import parse_duration
 
 _BEYOND_ANY_ROW = timedelta(days=500 * 365)
@@ -53,6 +54,9 @@ def vanished(notes: Sequence[Note]) -> Iterator[Finding]:
 def early(evidence: Evidence, totals: Mapping[int, list[Totals]]) -> Iterator[tuple[int, Finding]]:
     for table_id, groups in totals.items():
         for group in (group for group in groups if group.action == Action.DROP):
+            if _ids_retained(group.policy, "retain") or _ids_retained(group.policy, "min_retain"):
+                yield from ((table_id, finding) for finding in _early_by_ids(evidence, table_id, group.policy))
+                continue
             least = _least_retained(group.policy)
             too_soon = group.youngest is not None and group.youngest < least
             for drop in evidence.drops_sooner_than(table_id, group.policy, least) if too_soon else ():
@@ -63,13 +67,35 @@ def early(evidence: Evidence, totals: Mapping[int, list[Totals]]) -> Iterator[tu
                 yield table_id, Finding(FindingKind.EARLY, message, event=drop.key)
 
 
-def _went_for_size(policy: str | None, drop: Note) -> bool:
+def _early_by_ids(evidence: Evidence, table_id: int, policy: str | None) -> Iterator[Finding]:
+    for drop in evidence.drops_after_fewer_ids(table_id, policy, _ids_retained(policy, "retain") or HIGHEST_ID):
+        used, floor = drop.detail.get("ids_used"), _ids_retained(policy, "min_retain")
+        if not (floor and isinstance(used, int) and used >= floor and _was_over(policy, drop)):
+            message = (
+                f"{drop.partition} was dropped sooner than its policy allowed, by the ids and the size on its record."
+            )
+            yield Finding(FindingKind.EARLY, message, event=drop.key)
+
+
+def _ids_retained(policy: str | None, key: str) -> int | None:
+    try:
+        length = or_ids(parse_duration)(json.loads(policy or "")[key])
+    except (ValueError, KeyError, TypeError):
+        return None
+    return length.count if isinstance(length, Ids) else None
+
+
+def _was_over(policy: str | None, drop: Note) -> bool:
     """By the size in its record, which the record's hash covers."""
     try:
-        over = drop.detail["table_bytes"] > parse_size(json.loads(policy or "")["max_size"]).count
+        return bool(drop.detail["table_bytes"] > parse_size(json.loads(policy or "")["max_size"]).count)
     except (ValueError, KeyError, TypeError):
         return False
-    return bool(over and drop.upper and drop.at - drop.upper >= _least_retained(policy, "min_retain"))
+
+
+def _went_for_size(policy: str | None, drop: Note) -> bool:
+    past_floor = drop.upper and drop.at - drop.upper >= _least_retained(policy, "min_retain")
+    return bool(past_floor and _was_over(policy, drop))
 
 
 def _least_retained(policy: str | None, key: str = "retain") -> timedelta:
