@@ -6,7 +6,7 @@ from datetime import datetime
 from math import inf
 
 from scheduler import planner, text
-from scheduler.db import catalog, defaults, id_use, measure, partman
+from scheduler.db import catalog, defaults, id_rows, id_use, measure, partman
 from scheduler.db.connection import QUICK, Database
 from scheduler.engine import details, nesting
 from scheduler.engine.matching import Match, is_root, match, only_chosen
@@ -262,10 +262,10 @@ def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
     if by_ids:
         id_use.read_positions(db, by_ids, depth.everything)
     defaults.read(db, situations, depth.scan_for, depth.most_scanned, insist=depth.everything)
-    if by_ids:
-        id_use.read_expiry(db, by_ids, depth.scan_for, depth.everything)
     if limited := [situation.observed for situation in situations if situation.policy.max_size]:
         measure.weigh(db, limited)
+    if by_ids:
+        id_rows.read_expiry(db, by_ids, depth.scan_for, depth.everything, hurried=depth.most_scanned < inf)
     if depth.everything:
         defaults.read_unchecked(db, [situation.observed for situation in situations], depth.scan_for)
     leftovers = catalog.leftovers(db)

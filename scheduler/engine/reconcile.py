@@ -85,7 +85,7 @@ class Run:
         jobs = [Job(plan, self._plan_again, self._wants, self.approval) for plan in plans]
         for job in jobs:
             job.outdated = bool(job.plan.observation and job.plan.observed.default_rows.deferred)
-        return self._carry_out(server, jobs, self._take_up_statistics)
+        return self._carry_out(server, jobs, self._take_up_the_rest)
 
     def saved(self, tables: Sequence[SavedTable]) -> tuple[Result, list[SavedTable]]:
         """Runs today's plan of each table where it is the saved one. Also returns the tables of this database."""
@@ -145,8 +145,10 @@ class Run:
         self._adopt(db, [again])
         return again
 
-    def _take_up_statistics(self, jobs: Sequence[Job]) -> None:
-        """The steps may have made a table's statistics stale, and then more is due."""
+    def _take_up_the_rest(self, jobs: Sequence[Job]) -> None:
+        """Ids that are slow to read wait until now. And the steps may have made a table's statistics stale."""
+        for job in jobs if self.only is not Only.CREATE else ():
+            job.outdated |= bool(job.plan.observation and job.plan.observed.ids.slow and job.plan.observed.table.owned)
         changed = {job.plan.oid: job for job in jobs if job.done and not any(s.optional for s in job.plan.steps)}
         for oid in catalog.with_stale_statistics(self.db, list(changed) if self.only is not Only.CREATE else []):
             changed[oid].outdated = True
