@@ -2,13 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import do, ident, literal, regclass
 from scheduler.errors import Rejected
-from scheduler.model.tree import Table
+from scheduler.model.tree import Keeper, Table
 from scheduler.policy.names import LONGEST_NAME, Name, quoted
 
 Row = dict[str, Any]
@@ -24,21 +24,6 @@ class _Level(NamedTuple):
     name: Name
     parent: int | None
     may_refuse_rows: bool
-
-
-class Keeper(str):
-    """The schema of pg_partman, with what a hand-over must know of one set."""
-
-    top: Name
-    is_nested: bool
-    lacks_defaults: bool
-
-    @classmethod
-    def of(cls, schema: str, top: Name, below: Sequence[_Level]) -> Self:
-        keeper = cls(schema)
-        keeper.top, keeper.is_nested = top, bool(below)
-        keeper.lacks_defaults = any(level.may_refuse_rows for level in below)
-        return keeper
 
 
 def configured_name(name: Name) -> str:
@@ -71,7 +56,10 @@ def mark_maintained(db: Database, schema: str, tables: Iterable[Table]) -> None:
             below[above].append(level)
         if configured.get(oid):
             active.update(line)
-    keepers = {top: Keeper.of(schema, levels[top].name, below[top]) for top in active.intersection(tops.values())}
+    keepers = {
+        top: Keeper(schema, levels[top].name, bool(below[top]), any(level.may_refuse_rows for level in below[top]))
+        for top in active.intersection(tops.values())
+    }
     for table in tables:
         table.partman = keepers.get(tops.get(table.oid, 0))
 
@@ -108,8 +96,8 @@ def _configured(db: Database, schema: str, levels: Mapping[int, _Level]) -> dict
 def handover(table: Table, role: str) -> str:
     """It deletes no setting, so that there is a way back."""
     keeper = table.partman
-    assert isinstance(keeper, Keeper)
-    config = Name(str(keeper), "part_config")
+    assert keeper
+    config = Name(keeper.schema, "part_config")
     statements = [
         *([_add_defaults(keeper)] if keeper.lacks_defaults else []),
         f"UPDATE {config} SET automatic_maintenance = 'off' WHERE {_is_in_set(keeper)}",
@@ -132,7 +120,7 @@ def _is_in_set(keeper: Keeper) -> str:
 
 def _add_defaults(keeper: Keeper) -> str:
     """No run adds to the sub-partitions of an existing period, so its later rows need a default partition."""
-    schema = quoted(str(keeper))
+    schema = quoted(keeper.schema)
     lacking = (
         f"SELECT nspname, relname, relowner, parent_table, template_table, CASE WHEN octet_length(relname) <= 55 THEN "
         f"relname || '_default' ELSE 'default_' || c.oid END AS name FROM {_CLASSES} "
@@ -156,8 +144,8 @@ def way_back(table: Table, models: Mapping[int, Row], left_off: Collection[str],
     `interval` is the policy's, where pg_partman's own would overlap the partitions that runs make.
     """
     keeper = table.partman
-    assert isinstance(keeper, Keeper)
-    config, sub = (ident(Name(str(keeper), name)) for name in ("part_config", "part_config_sub"))
+    assert keeper
+    config, sub = (ident(Name(keeper.schema, name)) for name in ("part_config", "part_config_sub"))
     statements = []
     if interval:
         top = literal(configured_name(keeper.top))

@@ -179,6 +179,15 @@ class Distribution(NamedTuple):
     """Change data capture is on."""
 
 
+class Keeper(NamedTuple):
+    """The pg_partman that maintains a table, with what a hand-over must know of the table's set."""
+
+    schema: str
+    top: Name
+    is_nested: bool
+    lacks_defaults: bool
+
+
 @dataclass
 class Table:
     """A relation that a policy names. It need not be one that can be managed."""
@@ -208,8 +217,7 @@ class Table:
     """This and `incoming` include the keys of its ancestors."""
     incoming: list[ForeignKey] = field(default_factory=list)
     distribution: Distribution | None = None
-    partman: str | None = None
-    """The schema of pg_partman, while that maintains the table."""
+    partman: Keeper | None = None
 
     @property
     def relation(self) -> Relation:
@@ -218,6 +226,11 @@ class Table:
     @property
     def key(self) -> str | None:
         return self.column or self.expression
+
+    @property
+    def line(self) -> list[Name]:
+        """Its name, and then those of its ancestors."""
+        return [self.name, *(ancestor.name for ancestor in self.ancestors)]
 
     @property
     def parent(self) -> Name | None:
