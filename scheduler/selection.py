@@ -92,6 +92,10 @@ class Selection:
     def _some(self, table: str, need_policies: bool = False) -> tuple[Pattern, list[Target]]:
         """A pattern reaches every database. A name must be in one."""
         (pattern,), wanted = self._choose([table], need_policies)
+        if pattern.exact and len(wanted) == 1 and not need_policies:
+            # A tenant may have a policy of its own in one database, and that of its root in another.
+            others = (target for target in self._targets if describe(target.dsn) != describe(wanted[0].dsn))
+            wanted = [*wanted, *(target for target in others if targets.may_have(target, pattern.name))]
         if pattern.exact and len(wanted) > 1:
             listed = ", ".join(describe(target.dsn) for target in wanted)
             raise UsageError(f"{pattern} could be in several databases. Choose with --database: {listed}")

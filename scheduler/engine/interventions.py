@@ -24,17 +24,23 @@ from scheduler.policy.names import Pattern, parse_name
 
 
 def tables_for(db: Database, server: Server, target: Target, chosen: Pattern) -> list[Table]:
-    """A pattern takes in what it would as a policy, and any table below those that has a policy of its own."""
+    """A pattern takes in the topmost tables that it matches, outside periods, and any that has a policy of its own."""
     found = catalog.tables(db, server, [chosen.name] if chosen.exact else [], only=chosen.exact).values()
     if not chosen.exact:
         named = {policy.table.name for policy in target.policies if policy.table.exact}
-        return [t for t in found if chosen.matches(t.name) and (is_root(t) or t.name in named)]
+        return [t for t in found if chosen.matches(t.name) and (t.name in named or _is_topmost(t, chosen))]
     for table in found:
         if table.kind in (Kind.OTHER, Kind.FOREIGN):
             raise UsageError(f"{table.name} is not a table. Name the table that has the rows.")
         if table.kind is not Kind.PARTITIONED and table.parent:
             raise UsageError(f"{table.name} is a partition. Name {table.parent}. For a hold, add --from and --to.")
     return list(found)
+
+
+def _is_topmost(table: Table, chosen: Pattern) -> bool:
+    if not table.ancestors:
+        return is_root(table)
+    return not any(above.time_column or chosen.matches(above.name) for above in table.ancestors)
 
 
 def _histories(db: Database, tables: Sequence[Table]) -> list[Recorder]:

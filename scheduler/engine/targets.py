@@ -115,6 +115,14 @@ def through_ancestors(
     return found
 
 
+def may_have(target: Target, name: Name) -> bool:
+    """Whether one of its policies is for the table, or that cannot be told because the database does not answer."""
+    try:
+        return bool(through_ancestors([target], [Pattern(name)]))
+    except LifecycleError:
+        return True
+
+
 def resolve(written: str, policies: Sequence[Policy]) -> Pattern:
     """A name without a schema is in `public`, unless the only policy for such a name says otherwise."""
     try:

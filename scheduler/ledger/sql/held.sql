@@ -1,6 +1,6 @@
 -- The table that each unreleased hold is on. Once its OID is gone, that is the table with the name it last had.
 -- `names` and `parts` only grow, so that no rename, swap or move of a partition takes rows out from under a hold.
--- A part is also known by its name, for when it is rebuilt. One that is gone stays while the ledger lists it.
+-- A part may be at any depth. It is also known by its name, for when it is rebuilt. One that is gone stays while the ledger lists it.
 SELECT h.id, h.relation AS stored, held.relation, held.last_name,
        ARRAY(SELECT unnest(h.names) UNION SELECT format('%I.%I', held.last_name[1], held.last_name[2]) ORDER BY 1) AS names,
        ARRAY(SELECT unnest(present.parts)
@@ -21,13 +21,20 @@ CROSS JOIN LATERAL (
     SELECT coalesce(own.oid, namesake.oid, h.relation), coalesce(own.name, last.name)
 ) held (relation, last_name)
 CROSS JOIN LATERAL (
+    WITH RECURSIVE below (oid) AS (
+        SELECT held.relation
+        UNION ALL
+        SELECT inhrelid FROM below, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = below.oid OFFSET 0) i)
+    SELECT array_agg(oid) FROM below
+) family (members)
+CROSS JOIN LATERAL (
     SELECT array_agg(p.relation) FROM {tables} t JOIN {partitions} p ON p.table_id = t.id
-    WHERE t.relation = held.relation OR t.name = h.table_name AND p.state <> 'attached'
+    WHERE t.relation IN (SELECT unnest(family.members)) OR t.name = h.table_name AND p.state <> 'attached'
 ) listed (parts)
 CROSS JOIN LATERAL (
     SELECT array_agg(c.oid), array_agg(format('%I.%I', c.nspname, c.relname) ORDER BY c.oid)
     FROM (SELECT unnest(h.parts || listed.parts)
-          UNION SELECT inhrelid FROM pg_inherits WHERE inhparent = held.relation
+          UNION SELECT unnest(array_remove(family.members, held.relation))
           UNION SELECT (SELECT oid FROM pg_class WHERE relname = name[2]::name
                         AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = name[1]::name))
                 FROM unnest(h.part_names) written, parse_ident(written) name) ever (part),
