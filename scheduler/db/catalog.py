@@ -39,8 +39,11 @@ def require_primary(found: Server) -> None:
         raise LifecycleError(f"{found.label} is a standby, so nothing was changed. Connect to the primary.")
 
 
-def table_queries(names: Sequence[Name], column: str | None, only: bool, family: bool = False) -> list[str]:
-    parts = {"schemas": [name.schema for name in names], "names": [name.name for name in names]}
+def table_queries(
+    names: Sequence[Name], column: str | None, only: bool, family: bool = False, leaves: Sequence[Name] = ()
+) -> list[str]:
+    every = [*names, *leaves]
+    parts = {"schemas": [name.schema for name in every], "names": [name.name for name in every], "count": len(names)}
     wanted = {
         part: literal(value) for part, value in {**parts, "column": column, "only": only, "family": family}.items()
     }
@@ -54,12 +57,13 @@ def tables(
     column: str | None = None,
     only: bool = False,
     family: bool = False,
+    leaves: Sequence[Name] = (),
 ) -> dict[Name, Table]:
     """Any relation in `names` and, unless `only`, every partitioned table. `column` is a plain table's key.
 
-    `family` adds the partitioned tables above and below those named.
+    `family` adds the partitioned tables above and below those named, and any of `leaves` that is below them.
     """
-    table_rows, key_rows = db.read(*table_queries(names, column, only, family), named=True)
+    table_rows, key_rows = db.read(*table_queries(names, column, only, family, leaves), named=True)
     by_oid = as_tables(table_rows, as_foreign_keys(key_rows))
     _read_expressions(db, by_oid)
     shards.mark_distributed(db, by_oid)
@@ -166,6 +170,12 @@ def taken_names(db: Database, schemas: Iterable[str], any_form: bool = False) ->
     """Unless `any_form`, only those that look like our default names."""
     statement = query(__package__, "taken_names", schemas=literal(list(schemas)), any_form=literal(any_form))
     return {Name(*row) for row in db.rows(statement)}
+
+
+def names(db: Database, wanted: Sequence[Name]) -> set[Name]:
+    """Of every partitioned table, and of those of `wanted` that exist."""
+    schemas, relations = literal([name.schema for name in wanted]), literal([name.name for name in wanted])
+    return {Name(*row) for row in db.rows(query(__package__, "names", schemas=schemas, names=relations))}
 
 
 def exists(db: Database, name: Name) -> bool:

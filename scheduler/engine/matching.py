@@ -1,7 +1,7 @@
 """Which policy each table falls under."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 
 from scheduler.model.finding import Finding, FindingKind
@@ -10,7 +10,6 @@ from scheduler.policy.amounts import Ids, Length
 from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
-from scheduler.schemes import layout
 
 
 @dataclass(frozen=True)
@@ -40,29 +39,41 @@ def rank(policy: Policy) -> tuple[object, ...]:
     )
 
 
+def keeps_longer(rival: Policy, policy: Policy) -> bool:
+    """Ids and time cannot be compared, so either may be the longer."""
+    if not policy.kept_for and not policy.max_size:
+        return False
+    return _are_incomparable([rival, policy]) or rank(rival)[1:] > rank(policy)[1:]
+
+
+def _are_incomparable(policies: Sequence[Policy]) -> bool:
+    return {Ids, Duration} <= {type(policy.min_retain or policy.kept_for) for policy in policies}
+
+
 def _length(length: Length | None, unset: float = inf) -> float:
     return length.count if isinstance(length, Ids) else length.seconds if length else unset
 
 
 def claim_on(policy: Policy, table: Table) -> tuple[object, ...] | None:
     """As `rank`, but the policy for the nearest table wins. None if it is not for this one, or one above."""
-    line = [table.name, *(ancestor.name for ancestor in table.ancestors)]
+    line = table.line
     for distance, name in enumerate(line):
         if policy.table.matches(name) and (policy.table.exact or name == line[-1]):
             return -distance, *rank(policy)
     return None
 
 
-def is_root(table: Table) -> bool:
-    """Only these are matched by a pattern."""
-    return table.kind is Kind.PARTITIONED and not table.ancestors
+def is_root(table: Table, parts: Container[int] = ()) -> bool:
+    """Only these are matched by a pattern. `parts` are still under their old table's policy once detached."""
+    free = not table.ancestors and table.oid not in parts and table.name.schema != "lifecycle"
+    return table.kind is Kind.PARTITIONED and free
 
 
-def match(policies: Sequence[Policy], tables: Mapping[Name, Table]) -> Iterator[Match]:
+def match(policies: Sequence[Policy], tables: Mapping[Name, Table], parts: Container[int] = ()) -> Iterator[Match]:
+    """A table that no policy names has a match for each pattern. See `one_pattern_each`."""
     exact = {policy.table.name for policy in policies if policy.table.exact}
-    roots = [table for table in tables.values() if is_root(table)]
+    roots = [table for table in tables.values() if is_root(table, parts)]
     by_name = {name.name.lower(): name for name in tables}
-    claims: dict[Name, list[Policy]] = {}
     for policy in policies:
         name = policy.table.name
         if policy.table.exact and name in tables:
@@ -71,27 +82,42 @@ def match(policies: Sequence[Policy], tables: Mapping[Name, Table]) -> Iterator[
             alike = by_name.get(name.name.lower())
             advice = f"Did you mean {alike}?" if alike else "Check the policy's table and database."
             yield Match(name, policy, None, Finding(FindingKind.MISSING_TABLE, f"does not exist. {advice}"))
-        elif matched := [table.name for table in roots if policy.table.matches(table.name)]:
-            for found in matched:
-                claims.setdefault(found, []).append(policy)
+        elif matched := [table for table in roots if policy.table.matches(table.name)]:
+            yield from (Match(table.name, policy, table) for table in matched if table.name not in exact)
         else:
-            finding = Finding(FindingKind.MISSING_TABLE, "matches no partitioned table. Check the pattern.")
-            yield Match(str(policy.table), policy, None, finding)
-    for name, rivals in claims.items():
-        if name not in exact:
-            rivals = [rival for rival in rivals if layout.fits(tables[name], rival)] or rivals
-            policy = max(rivals, key=rank)
-            yield Match(name, policy, tables[name], _ambiguity(policy, rivals))
+            message = "matches no partitioned table. Check the pattern, which is never for a partition."
+            yield Match(str(policy.table), policy, None, Finding(FindingKind.MISSING_TABLE, message))
+
+
+def one_pattern_each(matches: Sequence[Match], fits: Callable[[Match], bool]) -> list[Match]:
+    """One that `fits` the table's own key comes first, then one for the tables below, and then the longest."""
+    found, claims = [], dict[Name | str, list[Match]]()
+    for one in matches:
+        if one.table and not one.policy.table.exact:
+            claims.setdefault(one.name, []).append(one)
+        else:
+            found.append(one)
+    for rivals in claims.values():
+        best = rivals[0]
+        if len(rivals) > 1:
+            best = max(rivals, key=lambda one: (fits(one), one.is_above, rank(one.policy)))
+            serious = [one.policy for one in rivals if fits(one) or one.is_above or not fits(best)]
+            best = replace(best, finding=_ambiguity(best.policy, serious))
+        found.append(best)
+    return found
 
 
 def _ambiguity(policy: Policy, rivals: Sequence[Policy]) -> Finding | None:
     others = ", ".join(str(rival.table) for rival in rivals if rival.settings != policy.settings)
-    kinds = {(rival.by_ids, type(rival.min_retain or rival.kept_for)) for rival in rivals}
-    if len({by_ids for by_ids, _ in kinds}) > 1 or {Ids, Duration} <= {kind for _, kind in kinds}:
-        message = f"nothing expires, because {policy.table} and {others} match, and ids and time cannot be compared."
-        return Finding(FindingKind.AMBIGUOUS, f"{message} Name the table to choose.")
-    message = f"also matches {others}; {policy.table} applies, as it keeps rows longest. Name the table to choose."
-    return Finding(FindingKind.AMBIGUOUS, message, attention=False) if others else None
+    if len({rival.by_ids for rival in rivals}) > 1 or _are_incomparable(rivals):
+        why = "ids and time cannot be compared"
+    elif any(keeps_longer(rival, policy) for rival in rivals):
+        why = "the one that keeps rows longest does not fit its key"
+    else:
+        message = f"also matches {others}; {policy.table} applies, as it keeps rows longest. Name the table to choose."
+        return Finding(FindingKind.AMBIGUOUS, message, attention=False) if others else None
+    message = f"nothing expires, because {policy.table} and {others} match, and {why}. Name the table to choose."
+    return Finding(FindingKind.AMBIGUOUS, message)
 
 
 def only_chosen(matches: list[Match], chosen: Sequence[Pattern]) -> list[Match]:
@@ -101,8 +127,8 @@ def only_chosen(matches: list[Match], chosen: Sequence[Pattern]) -> list[Match]:
     def is_chosen(name: Name | str) -> bool:
         return str(name) in written or (isinstance(name, Name) and any(pattern.matches(name) for pattern in patterns))
 
-    def line(found: Match) -> list[Name | str]:
-        return [found.name, *(ancestor.name for ancestor in (found.table.ancestors if found.table else ()))]
+    def line(found: Match) -> Sequence[Name | str]:
+        return found.table.line if found.table else [found.name]
 
     return [found for found in matches if any(map(is_chosen, line(found)))] if chosen else matches
 

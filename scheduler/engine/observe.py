@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import inf
+from typing import NamedTuple
 
 from scheduler import planner, text
 from scheduler.db import catalog, defaults, id_use, measure, partman
 from scheduler.db.connection import QUICK, Database
-from scheduler.engine import details, nesting
+from scheduler.engine import details, doubts, nesting
 from scheduler.engine.matching import Match, is_root, match, only_chosen
 from scheduler.engine.targets import Claim, Target
 from scheduler.ledger import memory, schema
@@ -18,7 +19,7 @@ from scheduler.model.observation import Needs, Observation, Server
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Memory, Place, State
 from scheduler.model.step import Approval
-from scheduler.model.tree import Relation, Table
+from scheduler.model.tree import Kind, Relation, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
 from scheduler.retention import departures
@@ -43,6 +44,14 @@ class Depth:
     ignore_window: bool = False
 
 
+class Above(NamedTuple):
+    """A table whose policy is for those below it. It may have another, for its own ranges of ids."""
+
+    match: Match
+    flat: list[Relation]
+    """Its partitions that have rows of their own, and so no periods to expire."""
+
+
 @dataclass
 class Survey:
     server: Server
@@ -50,6 +59,7 @@ class Survey:
     tables: dict[Name, Table]
     situations: list[Situation] = field(default_factory=list)
     plans: dict[Name | str, TablePlan] = field(default_factory=dict)
+    above: list[Above] = field(default_factory=list)
     without_policy: list[Table] = field(default_factory=list)
     unmanaged: list[Memory] = field(default_factory=list)
     """Tables that the ledger knows, and that no policy in the file names."""
@@ -131,21 +141,23 @@ def observe(
     server, policies = server or catalog.server(db), target.policies
     named = [pattern.name for pattern in chosen] if chosen and all(pattern.exact for pattern in chosen) else None
     names = [*(named or (p.table.name for p in policies)), *(p.template for p in policies if p.template)]
-    tables = catalog.tables(db, server, names, only=bool(named), family=bool(named))
+    # Another connection string may lead here too.
+    exact = [p.table.name for some in (policies, *target.others.values()) for p in some if p.table.exact]
+    if named:
+        tables = catalog.tables(db, server, names, only=True, family=True, leaves=exact)
+    else:
+        tables = catalog.tables(db, server, [*names, *exact])
     among = dict.fromkeys(map(str, named), 0) | {str(name): t.oid for name, t in tables.items()} if named else None
     found = Survey(server, memory.read(db, server, among, named or ()), tables)
-    every_match = nesting.expand(db, list(match(policies, tables)), tables)
+    every_match = nesting.expand(db, list(match(policies, tables, found.ledger.parts)), tables)
     covered = {one.name for one in every_match}
-    found.without_policy = [table for table in tables.values() if is_root(table) and table.name not in covered]
-    found.with_policy = {
-        oid
-        for one in every_match
-        if one.table and one.table.ancestors
-        for oid in (one.table.oid, *(a.oid for a in one.table.ancestors))
-    } | _claimed_by_others(target, tables)
-    matches = only_chosen(every_match, chosen)
-    flat = nesting.uncovered_leaves(db, [one for one in matches if one.is_above], every_match, tables)
-    partitions = catalog.partitions(db, [one.table.oid for one in matches if one.table and not one.is_above])
+    found.without_policy = [t for t in tables.values() if is_root(t, found.ledger.parts) and t.name not in covered]
+    managed = [one.table for one in every_match if one.table and not one.is_above]
+    found.with_policy = _lines([*managed, *(tables[name] for name in exact if name in tables)])
+    matches = doubts.noted(db, server, target, every_match, only_chosen(every_match, chosen))
+    partitions = catalog.partitions(db, list({one.table.oid for one in matches if one.table}))
+    # A table that has no partition at all takes no rows. It is reported like any that cannot be managed.
+    matches = [replace(one, is_above=False) if _is_bare(one, partitions) else one for one in matches]
     known, has_policy = set(), target.coverage(server)
     for one, claim in zip(matches, target.claims(server, matches), strict=True):
         oid = one.table.oid if one.table else 0
@@ -154,9 +166,15 @@ def observe(
             memory.hand_on(db, found.ledger, remembered, oid)
         known.add(remembered.id)
         if claim is not Claim.THEIRS and one.is_above:
-            found.plans[one.name] = _plan_above(one, remembered, flat[one.name], at or server.now)
+            found.above.append(Above(one, _flat(nesting.table_of(one), partitions.get(oid, []), tables)))
+            # One in the middle is not enrolled for nothing.
+            if not one.root or remembered.id or found.above[-1].flat:
+                bare = TablePlan(one.name, one.policy, at or server.now, oid, remembered, root=one.root, is_above=True)
+                found.plans.setdefault(one.name, bare)
         elif claim is not Claim.THEIRS:
             _add(found, one, claim, remembered, partitions.get(oid, []), at or server.now)
+    for above in found.above:
+        _note_flat(found, above)
     others = (entry for entry in found.ledger.entries if entry.id not in known and _is_chosen(entry, chosen))
     served_otherwise = target.coverage(server, own=False)
     found.unmanaged = [
@@ -166,20 +184,28 @@ def observe(
     return found
 
 
-def _claimed_by_others(target: Target, tables: Mapping[Name, Table]) -> set[int]:
-    """Another connection string may lead here too."""
-    names = (policy.table.name for policies in target.others.values() for policy in policies if policy.table.exact)
-    inner = [tables[name] for name in names if name in tables and tables[name].ancestors]
+def _lines(tables: Sequence[Table]) -> set[int]:
+    """Those that are partitions, and all that is above them."""
+    inner = (table for table in tables if table.ancestors)
     return {oid for table in inner for oid in (table.oid, *(ancestor.oid for ancestor in table.ancestors))}
 
 
-def _plan_above(one: Match, remembered: Memory, flat: list[Relation], now: datetime) -> TablePlan:
-    table, findings = nesting.table_of(one), []
-    named = [str(leaf.name) for leaf in flat if not table.default or leaf.oid != table.default.oid]
-    if named and (one.policy.kept_for or one.policy.max_size):
+def _is_bare(one: Match, partitions: Mapping[int, list[Found]]) -> bool:
+    return bool(one.is_above and one.table and not one.table.default and not partitions.get(one.table.oid))
+
+
+def _flat(table: Table, partitions: list[Found], tables: Mapping[Name, Table]) -> list[Relation]:
+    parts = [Relation(p.oid, p.name) for p in partitions] + ([table.default.relation] if table.default else [])
+    return [part for part in parts if part.name not in tables or tables[part.name].kind is not Kind.PARTITIONED]
+
+
+def _note_flat(found: Survey, above: Above) -> None:
+    table, policy = nesting.table_of(above.match), above.match.policy
+    named = [str(leaf.name) for leaf in above.flat if not table.default or leaf.oid != table.default.oid]
+    if named and (policy.kept_for or policy.max_size):
         message = f"not partitioned by range, so their rows never expire: {text.some(named)}"
-        findings.append(Finding(FindingKind.FLAT, message, attention=False))
-    return TablePlan(one.name, one.policy, now, table.oid, remembered, findings=tuple(findings), flat=tuple(flat))
+        plan, notice = found.plans[table.name], Finding(FindingKind.FLAT, message, attention=False)
+        found.plans[table.name] = replace(plan, findings=(*plan.findings, notice))
 
 
 def _names_now(entry: Memory) -> list[Name]:

@@ -1,6 +1,6 @@
 """A run on one database: observe, plan, take the steps, and note how it went."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -79,13 +79,22 @@ class Run:
         server = ready(self.db, self.approval is True)
         depth = replace(self._depth, scan_for=QUICK, most_scanned=_READ_TOGETHER)
         found = survey(self.db, self.target, chosen, depth, server=server, approval=self._brake_approval)
-        plans = list(found.plans.values())
-        self._adopt(self.db, plans)
+        jobs = self._jobs(list(found.plans.values()))
         self._retire(found.unmanaged)
+        above = {one.match.name for one in found.above}
+
+        def afterwards() -> None:
+            self._take_up_new_tables(jobs, above, depth)
+            self._take_up_statistics(jobs)
+
+        return self._carry_out(server, jobs, afterwards)
+
+    def _jobs(self, plans: list[TablePlan]) -> list[Job]:
+        self._adopt(self.db, plans)
         jobs = [Job(plan, self._plan_again, self._wants, self.approval) for plan in plans]
         for job in jobs:
             job.outdated = bool(job.plan.observation and job.plan.observed.default_rows.deferred)
-        return self._carry_out(server, jobs, self._take_up_statistics)
+        return jobs
 
     def saved(self, tables: Sequence[SavedTable]) -> tuple[Result, list[SavedTable]]:
         """Runs today's plan of each table where it is the saved one. Also returns the tables of this database."""
@@ -145,6 +154,15 @@ class Run:
         self._adopt(db, [again])
         return again
 
+    def _take_up_new_tables(self, jobs: list[Job], above: Container[Name | str], depth: Depth) -> None:
+        """A new range of ids needs its periods at once. Their jobs are added to `jobs`."""
+        grown = [Pattern(job.plan.observed.table.name) for job in jobs if job.done and job.plan.name in above]
+        if grown:
+            found = survey(self.db, self.target, grown, depth, approval=self._brake_approval)
+            known = {job.plan.name for job in jobs}
+            jobs += (new := self._jobs([plan for plan in found.plans.values() if plan.name not in known]))
+            self._dispatch(found.server, new)
+
     def _take_up_statistics(self, jobs: Sequence[Job]) -> None:
         """The steps may have made a table's statistics stale, and then more is due."""
         changed = {job.plan.oid: job for job in jobs if job.done and not any(s.optional for s in job.plan.steps)}
@@ -152,17 +170,18 @@ class Run:
             changed[oid].outdated = True
         Dispatcher(self.db, jobs, self.control).run()
 
-    def _carry_out(
-        self, server: Server, jobs: list[Job], afterwards: Callable[[Sequence[Job]], None] = lambda jobs: None
-    ) -> Result:
+    def _dispatch(self, server: Server, jobs: Sequence[Job]) -> None:
         for job in jobs:
             if finding := not_owner(job.plan, server):
                 job.findings.append(finding)
                 job.steps.clear()
                 job.outdated = False
+        Dispatcher(self.db, jobs, self.control).run()
+
+    def _carry_out(self, server: Server, jobs: list[Job], afterwards: Callable[[], None] = lambda: None) -> Result:
         try:
-            Dispatcher(self.db, jobs, self.control).run()
-            afterwards(jobs)
+            self._dispatch(server, jobs)
+            afterwards()
             return self._conclude(server, jobs)
         except LifecycleError as error:
             return Result(tuple(result_of(job, server, self.only) for job in jobs), (error,))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal, oids, query
+from scheduler.engine.matching import is_root
 from scheduler.ledger import memory
 from scheduler.model.ids import LARGEST
 from scheduler.model.observation import Server
@@ -30,7 +31,7 @@ class Stock:
     @property
     def roots(self) -> list[Table]:
         """A partition that a run detached is still under its old table's policy."""
-        return [t for t in self.tables.values() if not t.ancestors and t.oid not in self.detached_by_runs]
+        return [t for t in self.tables.values() if is_root(t, self.detached_by_runs)]
 
     def below(self, table: Table) -> Iterator[Table]:
         for child in self.children[table.oid]:

@@ -32,6 +32,8 @@ class Ledger:
     holds: list[Hold] | None = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
     entries: list[Memory] = field(default_factory=list)
+    parts: frozenset[int] = frozenset()
+    """The partitioned tables that it lists as a partition of any table, attached or not."""
 
     def __post_init__(self) -> None:
         self._by_oid = {entry.oid: entry for entry in reversed(self.entries) if entry.name_now}
@@ -79,11 +81,12 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None, root
         chosen = f"({chosen} OR t.root = ANY ({literal(list(map(str, roots)))}::text[]))" if roots else chosen
     parts = {"chosen": chosen, "tables": found.tables, "partitions": found.partitions, "kind": catalog.KIND}
     statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
-    _, tables, tracked = db.read(HASHED, *statements, named=True)
+    nested = f"SELECT relation FROM {found.partitions} p WHERE relation IN (SELECT partrelid FROM pg_partitioned_table)"
+    _, tables, tracked, listed = db.read(HASHED, *statements, nested, named=True)
     by_id = {row["id"]: _memory(row) for row in tables}
     for row in tracked:
         by_id[row["table_id"]].tracked.append(_tracked(row))
-    return Ledger(found, holds, pauses, list(by_id.values()))
+    return Ledger(found, holds, pauses, list(by_id.values()), frozenset(row["relation"] for row in listed))
 
 
 def hand_on(db: Database, ledger: Ledger, memory: Memory, oid: int) -> None:

@@ -8,7 +8,7 @@ from scheduler.model.finding import Finding
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import Hold, Memory, Trust
 from scheduler.model.step import Step
-from scheduler.model.tree import Fingerprint, Partition, Relation
+from scheduler.model.tree import Fingerprint, Partition
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import Window
@@ -57,12 +57,8 @@ class TablePlan:
     """What a person should know before agreeing to it."""
     root: Name | None = None
     """The table above it that the policy names, if it does not name this one."""
-    flat: tuple[Relation, ...] | None = None
-    """Only where the policy is for the tables below this one: those among them that are not partitioned."""
-
-    @property
-    def is_above(self) -> bool:
-        return self.flat is not None
+    is_above: bool = False
+    """The policy is for the tables below this one."""
 
     @property
     def observed(self) -> Observation:

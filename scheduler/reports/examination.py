@@ -108,7 +108,7 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
     homes = [(p.observed.table, {p.observed.table.name.schema, p.policy.partition_schema or ""}) for p in managed]
     silent, orphans = shards.silent_workers(db, tables), shards.awaiting_cleanup(db, homes)
     too_old = ages.too_old(db, managed, schedule, extent.scan_for)
-    flat = flat_tables.too_old(db, list(found.plans.values()), schedule, extent.scan_for)
+    flat = flat_tables.too_old(db, found, schedule, extent.scan_for)
     nested = [p.oid for plan in managed for p in plan.observed.partitions if p.kind is Kind.PARTITIONED]
     lacking = catalog.incomplete(db, nested)
     if found.server.standby:
@@ -137,6 +137,7 @@ def _as_they_stand(db: Database, found: Survey, schedule: Schedule, extent: Exte
             *table.findings,
             *standing.overdue(plan, table.overdue),
             *too_old[plan.oid],
+            *flat.get(plan.oid, ()),
             *standing.incomplete(plan, lacking),
             *standing.detached(plan),
             *standing.orphans(plan, orphans.get(plan.oid, [])),

@@ -157,7 +157,7 @@ def test_encoded_keys_and_ids_work_below_a_root_of_numbers(one):
 def test_a_root_of_ids_can_have_one_policy_for_its_ranges_and_one_for_the_periods_below(one):
     tenants(one, "RANGE", count=1)
     one.policy({"key": "id", "interval": "1 id", "ahead": "1 id", "retain": "forever"}, {})
-    one.run("run-now"), one.run("run-now"), one.converge()
+    one.converge()
     one.sql(f"INSERT INTO events VALUES (1, '{month(1)}'), (0, '{month(1)}')")
     assert (one.partitions(), one.count("t0"), verdicts(one)) == (["events_p1", "t0"], 4, {"met"})
 

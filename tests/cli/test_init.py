@@ -268,7 +268,6 @@ def test_ids_over_time_get_two_policies(one):
         ("public.events", "100 ids"),
         ("public.events", "1 month"),
     ]
-    one.run("run-now")
     one.converge()
     one.sql(f"INSERT INTO events VALUES (1, '{month(3)}'), (350, '{month(3)}')")
 

@@ -1,10 +1,12 @@
 -- Every partitioned table, and whatever else has one of the given names. No table is locked.
 -- Statistics on the catalog are often stale, and a join planned from them can take minutes. So here and in
 -- the other catalog queries, OFFSET 0 pins a join as one index lookup for each row.
-WITH RECURSIVE named AS (
+WITH RECURSIVE looked_up AS (
     SELECT (SELECT oid FROM pg_class
-            WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)) AS oid
-    FROM unnest({schemas}::name[], {names}::name[]) wanted (schema, name)
+            WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema)) AS oid, place
+    FROM unnest({schemas}::name[], {names}::name[]) WITH ORDINALITY wanted (schema, name, place)
+), named AS (
+    SELECT oid FROM looked_up WHERE place <= {count}
 ), upwards AS (
     SELECT oid FROM named WHERE {family}
     UNION
@@ -14,6 +16,7 @@ WITH RECURSIVE named AS (
     UNION
     SELECT inhrelid FROM downwards, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = downwards.oid OFFSET 0) i
     WHERE EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = inhrelid OFFSET 0)
+       OR inhrelid IN (SELECT oid FROM looked_up)
 ), chosen AS (
     SELECT partrelid AS oid FROM pg_partitioned_table WHERE NOT {only}
     UNION SELECT oid FROM named UNION SELECT oid FROM upwards UNION SELECT oid FROM downwards
