@@ -250,13 +250,13 @@ class Lifecycle(Controls):
                 return Result()
             return Result((command.run(db, plan, control),))
 
-    def abort_convert(self, table: str, control: Control | None = None) -> Result:
-        """Removes what an unfinished conversion left on a plain table. With nothing left, the result has no table."""
+    def abort_convert(self, table: str, approve: bool = False, control: Control | None = None) -> Result:
+        """Removes what an unfinished conversion left, if anything. `approve` allows a pause over `max_pause`."""
         from scheduler.on_demand.convert_command import Abort
 
         command, control = Abort(*self._one(table)), control or Control()
         with Database(command.target.dsn, control.stop) as db:
-            return command.run(db, control)
+            return command.run(db, _yes_or_no(approve), control)
 
     def draft(self, source: str | None = None) -> tuple[str, list[str]]:
         """The text of a policy file, and what was left out of it. `source` is `pg_partman`, or a ppm file."""

@@ -118,8 +118,8 @@ def plan_abort(situation: Situation, left: Unfinished) -> Step | None:
     """None if there is nothing to take away."""
     phases: list[Phase] = [*_undoing(situation, left.fence, left.freed_sequences), *map(_dropping, left.indexes)]
     reason = "removes what an unfinished conversion left"
-    step = situation.step(Action.TIDY, "tidied", None, reason, Way(tuple(phases)), lane=Lane.CREATION)
-    return step._replace(extensions=()) if phases else None
+    way = Way(tuple(phases))
+    return situation.step(Action.TIDY, "tidied", None, reason, way, lane=Lane.CREATION) if phases else None
 
 
 def _default_name(situation: Situation) -> Name:

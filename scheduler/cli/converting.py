@@ -51,8 +51,8 @@ def convert(
     run(lifecycle, [table], "create", False, "table")
 
 
-def abort(lifecycle: Lifecycle, table: str) -> NoReturn:
-    result = _watched(lambda control: lifecycle.abort_convert(table, control), f"tidying {table}")
+def abort(lifecycle: Lifecycle, table: str, yes: bool) -> NoReturn:
+    result = _watched(lambda control: lifecycle.abort_convert(table, yes, control), f"tidying {table}")
     _fail_unless_ok(result, f"{table} works as before, and the same command carries on.")
     if result.done:
         output.show(f"{result.tables[0].plan.table} is as it was before the conversion began.", "good")

@@ -11,7 +11,7 @@ from scheduler import __version__, logs
 from scheduler.cli import (
     change_commands,
     control_commands,
-    convert_command,
+    convert_commands,
     file_commands,
     hold_commands,
     read_commands,
@@ -26,7 +26,7 @@ for command in (
     *(read_commands.plan, change_commands.apply, change_commands.run_now, change_commands.serve),
     *(read_commands.status, read_commands.partitions, read_commands.history, read_commands.audit),
     *(control_commands.pause, control_commands.resume, control_commands.ack),
-    *(change_commands.restore, change_commands.rescue, convert_command.convert),
+    *(change_commands.restore, change_commands.rescue, convert_commands.convert),
 ):
     app.command()(command)
 app.add_typer(hold_commands.app, name="hold")

@@ -115,9 +115,9 @@ class Abort:
         step = convert.plan_abort(situation, _unfinished(db, table))
         return planner.assemble(situation, [step] if step else [])
 
-    def run(self, db: Database, control: Control) -> Result:
+    def run(self, db: Database, approve: bool, control: Control) -> Result:
         plan = self.plan(db)
-        return Result((carry_out(db, ready(db), plan, self.plan, False, control),)) if plan.steps else Result()
+        return Result((carry_out(db, ready(db), plan, self.plan, approve, control),)) if plan.steps else Result()
 
 
 def _not_ours(table: Table) -> str | None:

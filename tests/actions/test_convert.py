@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from scheduler import Lifecycle
-from tests.promises.support import dump, insert_wide, kill, leftovers
+from tests.promises.support import PATIENT, dump, insert_wide, kill, leftovers
 from tests.servers import OWNER
 from tests.world import COLUMNS, INSERT, eventually, month, named
 
@@ -17,7 +17,7 @@ CONVERT = ("convert", "events", "--by", "event_time")
 def plain_table(world, columns=COLUMNS, rows=2000):
     world.sql(f"CREATE TABLE events ({columns})")
     world.insert(month(-5) + timedelta(days=2), rows)
-    world.policy()
+    world.policy(**(PATIENT if world.citus else {}))
 
 
 def kind(world):

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from tests.promises.support import CONVERT, is_partitioned, load
+from tests.promises.support import CONVERT, PATIENT, is_partitioned, load
 from tests.servers import OWNER
 from tests.world import COLUMNS, month, named
 
@@ -14,7 +14,7 @@ def plain_table(world, key="PRIMARY KEY (device_id, id)"):
     world.sql(f"CREATE TABLE events (id bigserial, {COLUMNS}, {key})")
     world.distribute("events")
     world.insert(month(-1), 100)
-    world.policy()
+    world.policy(**PATIENT)
 
 
 def convert_as_told(world):

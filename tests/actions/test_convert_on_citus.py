@@ -13,7 +13,7 @@ from tests.promises.support import CONVERT, contents, insert_wide, is_partitione
 from tests.servers import OWNER, execute
 from tests.world import COLUMNS, INSERT, eventually, month, named
 
-EXTEND, ABORT = (*CONVERT, "--extend-keys"), ("convert", "events", "--abort")
+EXTEND, ABORT = (*CONVERT, "--extend-keys"), ("convert", "events", "--abort", "--yes")
 LONG_NAME = "a_check_whose_name_is_so_long_that_citus_must_cut_it_on_a_shard"
 SWAPS = "tg_tag = 'ALTER INDEX'"
 
@@ -55,6 +55,13 @@ def simple_table(world, columns=COLUMNS, **policy):
     world.distribute("events")
     world.insert(month(-1), 100)
     world.policy(**policy)
+
+
+def convert(world, *arguments, dsn=None):
+    """On a busy machine, creating the next periods may need approval too."""
+    said = world.run(*arguments, code=None, dsn=dsn).text
+    assert "is now partitioned" in said, said
+    world.run("run-now", "--only", "create", "--yes", code=None)
 
 
 def on_shards(world, table, statement):
@@ -100,7 +107,7 @@ def test_the_model_table_is_converted_under_writes(citus, workers, key, megabyte
         citus.traffic("UPDATE events SET touched = touched + 1 WHERE device_id = 7", **patient) as updated,
         citus.traffic("SELECT count(*) FROM recent", dsn=reader, **patient) as seen,
     ):
-        citus.run(*(CONVERT if "time" in key else EXTEND), code=None)
+        convert(citus, *(CONVERT if "time" in key else EXTEND))
         count = len(inserted)
         eventually(lambda: len(inserted) > count + 5)
     assert (is_partitioned(citus), set(seen), len(set(updated))) == (True, {8}, 1)
@@ -117,7 +124,6 @@ def test_the_model_table_is_converted_under_writes(citus, workers, key, megabyte
     for change, error in [("touched = -1", "CheckViolation"), ("kind = 9", "ForeignKeyViolation")]:
         with pytest.raises(getattr(psycopg.errors, error)):
             citus.sql(f"UPDATE events SET {change} WHERE id = 1")
-    citus.run("run-now", code=None)
     citus.sql(f"ALTER TABLE events DROP CONSTRAINT {LONG_NAME}", "ALTER TABLE events DROP CONSTRAINT of_kind")
     citus.sql("DROP INDEX by_detail", f"DROP TABLE {named(-5)}")
     for dsn in (citus.dsn, *workers):
@@ -212,7 +218,7 @@ def test_killed_and_left_it_rejects_no_write_and_resumes(citus, workers):
         execute(dsn, f"INSERT INTO events (device_id, event_time) VALUES (1, '{at}')")
     citus.sql(f"UPDATE events SET event_time = '{month(41)}' WHERE id = 1")
     rows = contents(citus)
-    citus.run(*EXTEND)
+    convert(citus, *EXTEND)
     assert (contents(citus), citus.count("events_default"), ours_anywhere(citus)) == (rows, 2, False)
 
 
@@ -220,7 +226,9 @@ def test_abort_leaves_every_node_as_it_was(citus, workers):
     model_table(citus)
     before = citus.sql(DESCRIPTION)
     killed_before_the_swap(citus)
-    citus.run(*ABORT)
+    with slowed(citus, "tg_tag = 'ALTER TABLE'", 0.15):
+        assert "add --yes" in citus.run(*ABORT[:-1], code=1).err
+        citus.run(*ABORT)
     assert (citus.sql(DESCRIPTION), ours_anywhere(citus), sequence_owners(citus)) == (before, False, {"events"})
     assert len(citus.history("tidy")) == 4
     citus.sql(f"ALTER TABLE events DROP CONSTRAINT {LONG_NAME}")
@@ -238,7 +246,7 @@ def test_killed_while_it_builds_an_index(citus, workers, then):
     eventually(lambda: set(on_every_node(citus, "SELECT count(*) FROM pg_stat_progress_create_index")) == {"0"})
     assert citus.count("pg_index WHERE NOT indisvalid") == 1
     with citus.traffic(INSERT, lock_timeout="5s", pause=0.05):
-        citus.run(*then)
+        citus.run(*then, code=None)
     assert (is_partitioned(citus), ours_anywhere(citus)) == (then is EXTEND, False)
 
 
@@ -262,7 +270,7 @@ def test_no_writer_queues_for_long_behind_the_build_of_a_key(citus, arrives):
             said = citus.run(*EXTEND, code=None).err
         ending.cancel()
     assert ("works as before" in said, leftovers(citus)) == (True, [])
-    citus.run(*EXTEND)
+    convert(citus, *EXTEND)
 
 
 def test_an_older_snapshot_on_a_worker_postpones_the_swap(citus, workers):
@@ -288,7 +296,7 @@ def test_row_security_triggers_and_the_owner_carry_over(citus):
     )
     citus.insert(month(40), 2)
     citus.run("run-now", code=1)  # The ledger must be the owner's, or it would outlast the test.
-    citus.run(*CONVERT, dsn=member)
+    convert(citus, *CONVERT, dsn=member)
     citus.insert(month(1), 2)
     citus.sql("DELETE FROM events")
     assert (citus.count(), citus.count("events_default")) == (5104, 2)
@@ -308,7 +316,7 @@ def test_names_that_need_quotes(citus):
             SELECT n, '{month(-1)}', repeat('x', 1000) FROM generate_series(1, 5000) n""",
     )
     citus.policy(table=name)
-    citus.run("convert", name, "--by", '"At"', "--extend-keys", "--yes")
+    convert(citus, "convert", name, "--by", '"At"', "--extend-keys", "--yes")
     assert (citus.count(name), citus.count("pg_partitioned_table"), ours_anywhere(citus)) == (5000, 1, False)
 
 
@@ -354,7 +362,7 @@ def test_what_citus_cannot_do_is_refused_before_any_change(citus, workers, words
     assert (words in said, "nothing was changed" in said, citus.exists("lifecycle.history")) == (True, True, False)
     if remedy:
         citus.sql(remedy)
-        citus.run(*CONVERT)
+        convert(citus, *CONVERT)
         assert is_partitioned(citus)
 
 

@@ -34,7 +34,7 @@ def convert(
     if abort and sql:
         raise UsageError("--abort has no preview, so it takes no --sql. The history has the SQL that it ran.")
     if abort:
-        converting.abort(opened(config, dsn, database), table)
+        converting.abort(opened(config, dsn, database), table, yes)
     if by is None:
         raise UsageError("--by is missing. Name the column that holds time, as in: --by event_time")
     lifecycle = opened(config, dsn, database)
