@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 
+from scheduler.model.copies import PREFIX
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.tree import Kind, Table
 from scheduler.policy.amounts import Ids, Length
@@ -66,7 +67,7 @@ def claim_on(policy: Policy, table: Table) -> tuple[object, ...] | None:
 def is_root(table: Table, parts: Container[int] = ()) -> bool:
     """Only these are matched by a pattern. `parts` are still under their old table's policy once detached."""
     free = not table.ancestors and table.oid not in parts and table.name.schema != "lifecycle"
-    return table.kind is Kind.PARTITIONED and free
+    return table.kind is Kind.PARTITIONED and free and not table.name.name.startswith(PREFIX)
 
 
 def match(policies: Sequence[Policy], tables: Mapping[Name, Table], parts: Container[int] = ()) -> Iterator[Match]:

@@ -295,6 +295,17 @@ def test_a_run_leaves_a_recent_copy_and_says_so_and_removes_one_that_is_idle(one
     assert leftovers(one) == []
 
 
+def test_no_pattern_takes_a_copy_for_a_table(one):
+    wide(one)
+    stopped_before(one, SWAP)
+    one.policy({"retain": "forever"}, {"table": "*"})
+    one.run("run-now", "--yes")
+    assert [table["table"] for table in one.run("status", "--format", "json").json] == ["public.events"]
+    assert "lifecycle_" not in one.run("init").out
+    one.run(*SPLIT)
+    assert_mirrored(one)
+
+
 def test_a_copy_does_not_outlive_the_rows_that_expire(one):
     wide(one, upper=month(-3), months=0, retain="12 months")
     one.insert(month(-6), 5), one.insert(month(-5), 5)
