@@ -26,8 +26,9 @@ def read_positions(db: Database, situations: Sequence[Situation], everything: bo
             wanted += [(observed, p) for p in with_rows_here(observed) if p.span[0] > sequence]
     heaps = measure.heaps(db, [(observed.table, partition.oid) for observed, partition in wanted])
     for observed, partition in wanted:
-        if heaps.get(partition.oid):
+        if (stored := heaps.get(partition.oid, False)) is not False:
             observed.ids.stored.add(partition.oid)
+            observed.ids.locked |= set() if stored else {partition.oid}
         elif partition.oid not in heaps and not observed.ids.unreadable:
             observed.ids.unreadable = f"{observed.label(partition.name)} could not be measured"
             observed.ids.passing = True

@@ -88,15 +88,14 @@ def probe(
     return ask(list(iter(lambda: dict(islice(pending, 100)), {}))) if questions else {}
 
 
-def heaps(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, bool]:
-    """Whether each partition takes up space for rows, as one that is locked may. Much quicker than `storage`."""
-    local, _ = shards.apart(wanted)
+def heaps(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, bool | None]:
+    """Whether each partition takes up space for rows, or None if it is locked. Much quicker than `storage`."""
+    local, known = shards.apart(wanted)[0], dict[int, bool | None]()
     with suppress(Busy):
-        ((found,),) = db.read(query(__package__, "heaps", relations=oids(local)), lock_timeout=PATIENCE)[0]
-        known = dict.fromkeys(local, False) | dict.fromkeys(found, True)
-        wanted = [(table, oid) for table, oid in wanted if oid not in known]
-        return known | {oid: bool(size.heap or size.locked) for oid, size in storage(db, wanted).items()}
-    return {oid: bool(size.heap or size.locked) for oid, size in storage(db, wanted).items()}
+        ((stored, locked),) = db.read(query(__package__, "heaps", relations=oids(local)), lock_timeout=PATIENCE)[0]
+        known = dict.fromkeys(local, False) | dict.fromkeys(locked, None) | dict.fromkeys(stored, True)
+    sizes = storage(db, [(table, oid) for table, oid in wanted if oid not in known])
+    return known | {oid: None if size.locked and not size.heap else bool(size.heap) for oid, size in sizes.items()}
 
 
 def weigh(db: Database, observations: Sequence[Observation]) -> None:

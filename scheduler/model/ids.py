@@ -70,6 +70,8 @@ class IdUse:
     clock: Clock | None = None
     stored: set[int] = field(default_factory=set)
     """The partitions that take up space, so may have rows. Those below the sequence are read only when needed."""
+    locked: set[int] = field(default_factory=set)
+    """Those of them that are only taken to, because they could not be measured."""
     in_default: dict[IdRange, int] = field(default_factory=dict)
     """How many rows the default partition has in each range of the grid."""
     stretches: list[IdRange] | None = None

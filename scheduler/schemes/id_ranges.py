@@ -90,7 +90,11 @@ def fronts(policy: Policy, observed: Observation) -> list[int]:
     """The ids at which rows may arrive next. A partition that has rows counts as full, so none need be read."""
     use, partitions = observed.ids, observed.partitions
     in_default = _followed_in_default(policy, observed)
-    filled = _joined([*(p.span for p in partitions if p.oid in use.stored), *in_default])
+    filled = _joined([*(p.span for p in partitions if p.oid in use.stored and p.oid not in use.locked), *in_default])
+    if use.locked:  # Far ahead of all rows, a locked partition is no sign of any.
+        ends = {upper for _, upper in filled}
+        next_to_rows = (p.span for p in partitions if p.oid in use.locked and (p.span[0] in ends or not ends))
+        filled = _joined([*filled, *(next_to_rows if use.sequence is None else ())])
     if use.sequence is not None:
         ahead = [upper - 1 for _, upper in filled if upper > use.sequence + policy.id_interval]
         return [use.sequence, *ahead[:_MOST_FRONTS]]

@@ -287,3 +287,14 @@ def test_a_partition_that_owns_the_sequence_gets_advice_that_works(one):
     one.sql(one.run("run-now", code=1).out.partition("Run: ")[2].splitlines()[0])
     one.converge()
     assert not one.exists("events_p0")
+
+
+@pytest.mark.parametrize("kind", ["bigserial", "bigint"])
+def test_a_locked_partition_far_ahead_is_no_reason_to_create_more(one, kind):
+    table(one, 3100, kind=kind)
+    policy(one, retain="forever", retry_for="1 second")
+    one.converge()
+    before = one.partitions()
+    with one.holding(f"LOCK {before[-1]}"):
+        one.run("run-now", code=None)
+    assert one.partitions() == before

@@ -67,8 +67,6 @@ class IdMirror(Mirror):
         return not self.time_column or any(hold.lower <= row.at < hold.upper for row in rows)
 
     def judge_creation(self, record):
-        if self.met_ddl:  # A run takes a locked partition to have rows, and keeps ahead of it.
-            return
         lower, upper = self.span_of(record)
         reach = (self.policy.ahead + 1) * WIDTH
         near = any(lower - reach <= number < upper for number in (self.last_id, *self.written))
