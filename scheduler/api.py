@@ -292,11 +292,11 @@ class Lifecycle(Controls):
 
         `dsns` are the databases to read, in place of this object's own.
         """
-        from scheduler.importers import sources
+        from scheduler.importers import drafting
 
         if isinstance(dsns, str):
             raise UsageError("dsns: must be a list of connection strings.")
-        found = sources.draft(source, dsns or [target.dsn for target in self._targets])
+        found = drafting.draft(source, dsns or [target.dsn for target in self._targets])
         return found.text(), found.left_out
 
     def _split(self, table: str, partition: str | None, abort: bool = False) -> "Split":

@@ -77,6 +77,8 @@ class PlainTable:
     carried: list[Carried]
     obstacles: list[str]
     by_hand: Script
+    unsafe_by_hand: list[str]
+    """Why that script must not be shown."""
     unfinished: Unfinished
 
 
@@ -153,7 +155,10 @@ def _refusal(name: Name, refusals: list[str], plain: PlainTable) -> str:
     if begun:
         abort = text.command("convert", name, "--abort")
         lines.append(f"What an earlier try built stays for the next. To give up, run: {abort}")
-    if script.before:
+    if plain.unsafe_by_hand:
+        lines.append("No SQL is printed yet, since it could fail midway or do harm:")
+        lines += [f"  - {why}." for why in dict.fromkeys(plain.unsafe_by_hand)]
+    elif script.before:
         sql = f"-- Before converting:\n{as_script(script.before)}\n\n-- After converting:\n{as_script(script.after)}"
         lines += ["Save this SQL now: once its first part has run, it cannot be shown again.", *script.notes]
         if any(text.printable(line) != line for line in sql.split("\n")) or text.scrub(sql) != sql:
@@ -326,7 +331,8 @@ def _changes(conversion: Conversion, plain: PlainTable) -> list[str]:
 def _expiry(situation: Situation, first: Partition) -> str:
     policy = situation.policy
     expiry, wide = expires_at(policy, first), grid_for(policy, situation.observed).next(first.lower) < first.upper
-    split = f" To cut it into periods afterwards, run: {text.command('split', situation.table.name)}" if wide else ""
+    command = text.command("split", situation.table.name)
+    split = f" To cut it into periods afterwards, before any foreign key refers to it, run: {command}" if wide else ""
     if expiry == END:
         return f"That partition is kept for ever, as the policy says.{split}"
     when = text.moment(expiry, policy.timezone)

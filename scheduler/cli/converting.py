@@ -43,7 +43,8 @@ def convert(
         output.show(f"{name} is now partitioned.", "good")
         _fail_unless_ok(result)
         if command := _offered_split(shown[0]):
-            output.show(f"Its old rows are in one wide partition. To cut that into periods, run: {command}", "notice")
+            offer = f"To cut that into periods, before any foreign key refers to it, run: {command}"
+            output.show(f"Its old rows are in one wide partition. {offer}", "notice")
             wide = True
     else:
         giving_up = text.command("convert", name, "--abort")
@@ -60,9 +61,10 @@ def abort(lifecycle: Lifecycle, table: str) -> NoReturn:
     result = _watched(lambda control: lifecycle.abort_convert(table, control), f"tidying {table}")
     _fail_unless_ok(result, f"{table} works as before, and the same command carries on.")
     if result.done:
-        output.show(f"{result.tables[0].plan.table} is as it was before the conversion began.", "good")
+        output.show(f"What the conversion had built on {result.tables[0].plan.table} is removed.", "good")
     else:
         output.show(f"{table} has nothing left of a conversion.")
+    output.show("If you dropped foreign keys or views to convert it, they are still gone. Add them again.", "notice")
     finish(())
 
 

@@ -134,7 +134,8 @@ def _add_defaults(keeper: Keeper) -> str:
     """No run adds to the sub-partitions of an existing period, so its later rows need a default partition."""
     schema = quoted(str(keeper))
     lacking = (
-        f"SELECT nspname, relname, relowner, parent_table, template_table, CASE WHEN octet_length(relname) <= 55 THEN "
+        "SELECT c.oid, nspname, relname, relowner, parent_table, template_table, "
+        "CASE WHEN octet_length(relname) <= 55 THEN "
         f"relname || '_default' ELSE 'default_' || c.oid END AS name FROM {_CLASSES} "
         f"JOIN pg_partitioned_table ON partrelid = c.oid JOIN {schema}.part_config ON parent_table = {_NAME} "
         f"WHERE partdefid = 0 AND c.oid <> {regclass(keeper.top)} AND {_under(keeper.top)}"
@@ -144,12 +145,46 @@ def _add_defaults(keeper: Keeper) -> str:
         "EXECUTE format('CREATE TABLE %1$I.%2$I PARTITION OF %1$I.%3$I DEFAULT', t.nspname, t.name, t.relname); "
         "EXECUTE format('ALTER TABLE %I.%I OWNER TO %s', t.nspname, t.name, t.relowner::regrole); "
         "IF t.template_table IS NOT NULL THEN "
-        f"PERFORM {schema}.inherit_template_properties(t.parent_table, t.nspname::text, t.name); END IF; END LOOP",
+        f"PERFORM {schema}.inherit_template_properties(t.parent_table, t.nspname::text, t.name); END IF; "
+        f"{_copy_identity()}; END LOOP",
         "t record",
     )
 
 
-def way_back(table: Table, models: Mapping[int, Row], left_off: Collection[str], interval: str | None) -> list[str]:
+def _copy_identity() -> str:
+    """From the siblings and ancestors of the default partition of `t`. Without their index it is FULL."""
+    kin = "SELECT pg_partition_ancestors(t.oid)::oid UNION SELECT inhrelid FROM pg_inherits WHERE inhparent = t.oid"
+    own, theirs = (f"substring(pg_get_indexdef({index}.indexrelid) FROM ' USING .*')" for index in ("own", "theirs"))
+    index = (
+        "SELECT 'USING INDEX ' || quote_ident(relname) FROM pg_index own JOIN pg_class x ON x.oid = own.indexrelid "
+        f"JOIN pg_index theirs ON theirs.indisreplident AND theirs.indrelid IN ({kin}) AND {own} = {theirs} "
+        "WHERE own.indrelid = format('%I.%I', t.nspname, t.name)::regclass AND own.indisunique AND own.indimmediate "
+        "AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = own.indrelid AND attnum = ANY (own.indkey) "
+        "AND NOT attnotnull) LIMIT 1"
+    )
+    return (
+        f"IF EXISTS (SELECT FROM pg_class WHERE relreplident IN ('f', 'i') AND oid IN ({kin})) THEN EXECUTE "
+        f"format('ALTER TABLE %I.%I REPLICA IDENTITY %s', t.nspname, t.name, coalesce(({index}), 'FULL')); END IF"
+    )
+
+
+def _refuse_if_held(top: Name) -> str:
+    """For a hold on the table, above it or below it, under any name that the held table has had."""
+    held = (
+        f"SELECT FROM lifecycle.holds h, {_CLASSES} WHERE released_at IS NULL AND (until IS NULL OR until > now()) "
+        "AND (c.oid = ANY (h.parts || h.relation) OR EXISTS (SELECT FROM unnest(h.names || h.table_name) had "
+        "WHERE parse_ident(had) = ARRAY[nspname, relname]::text[])) "
+        f"AND ({regclass(top)} IN (SELECT pg_partition_ancestors(c.oid)) "
+        f"OR c.oid IN (SELECT pg_partition_ancestors({regclass(top)})))"
+    )
+    why = literal(f"{top} is under a hold, which pg_partman would not heed. Nothing was changed.")
+    return (
+        f"IF to_regclass('lifecycle.holds') IS NOT NULL THEN IF EXISTS ({held}) THEN "
+        f"RAISE USING MESSAGE = {why}; END IF; END IF"
+    )
+
+
+def way_back(table: Table, models: Mapping[int, Row], left_off: Collection[str], interval: str | None) -> str:
     """`models` has, by depth, the settings for the sub-parents that runs will have made by then.
 
     `left_off` are the levels that pg_partman does not maintain now, and so must not maintain afterwards.
@@ -182,7 +217,9 @@ def way_back(table: Table, models: Mapping[int, Row], left_off: Collection[str],
             f"AND {_under(keeper.top)} AND pg_relation_size(partdefid) > 0)",
         ]
     chosen = _is_in_set(keeper) + _but_for("parent_table", left_off)
-    return [f"{one};" for one in (*statements, f"UPDATE {config} SET automatic_maintenance = 'on' WHERE {chosen}")]
+    statements.append(f"UPDATE {config} SET automatic_maintenance = 'on' WHERE {chosen}")
+    # As one statement, since psql carries on after an error.
+    return do("; ".join([_refuse_if_held(table.name), *statements])) + ";"
 
 
 def _but_for(column: str, names: Collection[str]) -> str:

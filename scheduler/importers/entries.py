@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
@@ -29,13 +30,13 @@ KEPT_FOR_INNER = "a range is never dropped while another policy is for the table
 _MONTH = Duration(months=1)
 
 
-def for_table(stock: Stock, table: Table, key: str | None = None) -> Entry:
+def for_table(stock: Stock, table: Table, key: str | None = None, likeliest: ZoneInfo | None = None) -> Entry:
     """`key` is what a number is known to hold. Raises `Unmanageable` unless runs would take the policy."""
     layout.check_shape(table)
     bounds = [str(partition.bound) for partition in stock.partitions[table.oid]]
     key = key or _key_of(stock, table, bounds)
     try:
-        entry, partitions = _of_ids(stock, table) if key == "id" else _of_time(stock, table, key)
+        entry, partitions = _of_ids(stock, table) if key == "id" else _of_time(stock, table, key, likeliest)
     except ValueError as problem:
         raise Unmanageable(f"has a bound that cannot be read: {problem}.") from None
     if foreign := [partition.name.name for partition in partitions if partition.kind is Kind.FOREIGN]:
@@ -134,12 +135,14 @@ def _periods(partitions: Sequence[Partition]) -> tuple[inference.Period, ...]:
     return inference.as_meant([(p.lower, p.upper) for p in partitions if p.lower != BEGINNING and p.upper != END])
 
 
-def _of_time(stock: Stock, table: Table, encoding: str | None) -> tuple[Entry, list[Partition]]:
+def _of_time(
+    stock: Stock, table: Table, encoding: str | None, likeliest: ZoneInfo | None
+) -> tuple[Entry, list[Partition]]:
     key = layout.key_of(table, UTC, encoding)
     stated, units = layout.reading_of(table, key)
     partitions = layout.decode(layout.key_of(table, stated or UTC, encoding), stock.partitions[table.oid])
     periods = _periods(partitions)
-    zone = stated or (UTC if key.holds_wall_time or not periods else inference.zone_of(periods))
+    zone = stated or (UTC if key.holds_wall_time or not periods else inference.zone_of(periods, likeliest))
     interval = inference.interval_of(periods, zone) if periods else _MONTH
     entry = Entry(table.name, {"interval": str(inference.in_whole_units(interval, units)), "retain": "forever"})
     entry.remarks["retain"] = "set, say, 12 months to drop what is older"

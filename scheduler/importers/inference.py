@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from functools import cache
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from scheduler.model.bounds import split_bound
@@ -12,7 +12,7 @@ from scheduler.model.encodings import ENCODINGS_OF, Key
 from scheduler.model.wall_clock import wall_time
 from scheduler.policy.durations import Duration
 from scheduler.schemes.layout import fitting_encodings
-from scheduler.schemes.periods import width_of
+from scheduler.schemes.periods import Grid, width_of
 
 Period = tuple[datetime, datetime]
 
@@ -80,12 +80,20 @@ def _is_round(period: Period, zone: tzinfo) -> bool:
     return upper <= lower or (lower - datetime.combine(lower, time())) % (upper - lower) == timedelta()
 
 
+def _is_hours_in(period: Period, zone: tzinfo) -> bool:
+    """Periods shorter than a day may start on any hour."""
+    width = width_of(period, zone)
+    return width.typical < timedelta(days=1) and Grid(width, zone).following(*period).is_period(*period)
+
+
 @cache
-def zone_of(periods: tuple[Period, ...]) -> ZoneInfo:
+def zone_of(periods: tuple[Period, ...], likeliest: ZoneInfo | None = None) -> ZoneInfo:
     """The zone in which the longest run of the newest periods falls on round times."""
+    if likeliest and _is_hours_in(periods[-1], likeliest):
+        return likeliest
     newest = periods[: -_EVIDENCE - 1 : -1]
     best, most = ZoneInfo("UTC"), 0
-    for zone in _zones():
+    for zone in chain([likeliest] if likeliest else [], _zones()):
         fitting = sum(1 for _ in takewhile(lambda period: _is_round(period, zone), newest))  # noqa: B023
         if fitting > most:
             best, most = zone, fitting

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from scheduler.db import partman
 from scheduler.db.connection import Database
@@ -16,6 +17,7 @@ from scheduler.importers import entries, id_inference
 from scheduler.importers.draft import Entry
 from scheduler.importers.stock import Stock
 from scheduler.model.bounds import BEGINNING, END
+from scheduler.model.tree import Table
 from scheduler.policy.amounts import Ids, Length
 from scheduler.policy.durations import Duration, parse_interval
 from scheduler.policy.names import Name
@@ -68,7 +70,8 @@ class Translator:
     db: Database
     stock: Stock
     templates: dict[str, Template]
-    server_zone: str
+    server_zone: ZoneInfo | None
+    """None if it is no IANA zone."""
 
     @classmethod
     def read(cls, db: Database, stock: Stock, settings: Mapping[str, Row]) -> "Translator":
@@ -78,14 +81,25 @@ class Translator:
                 WHERE nspname || '.' || relname = ANY ({wanted}::text[])"""
         )
         templates = [Template(Name(schema, name), unlogged) for schema, name, unlogged in rows]
-        zone = db.rows("SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'")[0][0]
+        written, zone = db.rows("SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'")[0][0], None
+        with suppress(ValueError):
+            zone = parse_zone("UTC" if written.removeprefix("Etc/") in ("UTC", "GMT") else written)
         return cls(db, stock, {partman.configured_name(one.name): one for one in templates}, zone)
+
+    def entry_for(self, table: Table, key: str | None) -> Entry:
+        """pg_partman writes and reads names in the server's zone, so that is taken wherever it fits the bounds."""
+        return entries.for_table(self.stock, table, key, self.server_zone)
 
     def carry(self, entry: Entry, row: Row) -> bool:
         """Returns whether the policy has pg_partman's interval."""
-        if entry.remarks.get("timezone") == entries.NO_ZONE:
-            with suppress(ValueError):
-                self._set(entry, "timezone", parse_zone(self.server_zone), "the server's, which pg_partman went by")
+        zone = self.server_zone
+        if zone and (entry.remarks.get("timezone") == entries.NO_ZONE or entry.values.get("timezone") == str(zone)):
+            self._set(entry, "timezone", zone, "the server's, which pg_partman went by")
+        elif not entry.by_ids and entry.values.get("timezone", "UTC") != str(zone):
+            entry.notes.append(
+                "This policy's time zone is not the server's. After going back, pg_partman misreads the names of new "
+                "partitions unless it runs in the policy's."
+            )
         interval = self._length(entry, row["partition_interval"])
         same_interval = bool(interval) and not self._set(entry, "interval", interval)
         if not same_interval:

@@ -99,7 +99,7 @@ def _entries(db: Database, translator: Translator, one: _Set) -> list[Entry]:
         raise Unmanageable("is partitioned by list, and only ranges can be managed.")
     if any(one.row(table).get("undo_in_progress") for table in (one.top, *one.below)):
         raise Unmanageable("has an undo in progress.")
-    entry = entries.for_table(translator.stock, one.top, one.key(one.top))
+    entry = translator.entry_for(one.top, one.key(one.top))
     same_interval = translator.carry(entry, one.row(one.top))
     # A partition is never dropped while another policy is for it, so the set's own retention comes first.
     may_nest = entry.by_ids and not one.row(one.top)["retention"]
@@ -119,7 +119,7 @@ def _for_time_below(db: Database, translator: Translator, one: _Set, outer: Entr
         if (newest := tables[-1]).column_type not in TIME_TYPES and one.key(newest) in (None, "id"):
             continue
         try:
-            own = [entries.for_table(translator.stock, table, one.key(table)) for table in tables]
+            own = [translator.entry_for(table, one.key(table)) for table in tables]
         except Unmanageable:
             break
         # A sub-parent for the future has a single partition, which shows little.
@@ -184,5 +184,9 @@ def _handover(one: _Set, new_interval: str | None) -> Iterator[str]:
         if active := [row for table in tables if partman.is_on(row := one.row(table))]:
             agreed = len({(row["retention"], keeps_tables(row)) for row in active}) == 1
             models[depth] = active[-1] if agreed else active[-1] | {"retention": None}
-    statements = partman.way_back(one.top, models, left_off, new_interval)
-    yield f"To go back, remove the table's policies and run: {' '.join(statements)}"
+    yield (
+        "Going back restarts the retention in part_config, whatever retain says by then: change it there first. "
+        "pg_partman heeds no hold, so the SQL refuses while one is active."
+    )
+    statement = partman.way_back(one.top, models, left_off, new_interval)
+    yield f"To go back, remove the table's policies and run: {statement}"

@@ -1,5 +1,6 @@
 """`convert`: reads a plain table, and plans to make it partitioned, or to take away what an unfinished try left."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -14,16 +15,17 @@ from scheduler.ddl.ranges import between, key_column
 from scheduler.engine import details
 from scheduler.engine.dispatch import Control
 from scheduler.engine.matching import policy_for
-from scheduler.engine.reconcile import ready
+from scheduler.engine.reconcile import Only, Run, ready
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError, Rejected
 from scheduler.model.encodings import Key
+from scheduler.model.finding import FindingKind
 from scheduler.model.observation import Needs, Observation
 from scheduler.model.plan import TablePlan
 from scheduler.model.results import Result, TableResult
 from scheduler.model.tree import Kind, Strategy, Table
 from scheduler.on_demand.one_table import carry_out, verified
-from scheduler.policy.names import Name, quoted
+from scheduler.policy.names import Name, Pattern, quoted
 from scheduler.schemes import layout
 from scheduler.schemes.time_ranges import grid_for
 from scheduler.situation import Situation
@@ -58,6 +60,7 @@ class Convert:
         first, stored = convert.first_partition(situation, keys), measure.storage(db, [(table, table.oid)])
         size = stored.get(table.oid)
         views, on_views = blueprints.materialized_views(db, table)
+        referrers = blueprints.referrers(db, table)
         plain = PlainTable(
             keys=keys,
             bytes=size.heap if size and not size.locked else None,
@@ -68,7 +71,8 @@ class Convert:
             options=blueprints.storage_options(db, table.oid),
             carried=blueprints.carried_over(db, table, first.name),
             obstacles=[*on_shards, *blueprints.conversion_obstacles(db, table), *on_views],
-            by_hand=by_hand.script(table, blueprints.referrers(db, table), views),
+            by_hand=by_hand.script(table, referrers, views, server.version),
+            unsafe_by_hand=[why for one in referrers for why in _unsafe(db, situation, one, keys)],
             unfinished=_unfinished(db, table),
         )
         step, changes = convert.plan(situation, first, plain, self.choices)
@@ -85,9 +89,28 @@ class Convert:
             return replace(fresh, steps=tuple(steps))
 
         result = carry_out(db, server, plan, plan_again, True, control)
-        return verified(db, server, self.target, self.table, result, control)[0] if result.done else result
+        if not result.done:
+            return result
+        if not self.choices.default:  # The scan can outlast the first partition, and then inserts would fail.
+            result = self._create_ahead(db, result, control)
+        return verified(db, server, self.target, self.table, result, control)[0]
+
+    def _create_ahead(self, db: Database, result: TableResult, control: Control) -> TableResult:
+        created = Run(db, self.target, control, only=Only.CREATE).routine([Pattern(self.table)])
+        if created.errors:
+            raise created.errors[0]
+        for one in created.tables:
+            # What its plan says of retention is no failure of the conversion.
+            found = (f for f in one.findings if f.kind is FindingKind.CANNOT_CREATE or f not in one.plan.findings)
+            done, missed = result.done + one.done, result.missed + one.missed
+            result = replace(result, done=done, missed=missed, findings=(*result.findings, *found))
+        return result
 
     def _unfit(self, table: Table) -> str | None:
+        if table.kind is Kind.COLUMNAR and not table.parent:
+            return "is columnar, and only a heap table can be converted. Change its access method to heap first."
+        if table.kind in (Kind.FOREIGN, Kind.OTHER):
+            return "is not a plain table. A view, a foreign table or the like cannot be converted."
         if table.kind is not Kind.PLAIN or table.parent:
             return "is not a plain table. Only a table that is neither partitioned nor a partition can be converted."
         return _not_ours(table) or (None if table.column else f"has no column {quoted(self.column)}. Check --by.")
@@ -104,7 +127,7 @@ class Abort:
         table = catalog.tables(db, server, [name], only=True).get(name)
         if not table:
             raise LifecycleError(f"{name}: does not exist.")
-        if table.kind is not Kind.PLAIN or table.parent:
+        if table.kind not in (Kind.PLAIN, Kind.COLUMNAR) or table.parent:
             raise LifecycleError(f"{name}: is not a plain table. A conversion that has finished cannot be aborted.")
         if why := _not_ours(table):
             raise LifecycleError(f"{name}: {why}")
@@ -122,6 +145,20 @@ class Abort:
 
 def _not_ours(table: Table) -> str | None:
     return None if table.owned else f"belongs to {table.owner}. Connect as that role, or as a member of it."
+
+
+def _unsafe(db: Database, situation: Situation, referrer: by_hand.Referrer, keys: Keys) -> Iterator[str]:
+    """Why the SQL for this key could fail once the key is dropped, or do harm."""
+    table = situation.table
+    yield from by_hand.obstacles(table, referrer, situation.server.version)
+    if not referrer.gains_time(table):
+        return
+    try:
+        db.rows(by_hand.try_fill(referrer))
+        if keys.nulls and db.rows(by_hand.referred_without_time(table, referrer.key), SLOW):
+            yield f"{quoted(table.column or '')} is NULL in rows that {referrer.label} refers to. Give those a time"
+    except Rejected as refusal:
+        yield by_hand.cannot_fill(referrer, f"the server rejects that: {refusal}")
 
 
 def _unfinished(db: Database, table: Table) -> Unfinished:

@@ -56,6 +56,20 @@ def test_the_default_partition_can_be_left_out(world):
     assert (sorted(world.bounds()), world.count()) == ([named(-5), named(1)], 2000)
 
 
+def test_without_a_default_partition_the_next_period_comes_before_the_scan(one):
+    plain_table(one)
+    insert_wide(one, month(-1), 5)
+    result = Lifecycle.from_file(one.config, one.dsn).convert("events", "event_time", default=False)
+    assert list(dict.fromkeys(step.action for step in result.done)) == ["convert", "create", "verify"]
+
+
+def test_a_columnar_table_is_refused_as_such(citus):
+    citus.sql(f"CREATE TABLE events ({COLUMNS}) USING columnar")
+    citus.policy()
+    assert "is columnar" in citus.run(*CONVERT, code=1).err
+    assert "nothing left" in citus.run("convert", "events", "--abort").out
+
+
 @pytest.mark.parametrize("megabytes", [0, 5])
 def test_without_a_default_partition_a_row_that_arrives_outside_stops_the_swap(world, megabytes):
     plain_table(world)
@@ -247,7 +261,7 @@ def test_abort_leaves_the_table_as_it_was(plain):
         eventually(lambda: len(leftovers(plain)) == 2 or process.poll())
         kill(plain, process)
     plain.insert(month(40))
-    assert "as it was" in plain.run("convert", "events", "--abort").out
+    assert "they are still gone" in plain.run("convert", "events", "--abort").out
     assert (schema(plain), plain.count("lifecycle.strays")) == (before, 0)
     assert ["fence" in record["sql"] for record in plain.history("tidy")] == [True, False]
     plain.run(*CONVERT, "--yes", "--extend-keys")

@@ -28,6 +28,12 @@ def convert_as_told(world):
     return said
 
 
+def withheld(world):
+    said = world.run(*EXTEND, code=1).err
+    assert "DROP CONSTRAINT" not in said
+    return said.partition("No SQL is printed")[2]
+
+
 def keys(world):
     return world.sql(
         """SELECT conname, pg_get_constraintdef(oid), obj_description(oid) FROM pg_constraint
@@ -38,9 +44,10 @@ def keys(world):
 def test_foreign_keys_that_have_the_time_come_back_as_they_were(plain):
     plain_table(plain, "PRIMARY KEY (id, event_time)")
     refers = 'FOREIGN KEY ("order", at) REFERENCES events'
+    action = "ON DELETE CASCADE" if plain.version >= 15 else "ON UPDATE CASCADE"
     plain.sql(
         'CREATE TABLE "user" ("order" bigint, at timestamptz)',
-        f'ALTER TABLE "user" ADD CONSTRAINT "a (b" {refers} ON DELETE CASCADE DEFERRABLE',
+        f'ALTER TABLE "user" ADD CONSTRAINT "a (b" {refers} {action} DEFERRABLE',
         'INSERT INTO "user" SELECT id, event_time FROM events',
         """COMMENT ON CONSTRAINT "a (b" ON "user" IS 'it''s\nlong'""",
         'CREATE TABLE loose AS SELECT -1::bigint AS "order", now() AS at',
@@ -54,8 +61,9 @@ def test_foreign_keys_that_have_the_time_come_back_as_they_were(plain):
     before = keys(plain)
     convert_as_told(plain)
     assert keys(plain) == before
-    plain.sql("DELETE FROM events WHERE id = 1")
-    assert plain.count('"user"') == 99
+    if plain.version >= 15:
+        plain.sql("DELETE FROM events WHERE id = 1")
+        assert plain.count('"user"') == 99
 
 
 def test_a_foreign_key_that_lacks_the_time_gains_a_column(world):
@@ -66,7 +74,12 @@ def test_a_foreign_key_that_lacks_the_time_gains_a_column(world):
         refers = f"FOREIGN KEY (device_id, {name}) REFERENCES events ON DELETE CASCADE"
         world.sql(f"ALTER TABLE pins ADD CONSTRAINT to_{name} {refers}")
     world.sql("INSERT INTO pins SELECT device_id, id FROM events")
-    assert 'gains the column "event_event_time2"' in convert_as_told(world)
+    if world.version < 15:
+        assert "Upgrade to 15, or make it ON DELETE NO ACTION" in withheld(world)
+        return
+    said = convert_as_told(world)
+    for words in ('gains the column "event_event_time2"', "refers to will fail", "before the second part", "give up"):
+        assert words in said
     assert world.count("pins WHERE event_event_time2 IS NOT NULL AND other_event_time IS NULL") == 100
     assert ["event_time) ON DELETE CASCADE" in definition for _, definition, _ in keys(world)] == [True, True]
     with pytest.raises(psycopg.errors.CheckViolation):
@@ -75,6 +88,42 @@ def test_a_foreign_key_that_lacks_the_time_gains_a_column(world):
         world.sql("INSERT INTO pins (device_id, event, event_event_time2) VALUES (1, -1, now())")
     world.sql("DELETE FROM events WHERE device_id = 1")
     assert world.count("pins") == 98
+
+
+def test_a_key_that_cascades_updates_follows_a_change_of_time(plain):
+    plain_table(plain, "PRIMARY KEY (id)")
+    plain.sql("CREATE TABLE pins (id int PRIMARY KEY REFERENCES events ON UPDATE CASCADE)")
+    plain.sql("INSERT INTO pins VALUES (1)", "CREATE PUBLICATION p FOR TABLE pins")
+    said = convert_as_told(plain)
+    assert "on its subscribers first" in said
+    assert ("will fail" in said) == (plain.version < 15)
+    if plain.version >= 15:
+        plain.sql(f"UPDATE events SET event_time = '{month(1)}' WHERE id = 1")
+        assert plain.count(f"pins WHERE id_event_time = '{month(1)}'") == 1
+
+
+def test_no_sql_is_printed_that_would_fail_midway_or_do_harm(plain):
+    refers = "(id int REFERENCES events (id)"
+    plain.sql(
+        "CREATE TABLE events (id int UNIQUE, event_time timestamptz); INSERT INTO events VALUES (1, NULL)",
+        f"CREATE TABLE timeless {refers}); INSERT INTO timeless VALUES (1)",
+        f"CREATE TABLE published {refers}); CREATE PUBLICATION p FOR TABLE published",
+        "CREATE TABLE loose AS SELECT -1 AS id",
+        "ALTER TABLE loose ADD FOREIGN KEY (id) REFERENCES events (id) NOT VALID",
+        f"CREATE TABLE touched {refers}) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF touched DEFAULT",
+        "CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'",
+        "CREATE TRIGGER touch BEFORE UPDATE ON part FOR EACH ROW EXECUTE FUNCTION touch()",
+        "CREATE TRIGGER unaffected BEFORE UPDATE OF id ON part FOR EACH ROW EXECUTE FUNCTION touch()",
+        f"CREATE TABLE odd {refers} ON UPDATE SET NULL ON DELETE SET DEFAULT); CREATE TABLE heir () INHERITS (odd)",
+        "ALTER TABLE odd ADD CHECK (id > 0) NOT VALID; CREATE RULE quiet AS ON UPDATE TO odd DO INSTEAD NOTHING",
+    )
+    plain.policy()
+    said = withheld(plain)
+    reasons = (
+        *("timeless refers to. Give those a time", "replica identity", "loose is NOT VALID", "trigger touch"),
+        *("would erase references", "no default gives", "inherited from", "NOT VALID check", "rule quiet"),
+    )
+    assert [said.count(words) for words in (*reasons, "unaffected")] == [1] * len(reasons) + [0], said
 
 
 VIEWS = """

@@ -2,6 +2,7 @@
 
 import re
 
+import psycopg
 import pytest
 import yaml
 
@@ -300,6 +301,54 @@ def test_a_set_of_half_minutes_goes_back_with_whole_ones(partman):
     follow(partman, text, WAY_BACK)
     partman.admin("UPDATE partman.part_config SET premake = 200", "SELECT partman.run_maintenance()")
     assert tree(partman) > ours
+
+
+@pytest.mark.parametrize("interval", ["hourly", "6 hours"])
+def test_a_set_of_hours_outside_utc_goes_back(partman, interval):
+    zone = "SET timezone = 'America/New_York'"
+    partman.admin(f"ALTER DATABASE {partman.connection.info.dbname} {zone}")
+    partman.table(columns="at timestamptz NOT NULL", key="at")
+    partman.admin(
+        zone,
+        f"SELECT partman.create_parent('public.events', {TIME}, '{interval}', p_premake => 1)",
+        "UPDATE partman.part_config SET infinite_time_partitions = true",
+    )
+    policies, text = imported(partman)
+    assert policies["public.events"]["timezone"] == "America/New_York"
+    follow(partman, text, HANDOVER)
+    partman.config.write_text(text.replace("ahead: 6 hours", "ahead: 18 hours"))
+    partman.run("run-now", dsn=partman.admin_dsn)
+    ours = tree(partman)
+    follow(partman, text, WAY_BACK)
+    partman.admin(zone, "UPDATE partman.part_config SET premake = 8", "SELECT partman.run_maintenance()")
+    assert tree(partman) > ours
+
+
+def test_new_default_partitions_get_the_replica_identity(partman):
+    make_set(partman, *SETS["time/id"][0])
+    full, indexed, *_ = parents = sorted(sub_parents(partman) - {"events"})
+    partman.admin(
+        *(f"DROP TABLE {name}_default" for name in parents),
+        f"ALTER TABLE {min(name for name in tree(partman) if name.startswith(f'{full}_p'))} REPLICA IDENTITY FULL",
+        f"CREATE UNIQUE INDEX own ON {indexed} (id); ALTER TABLE {indexed} REPLICA IDENTITY USING INDEX own",
+    )
+    follow(partman, imported(partman)[1], HANDOVER)
+    identity = "SELECT relreplident FROM pg_class WHERE relname = '{}_default'"
+    assert [partman.value(identity.format(name)) for name in parents[:3]] == ["f", "i", "d"]
+
+
+def test_going_back_is_refused_under_a_hold(partman):
+    make_set(partman, *SETS["time"][0], retention="1 day")
+    text = imported(partman)[1]
+    assert "whatever retain says" in text
+    follow(partman, text, HANDOVER)
+    partman.run("hold", "add", "events", "--reason", "case")
+    with pytest.raises(psycopg.Error, match="under a hold"):
+        follow(partman, text, WAY_BACK)
+    assert maintained(partman) == set()
+    partman.run("hold", "release", "1")
+    follow(partman, text, WAY_BACK)
+    assert maintained(partman) == {"events"}
 
 
 def test_a_set_with_triggers_stays_with_pg_partman(partman):

@@ -12,7 +12,7 @@ SELECT format('%s inherits from %s. Run ALTER TABLE ... NO INHERIT first', inhre
 FROM pg_inherits WHERE {table} IN (inhrelid, inhparent)
 UNION ALL
 SELECT CASE WHEN confrelid = {table} THEN format(
-                'the foreign key %I of %s refers to it. The SQL below drops that, and adds it again afterwards',
+                'the foreign key %I of %s refers to it. The SQL that convert prints drops that, and adds it again afterwards',
                 conname, conrelid::regclass)
             WHEN contype = 'x' THEN format('the exclusion constraint %I cannot span partitions. Drop it', conname)
             WHEN temporal THEN format(
@@ -71,7 +71,7 @@ SELECT DISTINCT format('%s %s. %s',
          ELSE pg_describe_object(d.classid, d.objid, d.objsubid) END,
     CASE WHEN v.relkind = 'v' AND r.rulename = '_RETURN' AND NOT pg_has_role(v.relowner, 'USAGE')
          THEN 'belongs to another role' ELSE 'would stay tied to the first partition' END,
-    CASE WHEN v.relkind = 'm' THEN 'The SQL below drops it, and creates it again afterwards'
+    CASE WHEN v.relkind = 'm' THEN 'The SQL that convert prints drops it, and creates it again afterwards'
          ELSE 'Drop it, and create it again afterwards' END)
 FROM t JOIN pg_type row_type ON row_type.oid = t.reltype
 JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = t.oid
