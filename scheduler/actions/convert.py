@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from scheduler import text
-from scheduler.ddl import citus
+from scheduler.ddl import citus, citus_conversion
 from scheduler.ddl.attach import is_quick_to_scan
 from scheduler.ddl.by_hand import Script
 from scheduler.ddl.conversion import NEW_KEY, Carried, Conversion, Stage, remove_fence
@@ -112,7 +112,7 @@ def plan(situation: Situation, first: Partition, plain: PlainTable, choices: Cho
     way = Way(phases, tuple(_undoing(situation, bool(fence), plain.sequences)))
     reason = f"becomes partitioned by {quoted(table.column or '')}"
     step = situation.step(Action.CONVERT, "converted", None, reason, way, lane=Lane.CREATION)
-    step = _with_pause(situation, step, citus.seconds_on_shards(swapping.change, plain.shards))
+    step = _with_pause(situation, step, citus_conversion.seconds_on_shards(swapping.change, plain.shards))
     return step, [*_changes(conversion, plain), _pause(conversion, step)]
 
 
@@ -182,7 +182,7 @@ def _undoing(situation: Situation, fenced: bool, sequences: list[tuple[Name, str
         record = Record(Action.TIDY, "take down the fence of an unfinished conversion")
         whole = lock(table.relation, Mode.EXCLUSIVE)
         found.append(transaction(situation, record, remove_fence(table, table.name), [whole], expects=expects))
-    if tying := citus.tie_sequences_on_workers(table, sequences):
+    if tying := citus_conversion.tie_sequences_on_workers(table, sequences):
         record = Record(Action.TIDY, "tie its sequences to it again, after an unfinished conversion")
         found.append(transaction(situation, record, tying, [lock(table.relation, Mode.SHARE_UPDATE)], expects=expects))
     return found
@@ -241,8 +241,8 @@ def _swapping(conversion: Conversion) -> Transaction:
     elif fence:
         prepare += [*fence.validate(), fence.note_strays()]
     # Another run may have been aborted since, and only now does our lock keep that out.
-    prepare += citus.free_sequences_on_workers(table, conversion.sequences)
-    prepare += [*citus.expect_shards_alike(table), *conversion.build_parent()]
+    prepare += citus_conversion.free_sequences_on_workers(table, conversion.sequences)
+    prepare += [*citus_conversion.expect_shards_alike(table), *conversion.build_parent()]
     prepare += citus.expect_no_snapshots_on_workers(table)
     # Queries lock a view before its table, so we must too.
     views = [Lock(table.relation, Mode.EXCLUSIVE, statement) for statement in conversion.stage(Stage.LOCKING)]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from scheduler import text
-from scheduler.ddl import citus, subscribers, swap
+from scheduler.ddl import citus, copy_obstacles, subscribers, swap
 from scheduler.ddl.locks import slow_transaction
 from scheduler.model.copies import Purpose
 from scheduler.model.finding import Finding, FindingKind
@@ -71,7 +71,7 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
             columnar = False
         if not columnar and old not in to_move:
             continue
-        if why := swap.obstacle(situation, old, Purpose.COLUMNAR if columnar else Purpose.MOVE):
+        if why := copy_obstacles.obstacle(situation, old, Purpose.COLUMNAR if columnar else Purpose.MOVE):
             stuck.setdefault((FindingKind.CANNOT_COMPRESS if columnar else FindingKind.CANNOT_RETIER, why), []).append(
                 label
             )

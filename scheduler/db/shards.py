@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from scheduler.db.connection import Database
-from scheduler.ddl import citus
+from scheduler.ddl import citus, citus_conversion
 from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import LifecycleError, Rejected
 from scheduler.model.tree import Distribution, Table
@@ -113,7 +113,7 @@ def conversion_obstacles(db: Database, table: Table) -> list[str]:
         return []
     if found := [why for (why,) in db.rows(query(__package__, "shard_obstacles", table=f"{table.oid:d}::oid"))]:
         return found
-    unlike = db.rows(f"SELECT shardid, {_NODE} FROM {citus.unlike_shards(table.name)} ORDER BY 1")
+    unlike = db.rows(f"SELECT shardid, {_NODE} FROM {citus_conversion.unlike_shards(table.name)} ORDER BY 1")
     return [
         f"the shard {shard} on {node} differs from the table in its triggers, rules, policies, constraints, indexes "
         "or publications, and new partitions would not. Remove what was made on the shards themselves"

@@ -6,7 +6,7 @@ from enum import IntEnum
 from hashlib import sha256
 from typing import NamedTuple
 
-from scheduler.ddl import citus, new_partition
+from scheduler.ddl import citus, citus_conversion, new_partition
 from scheduler.ddl.attach import attach_statement
 from scheduler.ddl.fence import PREFIX as FENCE
 from scheduler.ddl.fence import Fence, IndexedFence, drop_function, take_down
@@ -142,8 +142,8 @@ class Conversion:
         """What cannot be part of the swap's transaction. It can be done twice, and does no harm if no swap follows."""
         checks = [check.name for check in self.definition.checks if not check.name.startswith(FENCE)]
         return [
-            *citus.name_checks_alike(self.table, checks, self.situation.policy.lock_wait),
-            *citus.free_sequences_on_workers(self.table, self.sequences),
+            *citus_conversion.name_checks_alike(self.table, checks, self.situation.policy.lock_wait),
+            *citus_conversion.free_sequences_on_workers(self.table, self.sequences),
         ]
 
     def build_parent(self) -> list[str]:
@@ -165,7 +165,7 @@ class Conversion:
                 statements.append(
                     f"CREATE {'UNIQUE INDEX' if whole.unique else 'INDEX'} {label} ON {name} {whole.body}"
                 )
-        statements += citus.share_sequences(table, parent, self.sequences)
+        statements += citus_conversion.share_sequences(table, parent, self.sequences)
         statements += new_partition.distribute(table, blueprint, parent)
         statements += [grant % name for grant in self.grants]
         if self.default:
@@ -182,7 +182,7 @@ class Conversion:
             *self.stage(Stage.BEFORE_RENAME),
             *self._replace_keys(),
             *self._rename(),
-            *citus.pass_sequences(table, first, self.sequences),
+            *citus_conversion.pass_sequences(table, first, self.sequences),
             *self.stage(Stage.BEFORE_ATTACH),
             *self._proven(attach_statement(table, self.first)),
             *remove_fence(table, first),

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scheduler.ddl import citus
+from scheduler.ddl import citus_copies
 from scheduler.ddl.guards import Refusal, expect
 from scheduler.ddl.quoting import block, ident, literal, query
 from scheduler.ddl.ranges import key_column
@@ -43,7 +43,7 @@ def intact(table: Table, copy: Copy, and_applied: bool = False) -> str:
     """A question: whether the log has every change that the copy lacks."""
     marks = f"count(*) FILTER (WHERE place IN ({_PLACES['watching']}, {_PLACES['copied']}))"
     rows = f"{ident(copy.named('log'))} WHERE place {'<=' if and_applied else '<'} {_PLACES['new']}"
-    return f"SELECT count(*) = {citus.shard_count(table):d} AND count(*) = {marks} FROM {rows}"
+    return f"SELECT count(*) = {citus_copies.shard_count(table):d} AND count(*) = {marks} FROM {rows}"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Log:
 
     def create(self) -> list[str]:
         log, work = ident(self.copy.named("log")), ident(self.copy.named("work"))
-        spread_by = citus.column_to_spread_by(self.table, self.source)
+        spread_by = citus_copies.column_to_spread_by(self.table, self.source)
         settings = f"{_EXACT} SET jit = off SET enable_seqscan = on SET enable_bitmapscan = on"
         return [
             f"CREATE UNLOGGED TABLE {log} (place integer NOT NULL DEFAULT {_PLACES['new']}, sign smallint, "
@@ -78,7 +78,9 @@ class Log:
         """`watch`, `copy`, `apply`, or `count`, which also compares the numbers of rows."""
         root = self.copy.root if task == "copy" else self.copy.leaves[0]
         tables = [self.source.name, self.copy.named("log"), root, *self.copy.leaves]
-        return citus.where_the_rows_are(self.table, f"{ident(self.copy.named('work'))}('{task}', tables)", tables)
+        return citus_copies.where_the_rows_are(
+            self.table, f"{ident(self.copy.named('work'))}('{task}', tables)", tables
+        )
 
     def expect_intact(self, and_applied: bool = False) -> str:
         why = "its copy can no longer keep up with it, and is begun anew"

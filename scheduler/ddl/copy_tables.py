@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.ddl import citus, new_partition
+from scheduler.ddl import citus, citus_copies, new_partition
 from scheduler.ddl.quoting import ident, idents, literal, set_local
 from scheduler.ddl.ranges import bound_clause, key_column
 from scheduler.model.copies import Copy
@@ -116,7 +116,7 @@ class Tables:
     def spread(self) -> list[str]:
         table, blueprint = self.situation.table, self.situation.blueprint
         names = [branch.name for branch, _, _ in self.tree.top_down()]
-        statements = citus.put_beside(table, self.copy.root)
+        statements = citus_copies.put_beside(table, self.copy.root)
         if not statements:
             return []
         return [

@@ -5,14 +5,21 @@ left to apply. The swap waits for every older snapshot, because one would find t
 Each phase commits, and the ledger counts them, so a later plan carries on from there.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from scheduler import text
-from scheduler.ddl import alignment, arrival, citus, copy_removal, extras, new_partition, removal, subscribers
-from scheduler.ddl.attach import has_large_default
+from scheduler.ddl import (
+    alignment,
+    arrival,
+    citus,
+    citus_copies,
+    copy_removal,
+    extras,
+    new_partition,
+    removal,
+    subscribers,
+)
 from scheduler.ddl.copy_log import Log, stop_watching
 from scheduler.ddl.copy_tables import FAN_OUT, Branch, Tables, index_name
 from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_targets, slow_transaction, transaction
@@ -25,48 +32,12 @@ from scheduler.model.phase import Forget, Gauge, Lock, Mode, Note, Record, Snaps
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Way
 from scheduler.model.tree import Kind, Node, Partition
-from scheduler.policy.names import Name, quoted
-from scheduler.retention.holds import holds_on
+from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
 _PER_PIECE = 1e-4
 """Seconds that the swap takes to lock a piece, and again to give it a trigger."""
-
-
-def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | None:
-    """Why no copy can take this partition's place without harm, and what to do."""
-    table, observed = situation.table, situation.observed
-    if old.kind not in (Kind.PLAIN, Kind.COLUMNAR):
-        return "it is a foreign table" if old.kind is Kind.FOREIGN else "it has partitions of its own"
-    for key in (*table.incoming, *observed.nodes[old.oid].referrers):
-        alter = f"ALTER TABLE {key.referrer.name}"
-        return (
-            f"PostgreSQL replaces no partition that a foreign key refers to. Run {alter} DROP CONSTRAINT "
-            f"{quoted(key.name)}; first, and afterwards {alter} ADD CONSTRAINT {quoted(key.name)} {key.definition};"
-        )
-    if old.oid not in observed.belongings:
-        return "it is locked"
-    if tied := observed.belongings[old.oid].tied:
-        return f"a copy would not have {text.some(tied)}. Remove that from the partition"
-    for key in table.outgoing:
-        if table.column in key.columns and re.search("ON UPDATE CASCADE| SET (NULL|DEFAULT)", key.definition):
-            return f"the foreign key {quoted(key.name)} could move rows of the copy from one period to another"
-    if forbidden := [extra.definition for extra in observed.belongings[old.oid].extras if extra.forbidden]:
-        return f"this role may not use all that {text.some(forbidden)} needs. Grant it that"
-    if why := subscribers.why_no_copy(observed.line, observed.nodes[old.oid]) or citus.why_no_copy(
-        table, observed.line
-    ):
-        return why
-    if has_large_default(situation):
-        return f"attaching would scan the large default partition. Run: {text.command('rescue', table.name)}"
-    if (other := copy_removal.usable(situation, old)) and other.purpose is not purpose:
-        abort = text.command("split", table.name, "--abort")
-        return f"a copy of it is under way ({other.purpose}). To give that up: {abort}"
-    for hold in holds_on(observed, old, situation.now) if purpose is Purpose.SPLIT else ():
-        if old.oid == hold.relation or hold.table == str(old.name):
-            return f"hold {hold.id} is on the partition itself. Place one on {table.name}, and release that one"
-    return None
 
 
 @dataclass(frozen=True)
@@ -97,7 +68,7 @@ class Swap:
         """Seconds for which it is expected to hold others up, if that is over its budget."""
         size = self.situation.observed.sizes.get(self.old.oid)
         pieces, own = len(self.copy.pieces), self._tables.own
-        seconds = citus.seconds_to_swap(self.situation.table, pieces, size.rows if size else 0)
+        seconds = citus_copies.seconds_to_swap(self.situation.table, pieces, size.rows if size else 0)
         seconds += pieces * (1 + len(self._source.triggers) + self.copy.has_keys + len(own.grants) / 4) * _PER_PIECE
         return seconds if seconds > self._budget else None
 
@@ -171,7 +142,7 @@ class Swap:
             *citus.expect_nothing_on_shards_alone(table, self.old.name),
             *self._log.create(),
             *new_partition.hand_over(table, blueprint, [log]),
-            *citus.put_beside(table, log, citus.SPREAD_BY),
+            *citus_copies.put_beside(table, log, citus_copies.SPREAD_BY),
         ]
         if self.build:
             return [self._slow("builds an empty copy", [*first, *self.build])]
@@ -198,7 +169,7 @@ class Swap:
                 indexing = [one for leaf in leaves for one in tables.index(leaf)]
                 yield self._slow(
                     "indexes the copy",
-                    [*citus.no_local_execution(table), log.expect_intact(), *tables.placing, *indexing],
+                    [*citus_copies.no_local_execution(table), log.expect_intact(), *tables.placing, *indexing],
                 )
             if citus.abilities(table).subpartitions and tables.tree.parts:
                 yield self._slow("joins the indexes", [set_local("default_tablespace", ""), *tables.index_tree()])
