@@ -6,10 +6,11 @@ from datetime import timedelta
 
 from scheduler import planner
 from scheduler.actions import convert
-from scheduler.actions.convert import Choices, Keys, PlainTable, Unfinished
+from scheduler.actions.convert import Choices
 from scheduler.db import blueprints, catalog, measure, shards
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl import by_hand
+from scheduler.ddl.plain_table import Keys, PlainTable, Unfinished, horizon
 from scheduler.ddl.quoting import ident
 from scheduler.ddl.ranges import between, key_column
 from scheduler.engine import details
@@ -169,13 +170,13 @@ def _unfinished(db: Database, table: Table) -> Unfinished:
 
 def _read_keys(db: Database, situation: Situation) -> Keys:
     observed, table, encode = situation.observed, situation.table, situation.observed.key.encode
-    dawn, horizon = grid_for(situation.policy, observed).next(observed.key.earliest), convert.horizon(situation)
+    dawn, dusk = grid_for(situation.policy, observed).next(observed.key.earliest), horizon(situation)
     source, span = ident(table.name), ", ".join(measure.extreme(observed, function) for function in ("min", "max"))
     try:
         ((rows, dated, *ends),) = db.rows(f"SELECT count(*), count({key_column(table)}), {span} FROM {source}", SLOW)
         usual, (oldest, newest) = dated, (measure.as_time(observed, end) for end in ends)
-        if dated and not (oldest and newest and dawn <= oldest and newest < horizon):
-            plausible = between(key_column(table), encode(dawn), encode(horizon))
+        if dated and not (oldest and newest and dawn <= oldest and newest < dusk):
+            plausible = between(key_column(table), encode(dawn), encode(dusk))
             ((usual, *ends),) = db.rows(f"SELECT count(*), {span} FROM {source} WHERE {plausible}", SLOW)
             oldest, newest = (measure.as_time(observed, end) for end in ends)
     except Rejected as refusal:
