@@ -17,7 +17,6 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from scheduler.ddl import citus_copies
 from scheduler.demo.server import Server, bundled_programs, citus_node, has_extension, installed_programs, join_cluster
 
 

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from scheduler.ddl import citus_copies
 from scheduler.ddl import citus as citus_ddl
 from scheduler.policy.durations import parse_interval
 from scheduler.schemes.naming import candidates

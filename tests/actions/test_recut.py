@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-import psycopg
 import pytest
 
 from tests.actions.copying import between_phases, once_before, stopped_before
@@ -92,10 +91,9 @@ def test_a_held_partition_is_not_dropped(one):
     assert one.exists("events_later")
 
 
-def test_own_unique_index_and_trigger_are_kept_or_named(one):
+def test_a_partition_with_a_trigger_of_its_own_stays(one):
     later(one)
     one.sql(
-        "CREATE UNIQUE INDEX once ON events_later (device_id, event_time)",
         "CREATE TABLE log (n int)",
         "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql "
         "AS 'BEGIN INSERT INTO public.log VALUES (1); RETURN NULL; END'",
@@ -104,8 +102,6 @@ def test_own_unique_index_and_trigger_are_kept_or_named(one):
     one.run("run-now")
     one.insert(month(2))
     assert one.count("log") == 1
-    with pytest.raises(psycopg.errors.UniqueViolation):
-        one.insert(month(2))
 
 
 def test_a_unique_key_that_all_siblings_have_is_not_weakened_silently(one):

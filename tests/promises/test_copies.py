@@ -79,12 +79,13 @@ def test_a_writer_s_settings_do_not_change_its_rows(one):
     with once_before(one, SWAP, change):
         one.run(*SPLIT)
     assert_mirrored(one)
+    assert [record["reason"] for record in one.history("prepare")].count("copies its rows") == 1
 
 
 @pytest.mark.parametrize(
     "behind_its_back",
     [
-        "TRUNCATE events; INSERT INTO events SELECT * FROM mirror; UPDATE events SET detail = '0'",
+        "TRUNCATE events, mirror",
         "ALTER TABLE events_old DISABLE TRIGGER USER; UPDATE events SET detail = '0'",
         "ALTER TABLE events_old DISABLE TRIGGER USER; UPDATE events SET detail = '0'; "
         "ALTER TABLE events_old ENABLE ALWAYS TRIGGER lifecycle_fence_copy",
@@ -94,12 +95,12 @@ def test_a_writer_s_settings_do_not_change_its_rows(one):
     ],
     ids=["truncate", "disabled", "disabled-for-a-while", "dropped", "column"],
 )
-def test_a_change_that_the_log_cannot_have_seen_begins_the_copy_anew(plain, behind_its_back):
-    wide(plain)
-    with once_before(plain, SWAP, lambda: plain.sql(behind_its_back, "UPDATE mirror SET detail = '0'")):
-        plain.run(*SPLIT)
-    assert_mirrored(plain)
-    assert not plain.exists("events_old")
+def test_a_change_that_the_log_cannot_have_seen_begins_the_copy_anew(one, behind_its_back):
+    wide(one)
+    with once_before(one, SWAP, lambda: one.sql(behind_its_back, "UPDATE mirror SET detail = '0'")):
+        one.run(*SPLIT)
+    assert_mirrored(one)
+    assert not one.exists("events_old")
 
 
 def test_a_write_in_replica_mode_is_logged(one):
@@ -200,6 +201,7 @@ def test_row_security_hides_no_row_from_the_copy_and_shows_none_through_it(plain
     reader = plain.role("lifecycle_reader")
     plain.sql(
         "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO lifecycle_reader",
+        "GRANT SELECT ON events TO lifecycle_reader",
         "ALTER TABLE events ENABLE ROW LEVEL SECURITY",
         "CREATE POLICY few ON events USING (device_id = 1)",
     )
