@@ -63,7 +63,7 @@ def _pattern_below_the_root(
 
 
 def _astray(db: Database, server: Server, policies: Sequence[Policy]) -> list[Policy]:
-    """Those that find no table in the whole database, unless a run has managed the one that they name."""
+    """Those that find no table in the whole database, unless theirs was managed once and has been dropped."""
     present = catalog.names(db, [policy.table.name for policy in policies if policy.table.exact])
     missing = [
         policy
@@ -73,4 +73,14 @@ def _astray(db: Database, server: Server, policies: Sequence[Policy]) -> list[Po
     if not missing:
         return []
     ledger = memory.read(db, server, {str(policy.table): 0 for policy in missing})
-    return [policy for policy in missing if not any(known.policy for known in ledger.namesakes(str(policy.table)))]
+    return [
+        policy
+        for policy in missing
+        if not any(known.policy and not known.name_now for known in ledger.namesakes(str(policy.table)))
+    ]
+
+
+def claimed(db: Database, server: Server, names: Sequence[Name]) -> set[int]:
+    """The tables that have these names, or had them at their last run, and all that is above them."""
+    ledger = memory.read(db, server, dict.fromkeys(map(str, names), 0))
+    return catalog.lines(db, [*names, *filter(None, map(ledger.renamed_to, names))])

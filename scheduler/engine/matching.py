@@ -44,7 +44,8 @@ def keeps_longer(rival: Policy, policy: Policy) -> bool:
     """Ids and time cannot be compared, so either may be the longer."""
     if not policy.kept_for and not policy.max_size:
         return False
-    return _are_incomparable([rival, policy]) or rank(rival)[1:] > rank(policy)[1:]
+    at_most = _length(rival.kept_for) > _length(policy.kept_for)  # Under its max_size, min_retain says nothing.
+    return _are_incomparable([rival, policy]) or at_most or rank(rival)[1:] > rank(policy)[1:]
 
 
 def _are_incomparable(policies: Sequence[Policy]) -> bool:
@@ -113,7 +114,7 @@ def _ambiguity(policy: Policy, rivals: Sequence[Policy]) -> Finding | None:
     if len({rival.by_ids for rival in rivals}) > 1 or _are_incomparable(rivals):
         why = "ids and time cannot be compared"
     elif any(keeps_longer(rival, policy) for rival in rivals):
-        why = "the one that keeps rows longest does not fit its key"
+        why = f"{policy.table} would remove rows that the other keeps"
     else:
         message = f"also matches {others}; {policy.table} applies, as it keeps rows longest. Name the table to choose."
         return Finding(FindingKind.AMBIGUOUS, message, attention=False) if others else None

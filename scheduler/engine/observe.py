@@ -177,6 +177,10 @@ def observe(
             _add(found, one, claim, remembered, partitions.get(oid, []), at or server.now)
     for above in found.above:
         _note_flat(found, above)
+        found.with_policy |= {leaf.oid for leaf in above.flat} | _lines(
+            [nesting.table_of(above.match)] * bool(above.flat)
+        )
+    _note_other_policies(db, found, exact)
     others = (entry for entry in found.ledger.entries if entry.id not in known and _is_chosen(entry, chosen))
     served_otherwise = target.coverage(server, own=False)
     found.unmanaged = [
@@ -184,6 +188,17 @@ def observe(
     ]
     _read_rows(db, found.situations, depth)
     return found
+
+
+def _note_other_policies(db: Database, found: Survey, exact: Sequence[Name]) -> None:
+    """A policy keeps its table from the one above also once that table is detached, or renamed."""
+    unseen = any(name not in found.tables for name in exact)
+    if exact and any(one.observed.detached or (unseen and one.observed.partitions) for one in found.situations):
+        found.with_policy |= doubts.claimed(db, found.server, exact)
+    for observed in (one.observed for one in found.situations) if found.with_policy else ():
+        observed.with_own_policy = frozenset(
+            found.with_policy.intersection([*observed.detached, *(p.oid for p in observed.partitions)])
+        )
 
 
 def _lines(tables: Sequence[Table]) -> set[int]:
@@ -234,8 +249,6 @@ def _add(found: Survey, one: Match, claim: Claim, remembered: Memory, partitions
         message = f"is left alone while pg_partman maintains it. To hand it over: {advice}"
         findings.append(Finding(FindingKind.PG_PARTMAN, message))
     elif observed:
-        if found.with_policy:
-            observed.with_own_policy = frozenset(p.oid for p in observed.partitions if p.oid in found.with_policy)
         findings += [*departures.findings(observed), *_about_the_setting(found, policy, claim)]
         in_doubt = any(finding.kind is FindingKind.AMBIGUOUS and finding.attention for finding in findings)
         found.situations.append(Situation(policy, observed, found.server, now, policy_in_doubt=in_doubt))

@@ -1,7 +1,9 @@
 """Finds old rows in tenants that are plain tables. They have no partitions, so nothing there ever expires."""
 
+from collections import defaultdict
 from dataclasses import replace
 
+from scheduler import text
 from scheduler.db import measure
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import ident, literal
@@ -18,38 +20,49 @@ from scheduler.reports import lateness
 from scheduler.retention.limit import age_limit
 
 _NONE = "SELECT NULL::int"
+_MOVE = "move them to a table that is partitioned like the others."
 
 
 def too_old(db: Database, survey: Survey, schedule: Schedule, seconds: float) -> dict[int, list[Finding]]:
     """By the OID of the table that they are partitions of."""
-    tenants = {(p.root, p.policy.by_ids): p for p in survey.plans.values() if p.root and p.observation}
-    questions = {}
+    plans = (plan for plan in survey.plans.values() if plan.observation)
+    tenants = {(p.observed.table.line[-1], p.policy.by_ids): p for p in plans if p.observed.table.ancestors}
+    questions, limited, found = {}, [], defaultdict[int, list[Finding]](list)
     for one, flat in survey.above:
-        for leaf in flat if one.policy.kept_for else ():
-            plan, tenant = survey.plans[one.name], tenants.get((one.root or table_of(one).name, one.policy.by_ids))
-            questions[plan.oid, leaf] = _question(
-                replace(plan, policy=one.policy), table_of(one), tenant, leaf, schedule
-            )
-    found: dict[int, list[Finding]] = {}
-    for (oid, leaf), answer in measure.probe(db, questions, seconds).items():
+        table, tenant = table_of(one), tenants.get((table_of(one).line[-1], one.policy.by_ids))
+        dated = tenant if tenant and not tenant.observed.timed.key.holds_ids else None
+        for leaf in (leaf for leaf in flat if leaf.name not in survey.plans):
+            limited += [(table, leaf, one.policy.max_size)] if one.policy.max_size else []
+            if one.policy.kept_for:
+                plan = replace(survey.plans[one.name], policy=one.policy)
+                questions[table.oid, leaf, bool(dated)] = _question(plan, table, dated, leaf, schedule)
+    for (oid, leaf, is_dated), answer in measure.probe(db, questions, seconds).items():
         if isinstance(answer, Rejected):
             message = f"{leaf.name} may have rows that are too old, and could not be read: {answer}."
-            found.setdefault(oid, []).append(Finding(FindingKind.UNREADABLE, message))
+            found[oid].append(Finding(FindingKind.UNREADABLE, message))
+        elif answer and is_dated:
+            message = f"{leaf.name} is not partitioned by range, and has rows that retain should remove."
+            message += f" Delete them, or {_MOVE}"
+            found[oid].append(Finding(FindingKind.OVER_AGE, message))
         elif answer:
-            message = (
-                f"{leaf.name} is not partitioned by range, and has rows that retain should remove. Delete them, or "
-                "move them to a table that is partitioned like the others."
-            )
-            found.setdefault(oid, []).append(Finding(FindingKind.OVER_AGE, message))
-    return found
+            message = f"{leaf.name} is not partitioned by range, and whether its rows have expired cannot be told."
+            message += f" To have them expire, {_MOVE}"
+            found[oid].append(Finding(FindingKind.UNREADABLE, message))
+    sizes = measure.storage(db, [(table, leaf.oid) for table, leaf, _ in limited]) if limited else {}
+    for table, leaf, most in limited:
+        if (size := sizes.get(leaf.oid)) and size.live > most.count:
+            message = f"{leaf.name} has {text.size(size.live)}, over max_size {most}, and no partitions that could go."
+            found[table.oid].append(Finding(FindingKind.OVER_SIZE, message))
+    return dict(found)
 
 
 def _question(plan: TablePlan, parent: Table, tenant: TablePlan | None, leaf: Relation, schedule: Schedule) -> str:
-    """Another tenant shows how to read a row's time. Without one, any row counts."""
+    """Another tenant shows how to read a row's time. Without one, it asks whether there is any row."""
     rows, policy = f"SELECT 1 FROM {ident(leaf.name)}", plan.policy
     held = _held(plan, parent, leaf)
-    if not tenant or (timed := tenant.observed.timed).key.holds_ids:
+    if not tenant:
         return _NONE if held else f"{rows} LIMIT 1"
+    timed = tenant.observed.timed
     limit = age_limit(policy, plan.now, lateness.slack(plan, schedule))
     if limit == BEGINNING:
         limit = policy.cutoff(plan.now) or BEGINNING
@@ -60,11 +73,12 @@ def _question(plan: TablePlan, parent: Table, tenant: TablePlan | None, leaf: Re
 
 
 def _held(plan: TablePlan, parent: Table, leaf: Relation) -> list[Range]:
-    """A hold on ids spans all time."""
+    """A hold on ids spans all time, but excuses no row from a policy of time."""
     line, names = {leaf.oid, parent.oid, *(above.oid for above in parent.ancestors)}, set(map(str, parent.line))
     return [
         (hold.lower, hold.upper)
         for hold in plan.memory.holds or ()
         if hold.in_force(plan.now)
+        and (plan.policy.by_ids or not hold.ids)
         and (hold.relation in line or line & hold.parts or names.intersection((hold.table, *hold.names)))
     ]

@@ -111,6 +111,6 @@ def leaving(policy: Policy, observed: Observation, now: datetime) -> Iterator[Le
         if is_removable(observed, partition):
             yield Leaving(partition, reason, _due(policy, observed, partition), becomes)
     for tracked in observed.memory.tracked:
-        table = observed.detached.get(tracked.oid)
+        table = None if tracked.oid in observed.with_own_policy else observed.detached.get(tracked.oid)
         if table and has_expired(observed, table, cutoff) and (due := drops_at(policy, table, tracked)) <= now:
             yield Leaving(table, f"{why}; detached since {text.moment(tracked.since, policy.timezone)}", due, None)

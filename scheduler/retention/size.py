@@ -46,6 +46,7 @@ def leaving(
     for tracked in observed.memory.tracked:
         table = observed.detached.get(tracked.oid)
         begun = tracked.state is State.DETACHED and (tracked.table_bytes or 0) > policy.max_size.count
+        begun = begun and tracked.oid not in observed.with_own_policy
         if table and begun and table.oid not in gone and has_expired(observed, table, floor) and not is_held(table):
             reason = f"finishes a drop for max_size {policy.max_size}; past min_retain {policy.min_retain}"
             yield Leaving(table, reason, tracked.since, None, tracked.table_bytes)
@@ -53,7 +54,8 @@ def leaving(
         return
     left, due = bytes_after(observed, by_age, now), max([since_unseen(observed), *(one.due for one in by_age)])
     for partition in observed.partitions:
-        if left <= policy.max_size.count:
+        # The pieces of a split are next, once they have their names. A newer partition must not go in their stead.
+        if left <= policy.max_size.count or partition.is_copy:
             return
         free = partition.oid not in gone and is_removable(observed, partition) and not is_held(partition)
         if free and has_expired(observed, partition, floor):

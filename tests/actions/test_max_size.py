@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from tests.actions.copying import stopped_before
 from tests.promises.support import PATIENT, attention, finished, insert_wide, record_of, verdicts, waiting_run
 from tests.world import eventually, month, named, names
 
@@ -162,3 +163,17 @@ def test_ranges_of_ids_have_a_limit_too(one):
     one.sql("INSERT INTO events (pad) SELECT repeat('x', 1000) FROM generate_series(1, 4500)")
     one.converge()
     assert (one.value("SELECT min(id) FROM events"), verdicts(one)) == (2000, {"met"})
+
+
+def test_a_split_that_was_cut_off_costs_no_newer_partition(one):
+    one.table(range(-3, 2))
+    one.partition("wide", month(-5), month(-3))
+    for offset in range(-5, 0):
+        insert_wide(one, month(offset), 2)
+    one.policy(**LIMITED | PATIENT | {"max_size": "12 MB"})
+    one.converge()
+    stopped_before(one, "drops the log")
+    insert_wide(one, month(), 2)
+    with one.unwatched():
+        one.converge()
+    assert one.partitions() == names(range(-4, 2))

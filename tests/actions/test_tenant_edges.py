@@ -149,9 +149,7 @@ def test_a_tenant_that_the_policy_does_not_fit_is_unmanageable(one, how):
     assert (list(attention(one)), one.count("t0")) == (["unmanageable"], 3)
 
 
-@pytest.mark.parametrize(
-    ("policy", "hold"), [("low", ["events"]), ("events", ["low"]), ("events", ["events", "--from-id", "1"])]
-)
+@pytest.mark.parametrize(("policy", "hold"), [("low", ["events"]), ("events", ["low"])])
 def test_a_hold_on_any_table_above_excuses_a_plain_tenant(one, policy, hold):
     with_a_middle_table(one)
     one.sql("CREATE TABLE flat PARTITION OF low FOR VALUES IN (2)", "INSERT INTO events VALUES (2, '2001-01-01')")

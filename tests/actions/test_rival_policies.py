@@ -1,0 +1,134 @@
+"""Where two policies reach the same rows, the one that keeps them wins. And what is said of plain tenants."""
+
+import pytest
+
+from tests.actions import test_ids as ids
+from tests.actions.test_nesting import period, tenant, tenants
+from tests.promises.support import PATIENT, attention, interrupt_detach, verdicts
+from tests.world import month, named
+
+
+def old_period(one):
+    one.table([-1, 0], rows=1)
+    period(one, -5, "RANGE (event_time)", {"a": f"FOR VALUES FROM ('{month(-5)}') TO ('{month(-4)}')"})
+    one.insert(month(-5))
+
+
+def flat(one):
+    one.sql("CREATE TABLE flat PARTITION OF events FOR VALUES IN (2)")
+
+
+def test_a_period_in_grace_that_gets_its_own_policy_is_kept(one):
+    old_period(one)
+    one.policy(grace="1 hour")
+    one.run("run-now", code=None)
+    one.policy({"grace": "1 hour"}, {"table": named(-5), "retain": "forever", "create": False})
+    one.run("run-now", code=None)
+    one.sql("UPDATE lifecycle.partitions SET since = since - interval '2 hours'")
+    one.run("run-now", code=None), one.run("run-now", "events", code=None)
+    assert one.exists(named(-5))
+
+
+def test_a_renamed_period_with_its_own_policy_is_kept(one):
+    old_period(one)
+    one.policy({}, {"table": named(-5), "retain": "forever", "create": False})
+    one.run("run-now", code=None)
+    assert one.count() == 3
+    one.sql(f"ALTER TABLE {named(-5)} RENAME TO lawsuit")
+    for tables in ([], [], ["events"]):
+        one.run("run-now", *tables, "--yes", code=None)
+    assert one.count() == 3
+
+
+def test_a_renamed_tenant_with_its_own_policy_is_kept(one):
+    tenants(one)
+    one.policy({}, {"table": "t1", "retain": "7 years"})
+    one.converge()
+    one.sql("ALTER TABLE t1 RENAME TO acme")
+    one.run("run-now", "--yes", code=None), one.run("run-now", code=None)
+    assert one.count("acme") == 4
+
+
+@pytest.mark.parametrize("written", ["t_1", "t1*"])
+def test_seven_years_with_a_size_limit_is_longer_than_two_months(one, written):
+    tenants(one)
+    one.policy({}, {"table": written, "retain": "7 years", "max_size": "500 GB", "min_retain": "30 days"})
+    one.run("run-now", code=None)
+    assert one.count("t1") == 4
+
+
+def test_of_two_patterns_neither_loses_what_it_keeps(one):
+    one.table(range(-3, 1), rows=1)
+    one.policy({"table": "*"}, {"table": "ev*", "retain": "7 years", "max_size": "500 GB", "min_retain": "30 days"})
+    one.run("run-now", code=None)
+    assert one.count() == 4
+
+
+def test_a_hold_on_other_ids_excuses_no_row_of_a_plain_tenant(one):
+    tenants(one, count=0)
+    tenant(one, 0, months=[0])
+    flat(one)
+    one.sql("INSERT INTO events VALUES (2, '2001-01-01')")
+    one.policy(max_age="4 months")
+    one.run("run-now")
+    assert "over-age" in attention(one)
+    one.run("hold", "add", "events", "--from-id", "900", "--to-id", "901", "--reason", "case")
+    assert verdicts(one) != {"met"}
+
+
+def test_a_plain_tenant_over_max_size_is_not_met(one):
+    tenants(one, count=1)
+    flat(one)
+    one.sql("INSERT INTO events SELECT 2, now(), to_jsonb(repeat('x', 1000)) FROM generate_series(1, 5000)")
+    one.policy(retain="12 months", max_size="1 MB", min_retain="1 month")
+    one.run("run-now", code=None)
+    assert verdicts(one) != {"met"}
+
+
+def test_fresh_rows_of_a_plain_tenant_are_not_to_be_deleted(one):
+    tenants(one, count=1)
+    flat(one)
+    one.sql("INSERT INTO events VALUES (2, now())")
+    one.policy({}, {"table": "t0", "retain": "7 years"})
+    one.run("run-now", code=None)
+    assert "Delete them" not in one.run("status", code=None).text
+
+
+def test_fresh_ids_of_a_plain_tenant_are_not_to_be_deleted(one):
+    one.sql(
+        "CREATE TABLE events (id bigserial, device_id bigint) PARTITION BY LIST (device_id)",
+        "CREATE TABLE t0 PARTITION OF events FOR VALUES IN (0) PARTITION BY RANGE (id)",
+    )
+    flat(one)
+    one.sql("INSERT INTO events (device_id) VALUES (2)")
+    ids.policy(one)
+    one.run("run-now", code=None)
+    assert "Delete them" not in one.run("status", code=None).text
+
+
+def test_a_plain_tenant_with_its_own_policy_is_not_to_be_deleted(one):
+    tenants(one, count=1)
+    flat(one)
+    one.sql(f"INSERT INTO events VALUES (2, '{month(-12)}')")
+    one.policy({}, {"table": "flat", "retain": "7 years"})
+    one.run("run-now", code=None)
+    assert "Delete them" not in one.run("status", code=None).text
+
+
+def test_a_plain_range_of_ids_is_under_the_policy_of_time_too(one):
+    ids.table(one, 0, partitions=1)
+    one.sql("CREATE TABLE r1 PARTITION OF events FOR VALUES FROM (1000) TO (9000) PARTITION BY RANGE (at)")
+    one.partition("r1_now", month(), month(1), "r1")
+    one.sql("INSERT INTO events (at) SELECT now() FROM generate_series(1, 5000)")
+    one.policy({"key": "id", "interval": "1000 ids", "ahead": "2000 ids", "retain": "3000 ids"}, {"retain": "7 years"})
+    one.run("run-now", code=None)
+    assert one.count() == 5000
+
+
+def test_a_pending_period_with_its_own_policy_is_kept(one):
+    old_period(one)
+    one.policy(PATIENT, {"table": named(-5), "retain": "forever", "create": False})
+    one.run("run-now", code=1)
+    interrupt_detach(one, named(-5))
+    one.run("run-now", code=None)
+    assert one.exists(named(-5))
