@@ -39,7 +39,7 @@ def _groups(situation: Situation) -> list[list[Partition]]:
         return []
     grid, found = grid_for(policy, observed), []
     future = [p for p in observed.partitions if p.lower > now and not grid.is_period(p.lower, p.upper)]
-    future = [p for p in future if is_removable(observed, p)]
+    future = [p for p in future if is_removable(observed, p) and p.upper - p.lower <= pieces.WIDEST_PERIOD]
     for _, some in groupby(future, lambda partition: grid.floor(partition.lower)):
         group = list(some)
         joined = all(a.bound.values[1] == b.bound.values[0] for a, b in pairwise(group))

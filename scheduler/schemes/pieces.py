@@ -12,6 +12,8 @@ from scheduler.schemes.time_ranges import grid_for
 
 MOST_PIECES = 1000
 """The copy locks them all at once, and the server's lock table is small by default."""
+WIDEST_PERIOD = timedelta(days=367)
+"""A partition of the future that is wider is there to catch all."""
 
 
 def horizon(policy: Policy, observed: Observation, now: datetime) -> datetime:
@@ -19,9 +21,9 @@ def horizon(policy: Policy, observed: Observation, now: datetime) -> datetime:
 
 
 def _end(policy: Policy, observed: Observation, old: Partition, now: datetime) -> datetime:
-    """What reaches far beyond `ahead` is a catch-all, and is cut only as far as that."""
+    """What reaches far beyond `ahead` is cut only as far as that."""
     beyond = max(horizon(policy, observed, now), old.lower)
-    return old.upper if old.upper - beyond <= min(timedelta(days=366), 100 * policy.interval.typical) else beyond
+    return old.upper if old.upper - beyond <= min(WIDEST_PERIOD, 100 * policy.interval.typical) else beyond
 
 
 def newest(policy: Policy, observed: Observation, old: Partition, now: datetime) -> list[Range]:

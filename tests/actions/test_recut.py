@@ -159,9 +159,11 @@ def test_foreign_keys_both_ways_audit_and_saved_plan(world):
 
 
 @pytest.mark.parametrize("end", ["2040-01-01", "MAXVALUE"])
-def test_a_catch_all_is_cut_only_as_far_as_ahead(one, end):
+def test_a_catch_all_is_left_to_split_which_cuts_it_as_far_as_ahead(one, end):
     one.table([0])
     one.partition("events_rest", month(1), end)
     one.policy(ahead="2 months", **PATIENT)
-    one.converge()
-    assert one.partitions() == [*names(range(3)), "events_rest"]
+    assert "lifecycle split" in one.converge().text
+    assert one.partitions() == [named(0), "events_rest"]
+    one.run("split", "events", "--yes")
+    assert one.partitions() == names(range(4))

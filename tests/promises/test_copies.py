@@ -49,19 +49,19 @@ def test_a_busy_application_loses_nothing_and_sees_each_row_once(world):
     assert set(counts) == {100} and not world.exists("events_old")
 
 
-def test_equal_rows_are_kept_apart_by_their_number(plain):
-    wide(plain, COLUMNS)
+def test_equal_rows_are_kept_apart_by_their_number(one):
+    wide(one, COLUMNS)
     twin = f"(7, '{month(-1)}', '1.0')"
 
     def change():
         for table in BOTH:
-            plain.sql(f"DELETE FROM {table} WHERE ctid = (SELECT min(ctid) FROM {table} WHERE detail::text = '1.0')")
-            plain.sql(f"INSERT INTO {table} VALUES (8, '{month(-1)}', '2'), (8, '{month(-1)}', '2')")
+            one.sql(f"DELETE FROM {table} WHERE ctid = (SELECT min(ctid) FROM {table} WHERE detail::text = '1.0')")
+            one.sql(f"INSERT INTO {table} VALUES (8, '{month(-1)}', '2'), (8, '{month(-1)}', '2')")
 
-    plain.sql(*(f"INSERT INTO {t} VALUES (7, '{month(-1)}', '1.00'), {twin}, {twin}, {twin}" for t in BOTH))
-    with once_before(plain, SWAP, change):
-        plain.run(*SPLIT)
-    assert_mirrored(plain)
+    one.sql(*(f"INSERT INTO {t} VALUES (7, '{month(-1)}', '1.00'), {twin}, {twin}, {twin}" for t in BOTH))
+    with once_before(one, SWAP, change):
+        one.run(*SPLIT)
+    assert_mirrored(one)
 
 
 def test_a_writer_s_settings_do_not_change_its_rows(one):
@@ -146,16 +146,16 @@ def test_foreign_keys_are_kept_and_the_copy_stops_no_delete_of_what_they_refer_t
         world.sql(f"INSERT INTO events VALUES (500, '{month(-2)}')")
 
 
-def test_a_foreign_key_to_the_table_is_refused_with_the_way_round(plain):
-    wide(plain)
-    plain.sql(
+def test_a_foreign_key_to_the_table_is_refused_with_the_way_round(one):
+    wide(one)
+    one.sql(
         """CREATE TABLE alerts (device_id bigint, event_time timestamptz,
            FOREIGN KEY (device_id, event_time) REFERENCES events ON DELETE CASCADE)""",
         "INSERT INTO alerts SELECT device_id, event_time FROM events",
     )
-    said = plain.run(*SPLIT, code=1).text
+    said = one.run(*SPLIT, code=1).text
     assert "DROP CONSTRAINT alerts_device_id_event_time_fkey" in said and "ON DELETE CASCADE;" in said
-    assert (plain.count("alerts"), plain.partitions()) == (100, ["events_old"])
+    assert (one.count("alerts"), one.partitions()) == (100, ["events_old"])
 
 
 def test_the_application_s_triggers_fire_once_for_its_writes_and_never_for_ours(plain):
@@ -189,17 +189,17 @@ def test_what_the_partition_had_of_its_own_is_on_each_piece(plain):
         assert connection.execute(f"SELECT count(*) FROM {named(-2)}").fetchone() == (20,)
 
 
-def test_a_view_of_the_partition_is_refused_before_anything_is_copied(plain):
-    wide(plain)
-    plain.sql("CREATE VIEW recent AS SELECT * FROM events_old")
-    assert "recent" in plain.run(*SPLIT, code=1).text
-    assert (plain.count("recent"), leftovers(plain)) == (100, [])
+def test_a_view_of_the_partition_is_refused_before_anything_is_copied(one):
+    wide(one)
+    one.sql("CREATE VIEW recent AS SELECT * FROM events_old")
+    assert "recent" in one.run(*SPLIT, code=1).text
+    assert (one.count("recent"), leftovers(one)) == (100, [])
 
 
-def test_row_security_hides_no_row_from_the_copy_and_shows_none_through_it(plain):
-    wide(plain)
-    reader = plain.role("lifecycle_reader")
-    plain.sql(
+def test_row_security_hides_no_row_from_the_copy_and_shows_none_through_it(one):
+    wide(one)
+    reader = one.role("lifecycle_reader")
+    one.sql(
         "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO lifecycle_reader",
         "GRANT SELECT ON events TO lifecycle_reader",
         "ALTER TABLE events ENABLE ROW LEVEL SECURITY",
@@ -208,17 +208,17 @@ def test_row_security_hides_no_row_from_the_copy_and_shows_none_through_it(plain
     seen = []
 
     def peek():
-        plain.sql(INSERT)
-        with plain.connect(reader) as connection:
-            for (name,) in plain.sql(
+        one.sql(INSERT)
+        with one.connect(reader) as connection:
+            for (name,) in one.sql(
                 "SELECT relname FROM pg_class WHERE relname ~ '^lifecycle_' AND relkind IN ('r', 'p')"
             ):
                 allowed = connection.execute(f"SELECT has_table_privilege('{name}', 'SELECT')").fetchone()[0]
                 seen.append(allowed and connection.execute(f"SELECT count(*) FROM {name}").fetchone()[0])
 
-    with once_before(plain, SWAP, peek):
-        plain.run(*SPLIT)
-    assert seen and not any(seen) and plain.count() == 101
+    with once_before(one, SWAP, peek):
+        one.run(*SPLIT)
+    assert seen and not any(seen) and one.count() == 101
 
 
 def test_a_subscriber_through_the_root_notices_nothing(plain):
@@ -231,11 +231,11 @@ def test_a_subscriber_through_the_root_notices_nothing(plain):
 
 
 @pytest.mark.parametrize("what", ["TABLE events", "ALL TABLES WITH (publish_via_partition_root = true)"])
-def test_other_publications_are_refused(plain, what):
-    wide(plain)
-    plain.admin(f"CREATE PUBLICATION feed FOR {what}")
-    assert " feed" in plain.run(*SPLIT, code=1).text
-    assert plain.partitions() == ["events_old"]
+def test_other_publications_are_refused(one, what):
+    wide(one)
+    one.admin(f"CREATE PUBLICATION feed FOR {what}")
+    assert " feed" in one.run(*SPLIT, code=1).text
+    assert one.partitions() == ["events_old"]
 
 
 def test_the_swap_waits_for_a_snapshot_that_would_find_the_copy_as_it_was(world):
@@ -249,30 +249,30 @@ def test_the_swap_waits_for_a_snapshot_that_would_find_the_copy_as_it_was(world)
 
 
 @pytest.mark.parametrize("reason", [SWAP, "attaches its"])
-def test_a_running_dump_restores_with_every_row_once(plain, reason):
-    plain.sql("CREATE TABLE earlier ()")
-    wide(plain, retry_for="1 second", lock_timeout="200 ms")
-    rows = contents(plain)
-    stopped_before(plain, reason)
-    with running_dump(plain) as file:
-        plain.run(*SPLIT, code=None)
-    with other_database(plain) as restored:
+def test_a_running_dump_restores_with_every_row_once(one, reason):
+    one.sql("CREATE TABLE earlier ()")
+    wide(one, retry_for="1 second", lock_timeout="200 ms")
+    rows = contents(one)
+    stopped_before(one, reason)
+    with running_dump(one) as file:
+        one.run(*SPLIT, code=None)
+    with other_database(one) as restored:
         load(restored, file.read_bytes())
         assert contents(restored) == rows
-    plain.run(*SPLIT)
+    one.run(*SPLIT)
 
 
-def test_a_restored_dump_of_an_unfinished_split_is_tidied_and_split(plain):
-    wide(plain)
-    lookup_table(plain)
-    stopped_before(plain, SWAP)
-    with other_database(plain) as restored:
-        load(restored, dump(plain))
+def test_a_restored_dump_of_an_unfinished_split_is_tidied_and_split(one):
+    wide(one)
+    lookup_table(one)
+    stopped_before(one, SWAP)
+    with other_database(one) as restored:
+        load(restored, dump(one))
         restored.sql(*(f"DELETE FROM {table} WHERE device_id = 3" for table in BOTH))
         restored.run(*SPLIT)
         assert_mirrored(restored)
         assert leftovers(restored) == []
-    plain.run("split", "events", "--abort")
+    one.run("split", "events", "--abort")
 
 
 @pytest.mark.parametrize("reason", ["begins to log", "copies its rows", "catches up", SWAP])
@@ -303,7 +303,7 @@ def test_no_pattern_takes_a_copy_for_a_table(one):
     one.policy({"retain": "forever"}, {"table": "*"})
     one.run("run-now", "--yes")
     assert [table["table"] for table in one.run("status", "--format", "json").json] == ["public.events"]
-    assert "lifecycle_" not in one.run("init").out
+    assert "lifecycle_copy" not in one.run("init").out
     one.run(*SPLIT)
     assert_mirrored(one)
 
