@@ -20,7 +20,7 @@ from scheduler.model.observation import Needs
 from scheduler.model.phase import Forget, Mode, Note, Snapshots, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Step, Way
-from scheduler.model.tree import Kind, Partition
+from scheduler.model.tree import Identity, Kind, Partition
 from scheduler.retention.age import is_removable
 from scheduler.retention.holds import hold_on
 from scheduler.retention.limit import is_wide
@@ -87,7 +87,11 @@ def _obstacle(situation: Situation, group: Sequence[Partition]) -> str | None:
     given = {e.definition for member in situation.likeness.members(group[0], set()) for e in member.extras}
     lost = [what for own in owns for what in own.tied]
     lost += [extra.definition for own in owns for extra in own.extras if extra.definition not in given]
+    lost += [what for own in owns for what in own.defaults]
     lost += ["their tablespace" for own in owns if own.tablespace != situation.blueprint.tablespace]
+    identities = {observed.nodes[old.oid].identity for old in group} - {Identity.DEFAULT, situation.blueprint.identity}
+    lost += ["their replica identity"] * bool(identities) + ["their comment" for own in owns if own.comment]
+    lost += ["a grant" for own in owns if set(own.grants) != set(owns[0].grants)]
     if lost:
         return f"{text.some(list(dict.fromkeys(lost)))} would be lost"
     if unique := [extra.definition for own in owns for extra in own.extras if extra.is_unique]:
@@ -164,9 +168,9 @@ def _exchange(
         change += new_partition.secure(situation.blueprint, [member.name for member in members])
         change += [*extras.identities(situation.blueprint, members), *new_partition.pass_identity_down(members)]
         locks += extras.locks(members)
-    first, *others = (observed.belongings[old.oid].grants for old in olds)
-    grants = [grant for grant in first if all(grant in other for other in others)]
-    prepare += [grant % ident(new.name) for new in news for grant in grants]
+    prepare += [grant % ident(new.name) for new in news for grant in observed.belongings[olds[0].oid].grants]
+    for one in (*news, *filter(None, [rebound])):
+        change[:0] = [new_partition.close_like(old.name, one.name) for old in olds if old.name != one.name]
     notes: list[Note] = [Forget(old.relation) for old in dropped]
     notes += [Track(one.name, one.bound, State.ATTACHED) for one in (*news, *filter(None, [rebound]))]
     exchanging = transaction(

@@ -55,7 +55,12 @@ def belongings(db: Database, table: Table, partition: int) -> Belongings:
     lost, ((name, *storage),) = db.read(
         query(__package__, "extras", partition=f"{partition:d}"),
         f"""SELECT relname, coalesce((SELECT amname FROM pg_am WHERE oid = relam), 'heap'),
-                   (SELECT spcname FROM pg_tablespace WHERE oid = reltablespace), obj_description(oid, 'pg_class')
+                   (SELECT spcname FROM pg_tablespace WHERE oid = reltablespace), obj_description(oid, 'pg_class'),
+                   ARRAY(SELECT format('the default of %I', attname) FROM (
+                       SELECT attname, pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                       JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = {partition:d}
+                       EXCEPT SELECT attname, pg_get_expr(adbin, adrelid) FROM pg_attrdef
+                       JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = {table.oid:d}) own)
             FROM pg_class WHERE oid = {partition:d}""",
     )
     tied, unfit = [what for columnar, what in lost if not columnar], [what for _, what in lost]

@@ -31,6 +31,10 @@ def quietly(target: Name, statement: str) -> str:
     return each_of(f"(SELECT {off} || ARRAY[{block(statement)}] || {on} FROM {_reactions(target)})")
 
 
+def is_quiet(target: Name) -> str:
+    return f"NOT EXISTS (SELECT FROM {_reactions(target)})"
+
+
 def expect_quiet(target: Name) -> str:
     """For COPY, which cannot run inside another statement."""
     why = f"an event trigger gave {target} a trigger or a rule that could change its rows. Disable it for the restore"

@@ -3,6 +3,9 @@
 At every moment, the copy plus the sum of the log is the partition. Whatever else changes the copy, as its foreign
 keys do when they cascade, is logged with the opposite sign. So the order of the log does not matter.
 
+In the end the trigger writes to the copy too, where it can. A row then has the same visibility in both, even to a
+transaction that took its snapshot while it was queued behind the swap.
+
 A row is logged as text, so that no change to the table's columns can make the application's writes fail.
 The log is unlogged, so no subscriber gets it. One row in it says that it is complete, and a crash takes that too.
 """
@@ -11,9 +14,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from scheduler.ddl import citus_copies
+from scheduler.ddl import arrival, citus_copies
 from scheduler.ddl.guards import Refusal, expect
-from scheduler.ddl.quoting import block, ident, literal, query
+from scheduler.ddl.quoting import block, ident, literal, only_if, query
 from scheduler.ddl.ranges import key_column
 from scheduler.model.copies import Copy
 from scheduler.model.tree import Node, Table
@@ -62,12 +65,13 @@ class Log:
         log, work = ident(self.copy.named("log")), ident(self.copy.named("work"))
         spread_by = citus_copies.column_to_spread_by(self.table, self.source)
         settings = f"{_EXACT} SET jit = off SET enable_seqscan = on SET enable_bitmapscan = on"
+        settings += " SET lock_timeout = '100ms'"  # In a deadlock, it gives way before the application has to.
         return [
             f"CREATE UNLOGGED TABLE {log} (place integer NOT NULL DEFAULT {_PLACES['new']}, sign smallint, "
             f"image text{spread_by})",
             f"CREATE INDEX {ident(self.copy.named('places').name)} ON {log} (place)",
             f"ALTER TABLE {log} ENABLE ROW LEVEL SECURITY",
-            self._noting(at_once=False),
+            self._noting(),
             f"CREATE FUNCTION {work}(task text, tables text[]) RETURNS void LANGUAGE plpgsql {settings} "
             f"AS {block(self._work)}",
             *(f"REVOKE ALL ON FUNCTION {function} FROM PUBLIC" for function in self._functions),
@@ -75,7 +79,7 @@ class Log:
         ]
 
     def run(self, task: str) -> str:
-        """`watch`, `copy`, `apply`, or `count`, which also compares the numbers of rows."""
+        """`watch`, `copy`, `check` that the log is whole, `apply` it, or `count` the rows and apply it."""
         root = self.copy.root if task == "copy" else self.copy.leaves[0]
         tables = [self.source.name, self.copy.named("log"), root, *self.copy.leaves]
         return citus_copies.where_the_rows_are(
@@ -96,9 +100,9 @@ class Log:
             f"ALTER TABLE {root} ENABLE ALWAYS TRIGGER {TRIGGER}",
         ]
 
-    def deleting_at_once(self) -> str:
-        """Once the copy has foreign keys, a row that is gone must not linger there and keep what it refers to."""
-        return self._noting(at_once=True)
+    def writing_at_once(self) -> list[str]:
+        """An event trigger may have given the copy a trigger that would change the rows which are inserted."""
+        return [self._noting(deletes=True), only_if(arrival.is_quiet(self.copy.root), self._noting(True, inserts=True))]
 
     @property
     def _functions(self) -> list[str]:
@@ -121,39 +125,59 @@ class Log:
         edges, kind = literal([lower for lower, _ in self.copy.pieces[1:]]), self.table.column_type
         return f"width_bucket({key_column(self.table)}::{kind}, {edges}::{kind}[]) + 1"
 
-    def _noting(self, at_once: bool) -> str:
+    def _in_copy(self, statement: str, row: str) -> str:
+        """Runs it on the row's piece. Whatever keeps it from working is left to the log."""
+        leaves = literal([ident(name) for name in self.copy.leaves])
+        leaf = f"({leaves}::text[])[(SELECT {self._place} FROM (SELECT {row}.*) given)]"
+        return (
+            f"BEGIN EXECUTE format({block(statement + ' RETURNING true')}, {leaf}) INTO lifecycle_done "
+            f"USING {row}::text; EXCEPTION WHEN OTHERS THEN lifecycle_done := NULL; END;"
+        )
+
+    def _noting(self, deletes: bool = False, inserts: bool = False) -> str:
         # The writes must go on if the schema is renamed, and if the partition is put in another one.
         log = "coalesce(to_regclass(TG_ARGV[0] || TG_ARGV[1]), (quote_ident(TG_TABLE_SCHEMA) || TG_ARGV[1])::regclass)"
         insert = f"EXECUTE 'INSERT INTO ' || {log} || {{}}"
         logging = insert.format("' (sign, image) VALUES ($1, $2)' USING {}lifecycle_sign, {}::text;")
-        gone = logging.format("-", "OLD")
-        if at_once:
-            delete = (
-                "DELETE FROM %1$s WHERE ctid = (SELECT kept.ctid FROM %1$s kept, unnest(ARRAY[$1::%1$s]) logged "
-                f"WHERE {self._same} LIMIT 1 FOR UPDATE OF kept SKIP LOCKED)"
-            )
-            leaves = literal([ident(name) for name in self.copy.leaves])
-            leaf = f"({leaves}::text[])[(SELECT {self._place} FROM (SELECT OLD.*) given)]"
+        gone, come = logging.format("-", "OLD"), logging.format("", "NEW")
+        broken = insert.format(f"' (place) VALUES ({_PLACES['broken']})';")
+        emptied, logged = broken, "unnest(ARRAY[$1::%1$s]) logged"
+        if deletes:
+            row = f"SELECT kept.ctid FROM %1$s kept, {logged} WHERE {self._same} LIMIT 1 FOR UPDATE OF kept SKIP LOCKED"
             gone += (
-                f" IF lifecycle_sign > 0 THEN BEGIN EXECUTE format({block(delete)}, {leaf}) USING OLD::text; "
-                "EXCEPTION WHEN OTHERS THEN NULL; END; END IF;"
+                f" IF lifecycle_sign > 0 THEN {self._in_copy(f'DELETE FROM %1$s WHERE ctid = ({row})', 'OLD')} END IF;"
             )
-        body = f"IF TG_OP <> 'INSERT' THEN {gone} END IF; IF TG_OP <> 'DELETE' THEN {logging.format('', 'NEW')} END IF;"
-        if self.strict:
-            body = insert.format(f"' (place) VALUES ({_PLACES['broken']})';")
-        opening = (
-            "#variable_conflict use_column\nDECLARE lifecycle_sign int := CASE TG_NARGS WHEN 2 THEN 1 ELSE -1 END;"
+            emptied += f" BEGIN TRUNCATE {ident(self.copy.root)}; EXCEPTION WHEN OTHERS THEN NULL; END;"
+        if inserts:  # Not while the row's earlier version may yet arrive from the log.
+            adding = self._in_copy(f"INSERT INTO %1$s ({self._columns}) SELECT {self._values} FROM {logged}", "NEW")
+            logging_it = f"IF lifecycle_done IS NULL THEN {come} END IF;"
+            come = f"IF lifecycle_done OR TG_OP = 'INSERT' THEN {adding} END IF; {logging_it}"
+        body = (
+            f"IF TG_OP = 'TRUNCATE' THEN {emptied} END IF; IF TG_OP IN ('UPDATE', 'DELETE') THEN {gone} END IF; "
+            f"IF TG_OP IN ('INSERT', 'UPDATE') THEN {come} END IF;"
         )
-        program = f"{opening} BEGIN {body} RETURN coalesce(NEW, OLD); END"
+        variables = "lifecycle_sign int := CASE TG_NARGS WHEN 2 THEN 1 ELSE -1 END; lifecycle_done boolean;"
+        program = (
+            f"#variable_conflict use_column\nDECLARE {variables} "
+            f"BEGIN {broken if self.strict else body} RETURN coalesce(NEW, OLD); END"
+        )
         return (
             f"CREATE OR REPLACE FUNCTION {self._functions[0]} RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER "
             f"SET search_path = pg_catalog, pg_temp {_EXACT} AS {block(program)}"
         )
 
     @cached_property
+    def _columns(self) -> str:
+        return _text(", ".join(map(ident, self.source.stored_columns)))
+
+    @cached_property
+    def _values(self) -> str:
+        return _text(", ".join(f"logged.{ident(name)}" for name in self.source.stored_columns))
+
+    @cached_property
     def _work(self) -> str:
-        columns = _text(", ".join(map(ident, self.source.stored_columns)))
-        values = _text(", ".join(f"logged.{ident(name)}" for name in self.source.stored_columns))
+        columns, values = self._columns, self._values
+        calling = f"EXECUTE FUNCTION {_text(ident(self.copy.named('note')))}(%2$L, %3$L)"
         net = "SELECT image, -sum(sign) AS gone, sum(sign) AS come FROM %1$s WHERE place = $1 GROUP BY image"
         finding = (
             "SELECT hit.ctid FROM net, unnest(ARRAY[net.image::%2$s]) logged, "
@@ -162,8 +186,8 @@ class Log:
         deleting = f"DELETE FROM %2$s WHERE ctid = ANY (ARRAY({finding})) RETURNING 1"
         timing = "BEFORE" if self.strict else "AFTER"
         templates = {
-            "create_trigger": f"CREATE TRIGGER {TRIGGER} {timing} INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW "
-            f"EXECUTE FUNCTION {_text(ident(self.copy.named('note')))}(%L, %L)",
+            "create_trigger": f"CREATE TRIGGER {TRIGGER} {timing} INSERT OR UPDATE OR DELETE ON %1$s FOR EACH ROW "
+            f"{calling}; CREATE TRIGGER {TRIGGER}_all {timing} TRUNCATE ON %1$s {calling}",
             "copy": f"WITH cleared AS (DELETE FROM %s WHERE place = {_PLACES['new']}) "
             f"INSERT INTO %s ({columns}) SELECT {columns} FROM %s",
             "take": f"WITH taken AS (UPDATE %s entry SET place = (SELECT {_text(self._place)} "

@@ -80,7 +80,9 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
         locks = [implied(Relation(0, copy.root), Mode.EXCLUSIVE), *on_targets(situation.table, Mode.EXCLUSIVE)]
         record = _record(copy, "drops the foreign keys of a copy that was given up")
         phases.append(transaction(situation, record, [advance(copy, done, done), *dropping], locks))
-    if phases:
+    if copy.written_at_once and copy.done:
+        phases += [] if phases else [transaction(situation, None, [claiming, advance(copy, done, GIVEN_UP)])]
+        done = GIVEN_UP
         phases.append(slow_transaction(situation, None, [advance(copy, done, done), stop_watching(copy)]))
     locks = [implied(source.relation if source else Relation(copy.source, copy.root), Mode.EXCLUSIVE)]
     change = [claiming, advance(copy, done, GIVEN_UP), *_drop_functions(copy)]

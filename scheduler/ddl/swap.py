@@ -36,8 +36,17 @@ from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
+_BEFORE_A_DEADLOCK = 0.4
+"""Writers lock the copy and what it refers to in either order. We must give way before the server aborts one."""
 _PER_PIECE = 1e-4
 """Seconds that the swap takes to lock a piece, and again to give it a trigger."""
+
+
+def _deferred(key: str) -> str:
+    """A statement may delete a row and what it refers to before our trigger has taken that row from the copy."""
+    if key.endswith((" INITIALLY DEFERRED", " NOT ENFORCED")):
+        return key
+    return f"{key.removesuffix(' DEFERRABLE')} DEFERRABLE INITIALLY DEFERRED"
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,10 @@ class Swap:
         # Until it has the rows there is nothing worth keeping. After that, the next plan carries on.
         undoing = (copy_removal.give_up(self.situation, self.copy, done) for done in range(1, before_copy + 1))
         cleanup = (*(phase for some in undoing for phase in some), *copy_removal.drop_tables(self.situation, self.copy))
-        return Way((*phases[begun.done if begun else 0 :], *self._finishing(len(phases))), cleanup)
+        left = [*phases[begun.done if begun else 0 :], *self._finishing(len(phases))]
+        if self.copy.has_keys:
+            left = [phase._replace(lock_wait=min(phase.lock_wait, _BEFORE_A_DEADLOCK)) for phase in left]
+        return Way(tuple(left), cleanup)
 
     @property
     def needs(self) -> float | None:
@@ -69,7 +81,11 @@ class Swap:
         size = self.situation.observed.sizes.get(self.old.oid)
         pieces, own = len(self.copy.pieces), self._tables.own
         seconds = citus_copies.seconds_to_swap(self.situation.table, pieces, size.rows if size else 0)
-        seconds += pieces * (1 + len(self._source.triggers) + self.copy.has_keys + len(own.grants) / 4) * _PER_PIECE
+        seconds += (
+            pieces
+            * (1 + len(self._source.triggers) + self.copy.written_at_once + self.copy.has_keys + len(own.grants) / 4)
+            * _PER_PIECE
+        )
         return seconds if seconds > self._budget else None
 
     @cached_property
@@ -82,7 +98,8 @@ class Swap:
             indexes = enumerate(index for index in own.definition.indexes if index.valid)
             names = tuple((index_name(made.root, number, index, old.name), index.name) for number, index in indexes)
             made = replace(made, name=old.name.name, index_names=names)
-        return replace(made, has_keys=bool(own.definition.foreign_keys) and self._keys_come_first)
+        at_once = self._keys_come_first and not self.columnar and old.kind is Kind.PLAIN
+        return replace(made, has_keys=bool(own.definition.foreign_keys) and at_once, written_at_once=at_once)
 
     @property
     def _source(self) -> Node:
@@ -173,15 +190,18 @@ class Swap:
                 )
             if citus.abilities(table).subpartitions and tables.tree.parts:
                 yield self._slow("joins the indexes", [set_local("default_tablespace", ""), *tables.index_tree()])
+        yield self._slow("catches up, and counts the rows", [CHECK_NOW, self._quietly(log.run("count"))])
+        if self.copy.written_at_once:
+            yield self._slow("begins to log the changes to the copy", log.watch_the_copy())
+            yield self._between_writes("writes to the copy at once from now on", *log.writing_at_once())
         if self.copy.has_keys:
             yield from self._adding_keys()
-        yield self._slow("catches up, and counts the rows", [CHECK_NOW, self._quietly(log.run("count"))])
 
-    def _between_writes(self, what: str, statement: str) -> Transaction:
+    def _between_writes(self, what: str, *statements: str) -> Transaction:
         """No transaction writes to the partition both before it and after it."""
         locked = [self.situation.table.relation, self.old.relation] if self._is_attached else [self.old.relation]
         writers = [lock(relation, Mode.SHARE_ROW) for relation in locked]
-        return transaction(self.situation, self._note(what), [statement], writers)._replace(budget=self._budget)
+        return transaction(self.situation, self._note(what), statements, writers)._replace(budget=self._budget)
 
     @property
     def _gauge(self) -> Gauge | None:
@@ -195,24 +215,33 @@ class Swap:
 
     def _adding_keys(self) -> Iterator[Transaction]:
         """ATTACH would check every row under its locks. A key that is there already, it only takes over."""
-        situation, keys, tree = self.situation, self._tables.foreign_keys, self._tables.tree
+        situation, tree = self.situation, self._tables.tree
+        keys = [key._replace(definition=_deferred(key.definition)) for key in self._tables.foreign_keys]
         applying = [CHECK_NOW, self._quietly(self._log.run("apply"))]
-        yield self._slow("begins to log the changes to the copy", self._log.watch_the_copy())
-        yield self._between_writes("deletes rows from the copy at once from now on", self._log.deleting_at_once())
         yield self._slow("catches up", applying)
         for leaves in in_batches(self.copy.leaves, FAN_OUT):
             adding = [one for leaf in leaves for one in alignment.add_keys(leaf, keys)]
             yield transaction(situation, self._note("adds its foreign keys"), adding, self._on_targets(Mode.SHARE_ROW))
             checking = [one for leaf in leaves for one in alignment.validate(leaf, [key.name for key in keys])]
-            yield self._slow("catches up", applying)
             yield self._slow("checks its foreign keys", checking)
-        shared = {key.definition for key in situation.table.outgoing}
+        shared = {_deferred(key.definition) for key in situation.table.outgoing}
         for branch, _, _ in reversed(list(tree.top_down())):
             alter = f"ALTER TABLE {ident(branch.name)} ADD CONSTRAINT"
             joining = [f"{alter} {ident(key.name)} {key.definition}" for key in keys if key.definition in shared]
             if branch.parts and joining:
                 locks = self._on_targets(Mode.EXCLUSIVE)
                 yield transaction(situation, self._note("joins the foreign keys"), joining, locks)
+
+    def _timing_keys(self) -> Iterator[str]:
+        """Undoes `_deferred`."""
+        shared = {key.definition for key in self.situation.table.outgoing}
+        for key in self._tables.foreign_keys if self.copy.has_keys else ():
+            if _deferred(key.definition) != key.definition:
+                timing = (
+                    "DEFERRABLE INITIALLY IMMEDIATE" if key.definition.endswith(" DEFERRABLE") else "NOT DEFERRABLE"
+                )
+                for table in [self.copy.root] if key.definition in shared else self.copy.leaves:
+                    yield f"ALTER TABLE {ident(table)} ALTER CONSTRAINT {ident(key.name)} {timing}"
 
     def _on_targets(self, mode: Mode) -> list[Lock]:
         own = (extra.target for extra in self._tables.own.extras if extra.target)
@@ -223,6 +252,8 @@ class Swap:
         claiming = (f"SELECT lifecycle.claim_copy({old.oid:d})", copy_removal.advance(self.copy, done, done), CHECK_NOW)
         applying = self._quietly(log.run("apply"))
         yield slow_transaction(situation, None, [*claiming, applying])
+        if self._tables.columnar and self._keys_come_first:  # A queued snapshot would miss rows that came this late.
+            applying = log.run("check")
         size, aside = situation.observed.sizes.get(old.oid), self.copy.named("old")
         slow = self._is_attached and citus.is_slow_to_drop(table, size)
         leaving = [f"DROP TABLE {ident(old.name)}"]
@@ -245,7 +276,7 @@ class Swap:
                 subscribers.expect_unsubscribed([self._source]),
                 applying,
                 *leaving,
-                *([stop_watching(self.copy)] if self.copy.has_keys else []),
+                *([stop_watching(self.copy), *self._timing_keys()] if self.copy.written_at_once else []),
                 log.expect_intact(and_applied=True),
                 *arriving,
                 copy_removal.advance(self.copy, done, SWAPPED),

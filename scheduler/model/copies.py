@@ -38,6 +38,8 @@ class Copy:
     index_names: tuple[tuple[str, str], ...] = ()
     """And each of its indexes, with the name that it is to have."""
     has_keys: bool = False
+    written_at_once: bool = False
+    """In the end, the application's writes go to the copy too."""
     done: int = 0
     touched_at: datetime | None = None
     intact: bool = True
@@ -59,7 +61,7 @@ class Copy:
     @property
     def described(self) -> str:
         """What the ledger keeps, beside its progress."""
-        keys = ("schema", "purpose", "pieces", "basis", "name", "index_names", "has_keys")
+        keys = ("schema", "purpose", "pieces", "basis", "name", "index_names", "has_keys", "written_at_once")
         return json.dumps({key: getattr(self, key) for key in keys}, ensure_ascii=False)
 
     @classmethod

@@ -146,3 +146,5 @@ class Belongings(NamedTuple):
     access_method: str
     tablespace: str | None
     comment: str | None
+    defaults: list[str]
+    """Those of its columns that differ from the table's, in words."""

@@ -61,10 +61,29 @@ def test_a_row_that_arrives_meanwhile_keeps_its_partition(world):
     assert world.count("events_later") == 1
 
 
-def test_one_that_cannot_be_re_cut_is_named(one):
-    one.table([0])
+def test_a_grant_does_not_pass_on_without_row_security(one):
+    later(one)
+    reader = one.role("lifecycle_reader")
+    one.sql("GRANT SELECT ON events_later TO lifecycle_reader", "ALTER TABLE events_later ENABLE ROW LEVEL SECURITY")
+    one.converge()
+    one.insert(month(2))
+    with one.connect(reader) as connection:
+        assert connection.execute(f"SELECT count(*) FROM {named(2)}").fetchone() == (0,)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        "CREATE VIEW soon AS SELECT * FROM events_later",
+        "ALTER TABLE events_later REPLICA IDENTITY FULL",
+        "ALTER TABLE events_later ALTER detail SET DEFAULT '1'",
+        "COMMENT ON TABLE events_later IS 'for the launch'",
+    ],
+)
+def test_one_that_cannot_be_re_cut_is_named(one, own):
+    one.table([0, 4])
     one.partition("events_later", month(1), month(4))
-    one.sql("CREATE VIEW soon AS SELECT * FROM events_later")
+    one.sql(own)
     one.policy()
     assert "events_later cannot be re-cut to 1 month" in one.run("plan").text
 

@@ -13,7 +13,7 @@ from tests.actions.copying import (
     under_writes,
     wide,
 )
-from tests.promises.support import PATIENT, leftovers
+from tests.promises.support import PATIENT, contents, leftovers
 from tests.world import COLUMNS, month, named
 
 SWAP = "is wider than"
@@ -86,7 +86,7 @@ def test_rows_that_come_change_and_go_at_full_speed(plain):
 
 def test_a_transaction_that_has_deleted_rows_may_go_on_to_delete_what_they_referred_to(one):
     referring(one, "", retry_for="1 second", lock_timeout="200 ms")
-    stopped_before(one, "deletes rows from the copy at once")
+    stopped_before(one, "writes to the copy at once")
     with one.holding("DELETE FROM events WHERE device_id = 3") as application:
         one.run(*SPLIT, code=1)
         application.execute("DELETE FROM devices WHERE device_id = 3")
@@ -185,3 +185,37 @@ def test_a_shard_that_moves_meanwhile_begins_the_copy_anew(citus):
     citus.run(*SPLIT)
     citus.admin("CALL citus_cleanup_orphaned_resources()")
     assert_mirrored(citus)
+
+
+def test_in_the_end_a_row_reaches_the_copy_in_its_own_transaction(plain):
+    """So a snapshot that is taken while it queues behind the swap sees it there."""
+    referring(plain, "")
+    stopped_before(plain, SWAP)
+    copy = plain.value("SELECT 'lifecycle_copy_' || 'events_old'::regclass::oid")
+    for table in BOTH:
+        plain.sql(
+            f"INSERT INTO {table} VALUES (77, '{month(-1)}')", f"UPDATE {table} SET detail = '1' WHERE device_id = 3"
+        )
+    assert contents(plain, copy) == contents(plain)
+    plain.run(*SPLIT)
+    assert_mirrored(plain)
+
+
+@pytest.mark.parametrize("timing", ["", "DEFERRABLE"])
+def test_one_statement_may_delete_rows_and_what_they_refer_to(plain, timing):
+    referring(plain, timing)
+    plain.sql("ALTER TABLE events_old ADD CONSTRAINT own FOREIGN KEY (device_id) REFERENCES devices MATCH FULL")
+    stopped_before(plain, SWAP)
+    piece = f"'{named(-1)}'::regclass"
+    plain.sql("WITH gone AS (DELETE FROM events WHERE device_id = 3) DELETE FROM devices WHERE device_id = 3")
+    plain.run(*SPLIT)
+    keys = f"SELECT conname = 'own', condeferrable, condeferred FROM pg_constraint WHERE conrelid = {piece}"
+    assert plain.sql(f"{keys} AND contype = 'f' ORDER BY 1") == [(False, bool(timing), False), (True, False, False)]
+
+
+def test_truncated_rows_do_not_linger_in_the_copy(one):
+    referring(one, "")
+    stopped_before(one, SWAP)
+    one.sql("TRUNCATE events", "DELETE FROM devices")
+    one.run("run-now")
+    assert leftovers(one) == []

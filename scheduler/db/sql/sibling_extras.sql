@@ -42,5 +42,5 @@ SELECT json_object_agg(c.oid, json_build_object(
         FROM (VALUES ('', c.oid), ('toast.', c.reltoastrelid)) part (prefix, oid),
              pg_options_to_table((SELECT reloptions FROM pg_class WHERE oid = part.oid))
     ) own (kind, definition, name, target, catalog, object, forbidden)
-    WHERE name !~ '^lifecycle_((fence|sealed)_[0-9a-f]+(_|$)|(bounds(_[0-9])?|loading|restored|fence_copy|copy_.*_lookup)$)')))
+    WHERE name !~ '^lifecycle_((fence|sealed)_[0-9a-f]+(_|$)|(bounds(_[0-9])?|loading|restored|fence_copy(_all)?|copy_.*_lookup)$)')))
 FROM unnest({relations} || {table}) wanted (oid), LATERAL (SELECT * FROM pg_class WHERE oid = wanted.oid OFFSET 0) c

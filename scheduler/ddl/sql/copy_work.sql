@@ -37,7 +37,7 @@ BEGIN
         -- One statement has one snapshot, so the log keeps exactly the changes that the copy lacks.
         EXECUTE format({copy}, log, tables[3], tables[1]);
         EXECUTE format('UPDATE %s SET place = {copied} WHERE place = {watching}', log);
-    ELSIF sound AND task <> 'copy' THEN
+    ELSIF sound AND task IN ('apply', 'count') THEN
         sound := state = {copied};
         IF sound AND task = 'count' THEN
             EXECUTE format('SELECT (SELECT count(*) FROM %s) = (SELECT coalesce(sum(sign), 0) FROM %s) + %s', tables[1], log,
@@ -66,6 +66,13 @@ BEGIN
         EXCEPTION
             WHEN foreign_key_violation THEN
                 RAISE lock_not_available USING MESSAGE = 'one of its rows refers to a row that was deleted meanwhile';
+            WHEN unique_violation THEN
+                EXECUTE format('SELECT EXISTS (SELECT FROM %1$s WHERE place = {new} AND sign < 0 AND image IN '
+                               '(SELECT image FROM %1$s WHERE place = {new} AND sign > 0))', log) INTO raced;
+                IF raced THEN
+                    RAISE lock_not_available USING MESSAGE = 'one of its rows was replaced meanwhile';
+                END IF;
+                sound := false;
             WHEN data_exception OR integrity_constraint_violation OR undefined_table OR undefined_object THEN
                 sound := false;  -- A logged row no longer reads back, so no later try would do better.
         END;
