@@ -5,7 +5,8 @@ from contextlib import contextmanager, suppress
 import psycopg
 from psycopg import errors
 
-from tests.model.mirror import WIDTH, expect
+from tests.model import checks
+from tests.model.mirror import BEGINNING, WIDTH, expect
 from tests.model.shapes import STEP, times_in
 from tests.model.story import READER
 from tests.world import month
@@ -22,7 +23,8 @@ _OWN_FAULT = (
 
 @contextmanager
 def _attempt(story, *what):
-    story.note(*what)
+    if what:
+        story.note(*what)
     try:
         yield
     except psycopg.Error as error:
@@ -31,6 +33,14 @@ def _attempt(story, *what):
         story.note("write refused", error.diag.message_primary)
     # Triggers and cascades are meant to fire for these writes.
     story.bystanders = {table: story.contents(table) for table in story.bystanders}
+
+
+@contextmanager
+def _briefly(story):
+    """A command may be running, so a row may be locked, or have left."""
+    with suppress(errors.LockNotAvailable), story.admin.transaction():
+        story.admin.execute("SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL lock_timeout = '200ms'")
+        yield
 
 
 def _is_columnar(error):
@@ -97,12 +107,11 @@ def jump(story, ranges):
 
 
 def redate_oldest(story):
-    """Gives the lowest id today's date. A command is running, so the row may be locked, or have left."""
+    """Gives the lowest id today's date."""
     rows = story.mirror.rows_in((0, story.mirror.last_id))
     if rows and _may(story, "insert", "update", "delete"):
         row = min(rows)
-        with _attempt(story, "redate", row), suppress(errors.LockNotAvailable), story.admin.transaction():
-            story.admin.execute("SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL lock_timeout = '200ms'")
+        with _attempt(story, "redate", row), _briefly(story):
             if story.admin.execute(f"UPDATE {story.top} SET at = '{month()}' WHERE {_only(row)}").rowcount:
                 story.mirror.add([row._replace(at=month())])
 
@@ -126,3 +135,24 @@ def delete(story, offset, which):
         with _attempt(story, "delete", row):
             story.admin.execute(f"DELETE FROM {story.top} WHERE {_only(row)}")
             del story.mirror.rows[row.id]
+
+
+def churn(story, turn, across):
+    """Updates or deletes an old row, while a command may run. With `across`, an update may change its month."""
+    rows = sorted(story.mirror.rows_in((BEGINNING, month())), key=lambda row: row.at)[:20]
+    if not rows or not _may(story, "insert", "update", "delete"):
+        return
+    row, deletes = rows[turn * 7 % len(rows)], turn % 25 == 4 and len(rows) > 6
+    new = row._replace(amount=row.amount + 1, at=rows[turn % len(rows)].at if across and turn % 4 == 3 else row.at)
+    change = f"DELETE FROM {story.top}" if deletes else f"UPDATE {story.top} SET at = %s, stamp = %s"
+    change += "" if deletes else ", amount = amount + 1"  # So that no later update makes up for a lost one.
+    values = [] if deletes else [new.at, story.key.stamp(new.at)]
+    checks.bystanders_are_unchanged(story)  # Now, since the write will excuse whatever has happened to them.
+    with _attempt(story), _briefly(story):
+        found = story.admin.execute(f"{change} WHERE {_only(row)}", values).rowcount
+        expect(found == 1 or (not found and not across), "rows", f"a write found {row} {found} times")
+        if found:
+            story.totals["writes to old rows"] += 1
+            story.mirror.add([new])
+            if deletes:
+                del story.mirror.rows[row.id]

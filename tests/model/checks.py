@@ -1,7 +1,10 @@
 """What is compared with the mirror."""
 
+from datetime import timedelta
+
 from scheduler.model.finding import PAST_EVENTS
-from tests.model.mirror import MANAGED, WIDTH, expect, expect_rows
+from tests.model import reshaping
+from tests.model.mirror import INTERVALS, MANAGED, WIDTH, expect, expect_rows
 from tests.model.shapes import FAR
 from tests.world import month
 
@@ -85,7 +88,7 @@ def the_audit_is_true(story):
     expect(not events, "audit", f"it reports what did not happen: {events}")
     if story.by_ids:  # No age is promised.
         return
-    limit = month(-mirror.policy.longest - 2)
+    limit = month(-mirror.policy.longest - 1) - timedelta(days=INTERVALS[mirror.policy.interval])
     old = [row for row in mirror.rows.values() if row.tenant == MANAGED and row.at < limit]
     unheld = [row for row in old if not any(hold.lower <= row.at < hold.upper for hold in mirror.holds.values())]
     awaited = any(finding["kind"] == "late-rows" for table in report["tables"] for finding in table["findings"])
@@ -94,6 +97,15 @@ def the_audit_is_true(story):
 
 def after_a_complete_run(story):
     """A run that nothing disturbed has exited with 0, so it has done its job and cleared up after any kill."""
+    if not reshaping.has_unfinished_copy(story):
+        nothing_is_left_over(story)
+    spans = [span for span in story.spans().values() if span]
+    for place in _coming(story):
+        covered = any(lower <= place < upper for lower, upper in spans)
+        expect(covered, "idle", f"the run exited with 0, yet {place} has no partition")
+
+
+def nothing_is_left_over(story):
     story.world.verify("leftovers")
     loose = story.all(
         """SELECT c.oid::regclass::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = 'pad'
@@ -101,11 +113,6 @@ def after_a_complete_run(story):
     )
     strays = {name for (name,) in loose} - set(story.mirror.detached)
     expect(not strays, "leftovers", f"{', '.join(sorted(strays))} is neither attached nor recorded as detached")
-
-    spans = [span for span in story.spans().values() if span]
-    for place in _coming(story):
-        covered = any(lower <= place < upper for lower, upper in spans)
-        expect(covered, "idle", f"the run exited with 0, yet {place} has no partition")
 
 
 def _coming(story):

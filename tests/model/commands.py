@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
-from tests.model import checks, siblings
-from tests.model.disturbances import Calm, Kill
+from tests.model import application, checks, reshaping, siblings
+from tests.model.disturbances import Calm, Ddl, Kill
 from tests.model.mirror import BEGINNING, END, GRACES, WIDTH, Hold, Policy, expect, time_of
 from tests.world import month
 
@@ -23,6 +23,7 @@ POLICY_KEYS = {
     "own_names": st.sampled_from([False, False, True]),
     "schema": st.sampled_from([None, None, None, "parts"]),
     "create": st.sampled_from([True] * 9 + [False]),
+    "move": st.sampled_from([False] * 5 + [True]),
 }
 POLICIES = st.builds(Policy, **POLICY_KEYS)
 POLICY_CHANGES = st.sampled_from(["retain", "retain", "archive", "grace", "over_by", *POLICY_KEYS]).flatmap(
@@ -63,6 +64,9 @@ def write_policy(story, policy):
         settings["name"] = "own_{table}_{start:%Y%m%d}" if policy.own_names else None
         settings["columnar_after"] = "1 month" if columnar else None
         settings["late_rows"] = policy.late_rows
+        settings["interval"] = policy.interval
+        if policy.move and policy.retain > 1 and not subpartition and story.world.host.server:
+            settings |= {"move_after": "1 month", "move_to": reshaping.tablespace(story)}
     entries = {
         "events": [settings],
         "root": [settings | {"table": "root"}],
@@ -85,6 +89,7 @@ def _run(story, arguments, disturbance, yes=False):
     mirror.sizes = story.sizes() if is_run and mirror.policy.max_size else None
     story.note(arguments[0], *arguments[1:], "" if disturbance == Calm() else f"with {disturbance}")
     mirror.command_began(yes)
+    future = reshaping.future(story)
     with disturbance.around(story) as dsn:
         if story.subscriber and yes:
             story.subscriber.said_yes = True
@@ -97,6 +102,7 @@ def _run(story, arguments, disturbance, yes=False):
         for span, size in story.sizes().items():
             mirror.sizes[span] = max(size, mirror.sizes.get(span, 0))
     records = checks.follow_history(story)
+    reshaping.judge(story, future, records)
     if shared is not None:
         siblings.new_partitions_match(story, shared, records)
     if is_run and not mirror.policy.create and (story.by_ids or mirror.policy.late_rows == "report"):
@@ -111,14 +117,50 @@ def run_now(story, yes, disturbance):
         story.mirror.run_succeeded(yes)
         if disturbance == Calm() and not story.mirror.paused_at:
             story.afterwards.append(lambda: checks.after_a_complete_run(story))
+            story.afterwards.append(lambda: reshaping.after_a_complete_run(story, outcome))
 
 
 def rescue(story, yes, disturbance):
     _run(story, ["rescue", "events"], disturbance, yes)
 
 
-def convert(story, extend_keys, disturbance):
-    _run(story, ["convert", "events", "--by", "at", *(["--extend-keys"] if extend_keys else [])], disturbance, True)
+def _reshape(story, arguments, disturbance, then):
+    """`then` is "abort", "resume" or None. Refused or given up, a command leaves the catalog as it found it."""
+    before, done = reshaping.catalog(story), f"recorded {arguments[0]}"
+    times_done = story.totals[done]
+    outcome = _run(story, arguments, disturbance, True)
+    undone = disturbance == Calm()
+    if then and outcome.code:
+        checks.after_every_action(story)
+        if then == "abort":
+            undone = abort(story, arguments[0]) and not isinstance(disturbance, Ddl)
+        else:
+            for turn in (3, 4):
+                application.churn(story, turn, across=True)
+            story.note("resumed")
+            return _reshape(story, arguments, Calm(), None)
+    if undone and story.totals[done] == times_done:
+        reshaping.is_as_before(story, before)
+    return outcome if disturbance == Calm() else None
+
+
+def abort(story, command):
+    outcome = _run(story, [command, "events", "--abort"], Calm())
+    too_late = command == "convert" and not story.is_plain()
+    expect(outcome.code == 0 or too_late or story.mirror.paused_at, "abort", outcome.text)
+    return outcome.code == 0
+
+
+def split(story, disturbance, then):
+    if outcome := _reshape(story, ["split", "events"], disturbance, then):
+        reshaping.after_a_split(story, outcome)
+
+
+def convert(story, extend_keys, disturbance, no_default=False, then=None):
+    options = ["--extend-keys"] * extend_keys + ["--no-default"] * no_default
+    if _reshape(story, ["convert", "events", "--by", "at", *options], disturbance, then) and not story.is_plain():
+        has_default = None in story.spans().values()
+        expect(has_default != no_default, "conventions", f"with {options}, a default partition: {has_default}")
 
 
 def restore(story, which, yes, disturbance):

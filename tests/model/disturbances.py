@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from threading import Event
 
 import psycopg
@@ -111,6 +112,33 @@ class NewerRow:
         return _meanwhile(story, self.point, lambda _: application.redate_oldest(story))
 
 
+@dataclass(frozen=True)
+class Writes:
+    """To old rows, one after another. No relay could place one between a swap's last catching up and its locks."""
+
+    across: bool
+    """Not during a run, or the mirror could not tell whether a row reached a month before that left."""
+
+    @contextmanager
+    def around(self, story):
+        ended, deadline = Event(), time.monotonic() + 20  # A copy of a columnar partition needs a lull.
+
+        def write():
+            for turn in count():
+                if ended.wait(0.001) or time.monotonic() > deadline:
+                    return
+                application.churn(story, turn, self.across)
+
+        story.mirror.met_ddl = True
+        with story.world.unwatched(), ThreadPoolExecutor(1) as pool:
+            writing = pool.submit(write)
+            try:
+                yield story.world.dsn
+            finally:
+                ended.set()
+        writing.result()
+
+
 def _wait_for(process, seconds):
     deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
@@ -182,3 +210,14 @@ def disturbances():
     }
     weighted = ["calm"] * 4 + ["kill"] * 3 + ["ddl"] * 3 + ["snapshot", "hold"]
     return st.sampled_from(weighted).flatmap(kinds.get)
+
+
+def during_a_copy(across):
+    points = st.builds(Point, st.just("copy"), st.sampled_from(range(1, 14)))
+    kinds = {
+        "writes": st.just(Writes(across)),
+        "kill": st.builds(Kill, points, st.booleans()),
+        "ddl": st.builds(Ddl, points, features.features(), st.sampled_from([0, 0.02])),
+        "any": disturbances(),
+    }
+    return st.sampled_from(["writes", "writes", "kill", "kill", "ddl", "any", "any"]).flatmap(kinds.get)

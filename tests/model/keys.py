@@ -31,8 +31,8 @@ class Time:
     def name(self, number, table):
         return named(number, table)
 
-    def bound(self, number):
-        return "FROM ({}) TO ({})".format(*map(self.encode, self.period(number)))
+    def bound(self, number, periods=1):
+        return f"FROM ({self.encode(self.period(number)[0])}) TO ({self.encode(self.period(number + periods)[0])})"
 
     def within(self, lower, upper):
         return f"{self.expression} >= {self.encode(lower)} AND {self.expression} < {self.encode(upper)}"

@@ -16,9 +16,9 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from tests.invariants import Broken
-from tests.model import application, checks, commands, features
-from tests.model.disturbances import NEWER_ROWS, Calm, disturbances
-from tests.model.mirror import WIDTH
+from tests.model import application, checks, commands, features, reshaping
+from tests.model.disturbances import NEWER_ROWS, Calm, disturbances, during_a_copy
+from tests.model.mirror import INTERVALS, WIDTH
 from tests.model.shapes import MONTHS, STEP, id_shapes, time_shapes
 from tests.model.story import Story
 from tests.world import World
@@ -28,6 +28,7 @@ HELD_MONTHS = st.sampled_from([None, None, -4, -5, -3, -7])
 STRAYS = st.sampled_from([1, 1, 1, 0, 2, 10**9])
 JUMPS = st.sampled_from([2, 5, 1000])
 """These two count ranges of ids."""
+SEQUELS = st.sampled_from(["resume", "resume", "abort", "abort", None])
 SETTINGS = hypothesis.settings(
     max_examples=1,
     stateful_step_count=12,
@@ -135,12 +136,40 @@ class Machine(RuleBasedStateMachine):
             for _ in range(2):
                 self.run_now(True, Calm())
                 self.agrees_with_the_mirror()
+                if reshaping.has_unfinished_copy(self.story):
+                    commands.abort(self.story, "split")
+                    self.agrees_with_the_mirror()
         except Exception as error:
             raise _Stop from error
 
 
 class TimeMachine(Machine):
     shapes = staticmethod(time_shapes)
+
+    def prepare(self, data):
+        if self.story.shape.plain:
+            self.convert(data.draw(st.booleans()), data.draw(disturbances()), data.draw(SEQUELS))
+        if self.story.shape.plain or self.story.shape.wide > 1:
+            self.split(data.draw(during_a_copy(True)), data.draw(SEQUELS))
+
+    def convert(self, no_default, disturbance, then):
+        commands.convert(self.story, True, disturbance, no_default, then)
+        self.agrees_with_the_mirror()
+
+    @rule(disturbance=during_a_copy(True), then=SEQUELS)
+    def split(self, disturbance, then):
+        if self.story.is_plain():
+            self.convert(not self.story.shape.default, disturbance, then)
+        else:
+            commands.split(self.story, disturbance, then)
+
+    @rule(disturbance=disturbances(), interval=st.sampled_from(list(INTERVALS)))
+    def change_interval_and_run(self, disturbance, interval):
+        self.change_policy_and_run(disturbance, {"interval": interval}, True)
+
+    @rule(disturbance=during_a_copy(False))
+    def move(self, disturbance):
+        self.change_policy_and_run(disturbance, {"move": True, "retain": max(self.story.mirror.policy.retain, 3)}, True)
 
     @rule(offset=st.sampled_from([-7, -7, -8, -9]))
     def backfill(self, offset):

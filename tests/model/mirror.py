@@ -17,6 +17,8 @@ MANAGED, OTHER = 1, 2
 """Tenants. The other's rows are in a sibling of the managed table, if it has a root, and never expire."""
 BEGINNING, END = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 GRACES = {None: timedelta(0), "1 second": timedelta(seconds=1), "1 day": timedelta(days=1)}
+INTERVALS = {"15 days": 15, "1 month": 31, "3 months": 92}
+"""The most days in each."""
 WIDTH = 10_000
 """Of a range of ids."""
 
@@ -56,6 +58,8 @@ class Policy:
     own_names: bool = False
     schema: str | None = None
     create: bool = True
+    interval: str = "1 month"
+    move: bool = False
 
     @property
     def longest(self):
@@ -89,7 +93,7 @@ class Mirror:
     sizes: dict | None = None
     """The most bytes that each partition can have had during the command, by its span."""
     met_ddl: bool = False
-    """Whether DDL landed during the command."""
+    """Whether DDL, or writes that change sizes, landed during the command."""
 
     def new_row(self, at, tenant=MANAGED, padding=3):
         self.last_id += 1
@@ -122,6 +126,8 @@ class Mirror:
             self._remove(record)
         elif record["action"] == "restore":
             self._restore(record, found)
+        elif record["action"] == "unfold":
+            self.sizes = None  # The pieces were measured as one.
 
     def place_of(self, row):
         return row.at

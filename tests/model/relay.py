@@ -15,6 +15,7 @@ PORT = 5432
 _WORDS = {
     "request": rb"",
     "commit": rb"\bCOMMIT\b",
+    "copy": rb"lifecycle_copy_\d",
     "change": rb"\b(LOCK TABLE|ALTER TABLE|CREATE TABLE|DROP TABLE|CREATE UNIQUE INDEX|COPY)\b",
 }
 

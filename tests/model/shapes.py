@@ -32,13 +32,17 @@ LEVELS = {
 @dataclass(frozen=True)
 class Shape:
     kind: str = "partitioned"
-    """Or "plain", to be converted, or "distributed"."""
+    """Or "plain", to be converted, or "distributed", or "plain, distributed"."""
     key: str = "at"
     root: str | None = None
     policy_on: str = "events"
     """Or "root". With "events, over root" and "root, under sibling", one tenant has a policy of its own."""
     periods: range = range(-4, 0)
     """Months from now, or ranges of ids from zero."""
+    wide: int = 1
+    """How many of the first periods share a partition."""
+    future: int | None = None
+    """The months in each empty partition of a later quarter, if that has any."""
     below: str | None = None
     default: str | None = None
     """None, "small", or "large": over 8 MB. With ids, it is the first partition that is large."""
@@ -49,12 +53,22 @@ class Shape:
     sequence: bool = False
     time_column: bool = False
 
+    @property
+    def plain(self):
+        return "plain" in self.kind
+
+    def partitions(self):
+        """The first period of each, and how many it has."""
+        first = [(self.periods[0], len(self.periods[: self.wide])), *((n, 1) for n in self.periods[self.wide :])]
+        quarter = 3 + (1 - month().month) % 3
+        return first + [(n, self.future) for n in (range(quarter, quarter + 3, self.future) if self.future else ())]
+
 
 @st.composite
 def _common(draw, kinds, keys, roots, levels):
     kind = draw(st.sampled_from(kinds))
     nests = kind == "partitioned"
-    key = "at" if kind == "plain" else draw(st.sampled_from(keys))
+    key = "at" if "plain" in kind else draw(st.sampled_from(keys))
     root = draw(st.sampled_from([None, *roots])) if nests else None
     named = ["events", "root", "root", "events, over root", "root, under sibling"] if root else ["events"]
     keyed = draw(st.sampled_from(["table"] * 4 + ["partitions"] * 2 + [None]))
@@ -76,9 +90,12 @@ def _kinds(citus):
 @st.composite
 def time_shapes(draw, citus):
     keys = ["at"] * 4 + ["expression", "yyyymmdd", "snowflake"]
+    plain = ["plain", *["plain, distributed"] * 3] if citus else ["plain"]
     return replace(
-        draw(_common([*_kinds(citus), "plain"], keys, list(ROOTS), list(LEVELS))),
+        draw(_common([*_kinds(citus), *plain], keys, list(ROOTS), list(LEVELS))),
         periods=range(draw(st.sampled_from([-5, -5, -4, -2])), draw(st.sampled_from([0, 0, 1, -1]))),
+        wide=draw(st.sampled_from([1, 1, 1, 4, 9])),
+        future=draw(st.sampled_from([None, None, 1, 3])),
         bulk=draw(st.sampled_from([FAR, FAR, 0, -1, -6])),
     )
 
@@ -100,8 +117,10 @@ def statements(shape):
     if shape.keyed == "table":
         columns += f", PRIMARY KEY ({key.unique})"
     yield "CREATE SCHEMA parts"
-    if shape.kind == "plain":
+    distribute = ["SELECT create_distributed_table('events', 'id', shard_count => 2)"] * ("distributed" in shape.kind)
+    if shape.plain:
         yield f"CREATE TABLE events ({columns})"
+        yield from distribute
         return
     by_key = f"PARTITION BY RANGE ({key.expression})"
     if shape.root:
@@ -117,18 +136,17 @@ def statements(shape):
     else:
         yield f"CREATE TABLE events ({columns}) {by_key}"
     leaves = []
-    for number in shape.periods:
+    for number, periods in shape.partitions():
         name = key.name(number, "events")
         method, bounds = LEVELS.get(shape.below, (None, []))
         below = f"PARTITION BY {method}" if method else ""
-        yield f"CREATE TABLE {name} PARTITION OF events FOR VALUES {key.bound(number)} {below}"
+        yield f"CREATE TABLE {name} PARTITION OF events FOR VALUES {key.bound(number, periods)} {below}"
         for n, bound in enumerate(bounds):
             yield f"CREATE TABLE {name}_{n} PARTITION OF {name} {bound}"
         leaves += [f"{name}_{n}" for n in range(len(bounds))] or [name]
     if shape.default:
         yield "CREATE TABLE events_default PARTITION OF events DEFAULT"
-    if shape.kind == "distributed":
-        yield "SELECT create_distributed_table('events', 'id', shard_count => 2)"
+    yield from distribute
     if shape.keyed == "partitions":
         for leaf in leaves:
             yield f"ALTER TABLE {leaf} ADD PRIMARY KEY (id)"
@@ -142,8 +160,7 @@ def times_in(offset):
 def first_rows(shape, mirror):
     if shape.key == "id":
         return _first_rows_by_id(shape, mirror)
-    takes_any = shape.default or shape.kind == "plain"
-    months = [*range(-6, 3), FAR] if takes_any else shape.periods
+    months = [*range(-6, 3), FAR] if shape.default else range(-6, 1) if shape.plain else shape.periods
     rows = [mirror.new_row(at) for offset in months for at in times_in(offset)]
     if shape.root:
         rows += [mirror.new_row(at, OTHER) for offset in (-5, 0) for at in times_in(offset)]

@@ -19,7 +19,7 @@ def _traits(story, partition):
 
 
 def shared_traits(story):
-    spans = {name: span for name, span in story.spans().items() if span}
+    spans = {name: span for name, span in story.spans().items() if span and "lifecycle_copy" not in name}
     newest = sorted(spans, key=spans.get)[-3:]
     return set.intersection(*(_traits(story, name) for name in newest)) if newest else set()
 

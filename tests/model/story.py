@@ -36,7 +36,7 @@ class Story:
         if self.by_ids:
             self.mirror = IdMirror(policy, has_sequence=shape.sequence, time_column=shape.time_column)
         self.top = "root" if shape.root else "events"
-        self.distributed = shape.kind == "distributed"
+        self.distributed = "distributed" in shape.kind
         with self.transaction() as connection:
             for statement in shapes.statements(shape):
                 connection.execute(statement)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.invariants import Broken
 from tests.model import checks, commands, features
-from tests.model.disturbances import Calm, Ddl, Kill
+from tests.model.disturbances import Calm, Ddl, Kill, Writes
 from tests.model.features import Feature
 from tests.model.id_mirror import IdMirror
 from tests.model.mirror import BEGINNING, END, WIDTH, Hold, Policy
@@ -132,3 +132,21 @@ def test_ddl_lands_while_the_command_runs(story):
     commands.run_now(story, True, Ddl(Point("change", 1), Feature("index"), 0.02))
     checks.after_every_action(story)
     assert story.totals["DDL during a command"] == 1
+
+
+@pytest.mark.parametrize(
+    ("disturbance", "then", "counted"),
+    [
+        (Writes(across=True), "resume", "recorded split"),
+        (Kill(Point("copy", 4), delivered=True), "resume", "resumed"),
+        (Kill(Point("copy", 4), delivered=True), "abort", "catalogs found unchanged"),
+    ],
+)
+def test_a_split_meets_what_is_meant_to_disturb_it(one, disturbance, then, counted):
+    story = Story(one)
+    with story.cleanup:
+        story.begin(Shape(wide=4), Policy())
+        commands.write_policy(story, Policy())
+        commands.split(story, disturbance, then)
+        checks.after_every_action(story)
+    assert story.totals[counted] == 1 and story.totals["recorded prepare"] > 2, story.journal
