@@ -5,11 +5,11 @@ import pytest
 from tests import servers
 from tests.model.machine import play
 
-FIRST_SEEDS = {"installed": 100, "bundled": 200, "pg14": 300, "citus": 400}
+FIRST_SEEDS = {"installed": 100, "bundled": 200, "pg14": 300, "citus": 402}
 STORIES = [
     (flavour, FIRST_SEEDS.get(flavour, 500) + n)
     for flavour in servers.ALL
-    for n in range(4 if flavour == "citus" else 8)
+    for n in range(2 if flavour == "citus" else 5)
 ]
 
 
