@@ -36,9 +36,9 @@ def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | No
             return f"the foreign key {quoted(key.name)} could move rows of the copy from one period to another"
     if forbidden := [extra.definition for extra in observed.belongings[old.oid].extras if extra.forbidden]:
         return f"this role may not use all that {text.some(forbidden)} needs. Grant it that"
-    if why := subscribers.why_no_copy(observed.line, observed.nodes[old.oid]) or citus_copies.why_no_copy(
-        table, observed.line
-    ):
+    if why := subscribers.why_no_copy(
+        observed.line, observed.nodes[old.oid], situation.server.version
+    ) or citus_copies.why_no_copy(table, observed.line):
         return why
     if has_large_default(situation):
         return f"attaching would scan the large default partition. Run: {text.command('rescue', table.name)}"

@@ -7,6 +7,8 @@ from scheduler.ddl.quoting import oids
 from scheduler.model.tree import Identity, Node, Publication
 from scheduler.policy.names import quoted
 
+_NOTICES_ATTACH = 150000
+
 
 def publications(nodes: Sequence[Node]) -> list[Publication]:
     """Those that send inserts or deletes of any of `nodes`."""
@@ -46,10 +48,15 @@ def why_not(line: Sequence[Node], touched: Sequence[Node]) -> str | None:
     return None
 
 
-def why_no_copy(line: Sequence[Node], old: Node) -> str | None:
+def why_no_copy(line: Sequence[Node], old: Node, version: int) -> str | None:
     """Subscribers must be sent nothing of a copy while it is built, and know nothing of the partition by name."""
     for publication in dict.fromkeys(one for node in (*line, old) for one in node.publications):
         name = quoted(publication.name)
+        if version < _NOTICES_ATTACH:
+            return (
+                f"PostgreSQL 14 would go on taking the copy for unpublished, and send the subscribers of {name} none "
+                "of its later changes. Upgrade first"
+            )
         if publication.takes_new_tables:
             return (
                 f"the publication {name} takes in every new table, and its subscribers would halt at the copy. "

@@ -224,6 +224,9 @@ def test_row_security_hides_no_row_from_the_copy_and_shows_none_through_it(one):
 def test_a_subscriber_through_the_root_notices_nothing(plain):
     wide(plain)
     plain.sql("CREATE PUBLICATION feed FOR TABLE events WITH (publish_via_partition_root = true)")
+    if plain.version == 14:  # Its walsender remembers that a table was not published when it was first written to.
+        assert "none of its later changes" in plain.run(*SPLIT, code=1).text
+        return
     with subscriber(plain, f"CREATE TABLE events ({COLUMNS}, PRIMARY KEY (device_id, event_time))") as replica:
         with under_writes(plain):
             plain.run(*SPLIT)
