@@ -128,7 +128,7 @@ def start(flavour):
             server.remove()
     elif (programs := installed_programs()) and has_extension(programs, "citus"):
         # Three nodes share one machine, where DDL on the usual 32 shards can take longer than max_pause.
-        nodes = [citus_node(programs, autovacuum="off", **{"citus_copies.shard_count": "8"}) for _ in range(3)]
+        nodes = [citus_node(programs, autovacuum="off", **{"citus.shard_count": "8"}) for _ in range(3)]
         try:
             join_cluster(nodes[0], nodes[1:], "postgres")
             yield Citus(nodes[0].dsn(), nodes[0], nodes[1:])

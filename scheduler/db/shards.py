@@ -102,11 +102,6 @@ def awaiting_cleanup(db: Database, tables: Sequence[tuple[Table, set[str]]]) -> 
     }
 
 
-def count(db: Database, table: Table) -> int:
-    statement = f"SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = {table.oid:d}::oid"
-    return int(db.rows(statement)[0][0]) if table.distribution else 0
-
-
 def conversion_obstacles(db: Database, table: Table) -> list[str]:
     """What keeps a table that has shards from being converted, each with its remedy."""
     if not table.distribution:

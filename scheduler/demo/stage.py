@@ -34,7 +34,7 @@ class Stage:
         with psycopg.connect(self.dsn, autocommit=True) as connection:
             connection.execute(_shipped("iot.sql").encode())
             if distributed:
-                connection.execute("SET citus_copies.shard_count = 4")
+                connection.execute("SET citus.shard_count = 4")
                 for table in ("devices", "events", "readings"):
                     connection.execute("SELECT create_distributed_table(%s, 'device_id')", [table])
             connection.execute(

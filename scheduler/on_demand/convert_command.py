@@ -65,7 +65,7 @@ class Convert:
         plain = PlainTable(
             keys=keys,
             bytes=size.heap if size and not size.locked else None,
-            shards=shards.count(db, table),
+            shards=table.distribution.shards if table.distribution else 0,
             definition=blueprints.definition(db, table.oid),
             grants=blueprints.grants(db, table.oid),
             sequences=catalog.sequences_owned_by(db, table.oid),

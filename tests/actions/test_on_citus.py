@@ -29,7 +29,7 @@ def called_citus(world):
 
 @pytest.mark.parametrize("how", ["auto", "attach"])
 def test_the_model_schema(citus, how):
-    citus.sql("SET citus_copies.shard_count = 32")
+    citus.sql("SET citus.shard_count = 32")
     citus.sql(*(EXAMPLE / "schema.sql").read_text().split(";"), "INSERT INTO event_types VALUES (1, 'reading')")
     citus.sql("INSERT INTO devices SELECT n, 'sensor' FROM generate_series(0, 50) n")
     citus.partition(named(-3), month(-3), month(-2))

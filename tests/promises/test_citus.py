@@ -32,7 +32,7 @@ OLD = named(-3)
 
 @pytest.fixture
 def cluster(citus):
-    citus.sql("SET citus_copies.shard_count = 4")
+    citus.sql("SET citus.shard_count = 4")
     return citus
 
 
@@ -78,7 +78,7 @@ def test_a_large_partition_whose_drop_fails_keeps_its_rows(cluster):
 
 def test_latin1_text_keeps_its_bytes(citus):
     with other_database(citus, "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0") as latin:
-        latin.sql("SET citus_copies.shard_count = 4")
+        latin.sql("SET citus.shard_count = 4")
         latin.table(range(-3, 2), columns=f"{COLUMNS}, words text")
         latin.sql(f"INSERT INTO events VALUES (1, '{month(-3)}', NULL, 'café'), (2, '{month(-3)}', NULL, 'cafÃ©')")
         latin.policy(archive="kept", **PATIENT)

@@ -52,7 +52,7 @@ def test_a_restore_into_a_schema_with_default_privileges(one):
 )
 def test_a_columnar_copy(citus, name, setup, distributed):
     reader, citus.citus = citus.role(READER), distributed
-    citus.sql("SET citus_copies.shard_count = 2")
+    citus.sql("SET citus.shard_count = 2")
     citus.table(range(-3, 2), rows=3)
     citus.sql(*setup)
     citus.policy(retain="1 year", columnar_after="2 months", **PATIENT)
@@ -62,7 +62,7 @@ def test_a_columnar_copy(citus, name, setup, distributed):
 
 def test_default_privileges_on_the_workers(citus):
     citus.role(READER)
-    citus.sql("SET citus_copies.shard_count = 2")
+    citus.sql("SET citus.shard_count = 2")
     citus.table(default=True)
     citus.insert(month(), 4)
     citus.policy(**PATIENT)
