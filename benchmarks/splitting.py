@@ -34,7 +34,7 @@ def _under_writes(db: Database, work: Callable[[], Timing]) -> tuple[Timing, str
     with repeating(db.dsn, _WRITES[0], 0.002) as inserts, repeating(db.dsn, _WRITES[1], 0.01) as updates:
         timing = work()
     assert db.sql("SELECT count(detail) FROM t0") == ROWS
-    assert db.sql("SELECT count(*) FROM t0") == ROWS + len(inserts)
+    assert db.sql("SELECT count(*) FROM t0") == ROWS + 1 + len(inserts)  # The first insert is not timed.
     return timing, f"worst write {max(*inserts, *updates) * 1000:,.0f} ms"
 
 
