@@ -66,10 +66,11 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
     """Its foreign keys go before the trigger does, or rows that linger in it would keep what they refer to."""
     claiming, phases = f"SELECT lifecycle.claim_copy({copy.source:d})", []
     source = source_of(situation, copy)
-    if copy.has_keys and copy.done:
+    at_once = copy.written_at_once and copy.done
+    if at_once:
         phases.append(transaction(situation, None, [claiming, advance(copy, done, GIVEN_UP)]))
         done = GIVEN_UP
-    for names in in_batches(_tables(situation, copy), FAN_OUT) if phases else ():
+    for names in in_batches(_tables(situation, copy), FAN_OUT) if at_once and copy.has_keys else ():
         dropping = [
             only_if(
                 f"to_regclass({literal(ident(name))}) IS NOT NULL",
@@ -80,9 +81,7 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
         locks = [implied(Relation(0, copy.root), Mode.EXCLUSIVE), *on_targets(situation.table, Mode.EXCLUSIVE)]
         record = _record(copy, "drops the foreign keys of a copy that was given up")
         phases.append(transaction(situation, record, [advance(copy, done, done), *dropping], locks))
-    if copy.written_at_once and copy.done:
-        phases += [] if phases else [transaction(situation, None, [claiming, advance(copy, done, GIVEN_UP)])]
-        done = GIVEN_UP
+    if at_once:
         phases.append(slow_transaction(situation, None, [advance(copy, done, done), stop_watching(copy)]))
     locks = [implied(source.relation if source else Relation(copy.source, copy.root), Mode.EXCLUSIVE)]
     change = [claiming, advance(copy, done, GIVEN_UP), *_drop_functions(copy)]

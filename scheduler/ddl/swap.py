@@ -81,11 +81,8 @@ class Swap:
         size = self.situation.observed.sizes.get(self.old.oid)
         pieces, own = len(self.copy.pieces), self._tables.own
         seconds = citus_copies.seconds_to_swap(self.situation.table, pieces, size.rows if size else 0)
-        seconds += (
-            pieces
-            * (1 + len(self._source.triggers) + self.copy.written_at_once + self.copy.has_keys + len(own.grants) / 4)
-            * _PER_PIECE
-        )
+        jobs = 1 + len(self._source.triggers) + self.copy.written_at_once + self.copy.has_keys + len(own.grants) / 4
+        seconds += pieces * jobs * _PER_PIECE
         return seconds if seconds > self._budget else None
 
     @cached_property
