@@ -137,14 +137,13 @@ def test_a_hold_on_a_partition_follows_it_to_columnar(cluster):
     assert cluster.count("legacy") == 2
 
 
-def test_a_postponed_swap_leaves_the_partition_writable_and_no_copy_behind(local):
+def test_a_postponed_swap_leaves_the_partition_writable_and_the_next_run_carries_on(local):
     due_for_columnar(local)
-    tables = local.count("pg_tables WHERE schemaname = 'public'")
     with local.holding("LOCK ONLY events IN ACCESS SHARE MODE"):
         local.run("run-now", code=1)
     local.insert(month(-3))
-    assert (leftovers(local), local.count("pg_tables WHERE schemaname = 'public'")) == ([], tables)
     local.converge()
+    assert [record["reason"] for record in local.history("prepare")].count("copies its rows") == 1
     assert (is_columnar(local, OLD), local.count(OLD)) == (True, 21)
 
 
@@ -167,13 +166,13 @@ def test_the_swap_waits_for_a_dump(local):
     assert (outcome.code, "pg_dump" in outcome.text, is_columnar(local, OLD)) == (1, True, False)
 
 
-@pytest.mark.parametrize("max_pause", [None, "100 ms"])
-def test_the_swap_gets_half_a_second_unless_max_pause_is_set(local, max_pause):
+@pytest.mark.parametrize("max_pause", [None, "2 seconds"])
+def test_the_swap_keeps_to_max_pause(local, max_pause):
     due_for_columnar(local, max_pause=max_pause)
     with slowed(local, blocks_writers_of("events"), 0.15) as probe:
-        outcome = local.run("run-now", code=1 if max_pause else 0)
-        assert probe.was_cut_short == ("max_pause" in outcome.text) == bool(max_pause)
-    assert (is_columnar(local, OLD), local.count(), leftovers(local)) == (not max_pause, 100, [])
+        outcome = local.run("run-now", code=0 if max_pause else 1)
+        assert probe.was_cut_short == ("max_pause" in outcome.text) == (not max_pause)
+    assert (is_columnar(local, OLD), local.count(), leftovers(local)) == (bool(max_pause), 100, [])
 
 
 @pytest.mark.parametrize(
