@@ -82,7 +82,8 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
         record = _record(copy, "drops the foreign keys of a copy that was given up")
         phases.append(transaction(situation, record, [advance(copy, done, done), *dropping], locks))
     if at_once:
-        phases.append(slow_transaction(situation, None, [advance(copy, done, done), stop_watching(copy)]))
+        record = _record(copy, "stops logging the changes to a copy that was given up")
+        phases.append(slow_transaction(situation, record, [advance(copy, done, done), stop_watching(copy)]))
     locks = [implied(source.relation if source else Relation(copy.source, copy.root), Mode.EXCLUSIVE)]
     change = [claiming, advance(copy, done, GIVEN_UP), *_drop_functions(copy)]
     ending = transaction(situation, _record(copy, "stops logging for a copy that was given up"), change, locks)

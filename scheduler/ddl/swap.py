@@ -248,7 +248,7 @@ class Swap:
         situation, table, log, old = self.situation, self.situation.table, self._log, self.old
         claiming = (f"SELECT lifecycle.claim_copy({old.oid:d})", copy_removal.advance(self.copy, done, done), CHECK_NOW)
         applying = self._quietly(log.run("apply"))
-        yield slow_transaction(situation, None, [*claiming, applying])
+        yield self._slow("catches up", [*claiming, applying])
         if self._tables.columnar and self._keys_come_first:  # A queued snapshot would miss rows that came this late.
             applying = log.run("check")
         size, aside = situation.observed.sizes.get(old.oid), self.copy.named("old")

@@ -164,6 +164,7 @@ def test_the_swap_waits_for_a_dump(local):
         outcome = local.run("run-now", code=None)
     assert file.read_text().count('{"n": ') == 100
     assert (outcome.code, "pg_dump" in outcome.text, is_columnar(local, OLD)) == (1, True, False)
+    local.converge()
 
 
 @pytest.mark.parametrize("max_pause", [None, "2 seconds"])
