@@ -6,8 +6,8 @@ from scheduler.archives import manifest
 from scheduler.ddl import contents, removal
 from scheduler.ddl.quoting import ident, idents, literal
 from scheduler.model.observation import Needs
-from scheduler.model.phase import Export
 from scheduler.model.step import Action, Lane, Step, Way
+from scheduler.model.transfers import Export
 from scheduler.model.tree import Kind, Partition
 from scheduler.retention.age import Leaving
 from scheduler.situation import Situation

@@ -21,9 +21,9 @@ from scheduler.ddl.plain_table import MARGIN, Keys, PlainTable, Unfinished
 from scheduler.ddl.quoting import ident, oids
 from scheduler.errors import LifecycleError
 from scheduler.model.definitions import Index
-from scheduler.model.phase import Alone, Lock, Mode, Phase, Record, Snapshots, Succession, Track, Transaction
+from scheduler.model.phase import Alone, Lock, Mode, Record, Snapshots, Succession, Track, Transaction
 from scheduler.model.remembered import State
-from scheduler.model.step import Action, Extension, Lane, Setback, Step, Way
+from scheduler.model.step import Action, Extension, Lane, Phase, Setback, Step, Way
 from scheduler.model.tree import Partition
 from scheduler.policy.names import Name, quoted
 from scheduler.schemes.naming import with_suffix

@@ -15,9 +15,10 @@ from scheduler.errors import LifecycleError
 from scheduler.model.copies import PREFIX, Purpose
 from scheduler.model.definitions import Constraint, Definition
 from scheduler.model.observation import Size
-from scheduler.model.phase import Import, Mode, Phase, Record, Snapshots, Track, Transaction
+from scheduler.model.phase import Mode, Record, Snapshots, Track, Transaction
 from scheduler.model.remembered import State
-from scheduler.model.step import Action, Lane, Step
+from scheduler.model.step import Action, Lane, Phase, Step
+from scheduler.model.transfers import Import
 from scheduler.model.tree import Partition
 from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member

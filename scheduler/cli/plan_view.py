@@ -7,9 +7,9 @@ from scheduler import text
 from scheduler.cli import output, tables
 from scheduler.model.bounds import id_ends
 from scheduler.model.finding import Finding, FindingKind
-from scheduler.model.phase import Outcome, Phase, Transaction
+from scheduler.model.phase import Outcome, Transaction
 from scheduler.model.results import Plan, PlannedTable, Result
-from scheduler.model.step import Action, Step, Wait, Way, as_script
+from scheduler.model.step import Action, Phase, Step, Wait, Way, as_script
 
 FIELDS = (
     *("table", "partition", "action", "from", "to", "reason"),

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from scheduler.model.phase import Phase, Transaction
-from scheduler.model.step import Extension, Setback, Step, Way
+from scheduler.model.phase import Transaction
+from scheduler.model.step import Extension, Phase, Setback, Step, Way
 
 _TRIES_BEFORE_EXTENDING = 3
 

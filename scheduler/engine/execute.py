@@ -11,8 +11,10 @@ from scheduler.engine.transaction import Committed
 from scheduler.errors import LifecycleError, TooSlow
 from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
-from scheduler.model.phase import Alone, Export, Import, Phase, Transaction
+from scheduler.model.phase import Alone, Transaction
 from scheduler.model.plan import TablePlan
+from scheduler.model.step import Phase
+from scheduler.model.transfers import Export, Import
 
 
 def execute(db: Database, plan: TablePlan, phases: Sequence[Phase], guards: Sequence[str]) -> Committed:

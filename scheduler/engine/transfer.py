@@ -14,8 +14,8 @@ from scheduler.errors import LifecycleError
 from scheduler.ledger import archive_records, notes
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.observation import Size
-from scheduler.model.phase import Export, Import
 from scheduler.model.plan import TablePlan
+from scheduler.model.transfers import Export, Import
 
 
 def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) -> None:

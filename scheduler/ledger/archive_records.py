@@ -8,8 +8,9 @@ from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal
 from scheduler.ledger import history
 from scheduler.model.bounds import id_ends
-from scheduler.model.phase import Export, Outcome
+from scheduler.model.phase import Outcome
 from scheduler.model.step import Action
+from scheduler.model.transfers import Export
 
 
 class Current(NamedTuple):

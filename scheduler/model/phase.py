@@ -1,4 +1,4 @@
-"""The phases that a step is made of. The executor knows these four kinds, and nothing of actions."""
+"""The phases that run SQL. The executor knows the kinds of phase, and nothing of actions."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from scheduler.model.bounds import IdRange
 from scheduler.model.observation import Size
 from scheduler.model.remembered import State
-from scheduler.model.tree import Column, Fingerprint, Partition, Relation
+from scheduler.model.tree import Column, Fingerprint, Relation
 from scheduler.policy.names import Name
 
 
@@ -171,39 +171,3 @@ class Alone(NamedTuple):
     @property
     def statements(self) -> list[str]:
         return [*self.checks, self.statement]
-
-
-class Export(NamedTuple):
-    """Copies a partition's rows to an archive, unless one has exactly those rows already."""
-
-    record: Record
-    partition: Partition
-    prepare: tuple[str, ...]
-    contents: str
-    """The arguments of `lifecycle.contents`, whose value changes when any row does."""
-    copy: str
-    folder: str
-    manifest: Mapping[str, Any]
-    expects: tuple[Fingerprint, ...]
-
-    @property
-    def statements(self) -> list[str]:
-        return [*self.prepare, self.copy]
-
-
-class Import(NamedTuple):
-    """Loads an archive into a table that is not attached."""
-
-    record: Record
-    location: str
-    manifest: Mapping[str, Any]
-    prepare: tuple[str, ...]
-    copy: str
-    notes: tuple[Note, ...]
-
-    @property
-    def statements(self) -> list[str]:
-        return [*self.prepare, self.copy]
-
-
-Phase = Transaction | Alone | Export | Import

@@ -5,8 +5,11 @@ from enum import StrEnum
 from typing import NamedTuple, TypedDict
 
 from scheduler.model.observation import Size
-from scheduler.model.phase import Phase, Transaction
+from scheduler.model.phase import Alone, Transaction
+from scheduler.model.transfers import Export, Import
 from scheduler.model.tree import Partition
+
+Phase = Transaction | Alone | Export | Import
 
 
 class Action(StrEnum):
