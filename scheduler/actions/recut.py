@@ -11,8 +11,8 @@ from scheduler import text
 from scheduler.ddl import citus, extras, new_partition, removal, subscribers
 from scheduler.ddl.attach import attach_statement, has_large_default
 from scheduler.ddl.copy_tables import FAN_OUT
-from scheduler.ddl.guards import Refusal, expect, expect_none
-from scheduler.ddl.locks import lock_with_subpartitions, on_referrers, on_targets, transaction
+from scheduler.ddl.guards import Refusal, expect, expect_no_predicate_locks, expect_none
+from scheduler.ddl.locks import giving_way, lock_with_subpartitions, on_referrers, on_targets, transaction
 from scheduler.ddl.quoting import ident, in_batches, regclass
 from scheduler.model.bounds import Bound
 from scheduler.model.finding import Finding, FindingKind
@@ -68,7 +68,8 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
             continue
         reason = f"is empty, and does not fit the interval of {situation.policy.interval}"
         phases = _joining(situation, group, reason) if len(group) > 1 else _cutting(situation, group[0], reason)
-        subject, way = group[0]._replace(upper=group[-1].upper), Way(tuple(phases))
+        has_keys = situation.table.outgoing or situation.table.incoming
+        subject, way = group[0]._replace(upper=group[-1].upper), Way(tuple(giving_way(phases) if has_keys else phases))
         yield situation.step(
             Action.RECUT, "re-cut", subject, reason, way, needs_window=True, leads_on=True, yields_to_holds=True
         )
@@ -90,7 +91,8 @@ def _obstacle(situation: Situation, group: Sequence[Partition]) -> str | None:
     lost += [what for own in owns for what in own.defaults]
     lost += ["their tablespace" for own in owns if own.tablespace != situation.blueprint.tablespace]
     identities = {observed.nodes[old.oid].identity for old in group} - {Identity.DEFAULT, situation.blueprint.identity}
-    lost += ["their replica identity"] * bool(identities) + ["their comment" for own in owns if own.comment]
+    lost += ["their replica identity"] if identities else []
+    lost += ["their comment" for own in owns if own.comment]
     lost += ["a grant" for own in owns if set(own.grants) != set(owns[0].grants)]
     if lost:
         return f"{text.some(list(dict.fromkeys(lost)))} would be lost"
@@ -157,6 +159,7 @@ def _exchange(
     change = [expect(f"{regclass(old.name)}::oid = {old.oid:d}", "it was replaced", Refusal.STALE) for old in olds]
     change += [subscribers.expect_unsubscribed(observed.family(old.oid)) for old in olds]
     change += [expect_none(ident(name), f"{name.name} has rows now", Refusal.STALE) for name in leaving]
+    change.append(expect_no_predicate_locks([old.oid for old in olds]))
     # A direct drop leaves the tables that it refers to alone, but a foreign key to the table forbids that.
     change += [removal.detach_statement(table, old) for old in leaving.values() if table.incoming or old not in dropped]
     change += [f"DROP TABLE {ident(old.name)}" for old in dropped]

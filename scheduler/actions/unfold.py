@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from scheduler.ddl import citus, copy_removal
 from scheduler.ddl.copy_tables import FAN_OUT
-from scheduler.ddl.locks import implied, lock, on_targets, transaction
+from scheduler.ddl.locks import giving_way, implied, lock, outright, transaction
 from scheduler.ddl.quoting import ident, in_batches
 from scheduler.model.bounds import END, Bound
 from scheduler.model.observation import Needs
@@ -41,6 +41,8 @@ def plan(situation: Situation) -> Iterator[Step]:
     leaves = [node for node in nodes if node.kind is not Kind.PARTITIONED]
     at_once = FAN_OUT if citus.abilities(situation.table).quick_ddl else 1
     phases += [_naming(situation, list(some)) for some in in_batches(leaves, at_once)]
+    if situation.table.outgoing:
+        phases = giving_way(phases)
     reason = f"gives {len(leaves):,} pieces of a split their places and names"
     yield situation.step(Action.UNFOLD, "unfolded", due[0], reason, Way(tuple(phases)), leads_on=True)
 
@@ -48,7 +50,7 @@ def plan(situation: Situation) -> Iterator[Step]:
 def _locks(situation: Situation) -> list[Lock]:
     table = situation.table
     default = [implied(table.default.relation, Mode.EXCLUSIVE)] if table.default else []
-    return [lock(table.relation, Mode.EXCLUSIVE), *default, *on_targets(table, Mode.EXCLUSIVE)]
+    return [lock(table.relation, Mode.EXCLUSIVE), *default, *outright(table, (key.target for key in table.outgoing))]
 
 
 def _lifting(situation: Situation, branch: Node) -> Transaction:

@@ -80,14 +80,15 @@ def _read_expressions(db: Database, by_oid: dict[int, Table]) -> None:
         by_oid[oid].expression = answer if isinstance(answer, str) else None
 
 
-def lines(db: Database, named: Sequence[Name]) -> set[int]:
-    """The OIDs of these relations, and of all that is above them."""
+def lines(db: Database, named: Sequence[Name], others: Sequence[int]) -> set[int]:
+    """The OIDs of these relations, given by name or by OID, and of all that is above them."""
     schemas, own = literal([name.schema for name in named]), literal([name.name for name in named])
     rows = db.rows(
         f"""SELECT unnest(oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)))
-            FROM unnest({schemas}::name[], {own}::name[]) wanted (schema, name), LATERAL (
-                SELECT oid FROM pg_class WHERE relname = name
-                  AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema) OFFSET 0) found"""
+            FROM (SELECT oid FROM unnest({schemas}::name[], {own}::name[]) wanted (schema, name), LATERAL (
+                      SELECT oid FROM pg_class WHERE relname = name
+                        AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema) OFFSET 0) found
+                  UNION SELECT unnest({oids(others)})) relations"""
     )
     return {oid for (oid,) in rows}
 

@@ -7,7 +7,7 @@ from scheduler.ddl import citus
 from scheduler.ddl.copy_log import stop_watching
 from scheduler.ddl.copy_tables import FAN_OUT, tree
 from scheduler.ddl.guards import Refusal, expect_none
-from scheduler.ddl.locks import implied, lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.locks import giving_way, implied, lock, on_targets, slow_transaction, transaction
 from scheduler.ddl.quoting import ident, in_batches, literal, only_if, regclass
 from scheduler.model.copies import GIVEN_UP, KEPT_IDLE, SWAPPED, Copy, Purpose
 from scheduler.model.phase import Mode, Record, Snapshots, Transaction
@@ -87,7 +87,8 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
     locks = [implied(source.relation if source else Relation(copy.source, copy.root), Mode.EXCLUSIVE)]
     change = [claiming, advance(copy, done, GIVEN_UP), *_drop_functions(copy)]
     ending = transaction(situation, _record(copy, "stops logging for a copy that was given up"), change, locks)
-    return [*phases, ending._replace(budget=citus.budget_for_ddl(situation.table, situation.policy))]
+    phases.append(ending._replace(budget=citus.budget_for_ddl(situation.table, situation.policy)))
+    return giving_way(phases) if copy.has_keys else phases
 
 
 def drop_tables(situation: Situation, copy: Copy) -> list[Transaction]:

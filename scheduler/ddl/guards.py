@@ -1,8 +1,9 @@
 """Statements that end their transaction unless something holds. The functions are in the `lifecycle` schema."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
-from scheduler.ddl.quoting import block, literal, regclass
+from scheduler.ddl.quoting import block, literal, oids, regclass
 from scheduler.model.remembered import State
 from scheduler.model.tree import Table
 from scheduler.policy.names import Name
@@ -29,6 +30,21 @@ def expect(condition: str, otherwise: str, refusal: Refusal) -> str:
 def expect_none(rows: str, otherwise: str, refusal: Refusal) -> str:
     """`rows` is a FROM clause. It runs as a query of its own, so that Citus sends no function of ours to a worker."""
     return f"SELECT lifecycle.expect_none({block(f'SELECT 1 FROM {rows}')}, {literal(otherwise)}, '{refusal}')"
+
+
+def expect_no_predicate_locks(relations: Sequence[int]) -> str:
+    """For tables that others replace. What a SERIALIZABLE transaction has read of them would be forgotten.
+
+    The server keeps those locks after a commit, until each transaction that overlapped with it has ended too.
+    """
+    tables = oids(relations)
+    indexes = f"ARRAY(SELECT indexrelid FROM pg_catalog.pg_index WHERE indrelid = ANY ({tables}))"
+    locks = (
+        f"pg_catalog.pg_locks WHERE mode = 'SIReadLock' AND relation = ANY ({tables} || {indexes}) AND database = "
+        "(SELECT oid FROM pg_catalog.pg_database WHERE datname = pg_catalog.current_database())"
+    )
+    why = "a SERIALIZABLE transaction is yet to be checked against one that has read it"
+    return expect_none(locks, why, Refusal.OLD_SNAPSHOT)
 
 
 def expect_state(table: Table, name: Name, state: State, contents: str | None = None) -> str:

@@ -1,11 +1,11 @@
 """The locks that a transaction takes, and how it waits for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from scheduler.ddl import citus
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.quoting import ident, only_if
 from scheduler.model.phase import Lock, Mode, Record, Snapshots, Transaction
 from scheduler.model.tree import Kind, Partition, Relation, Table
 from scheduler.situation import Situation
@@ -13,6 +13,8 @@ from scheduler.situation import Situation
 WHOLE_TABLE = 24 * 3600.0
 """Seconds allowed for work that reads or writes a whole table."""
 
+_BEFORE_A_DEADLOCK = 0.4
+"""Seconds. With the further locks, that stays below the server's default deadlock_timeout."""
 _DDL = " ShareUpdateExclusiveLock ShareLock ShareRowExclusiveLock ExclusiveLock AccessExclusiveLock "
 CONFLICTS = {
     Mode.SHARE_UPDATE: _DDL,
@@ -43,6 +45,20 @@ def on_targets(table: Table, mode: Mode) -> tuple[Lock, ...]:
     return tuple(implied(key.target, mode) for key in table.outgoing)
 
 
+def outright(table: Table, targets: Iterable[Relation]) -> list[Lock]:
+    """Exclusive locks on what `table` refers to, for DDL that joins foreign keys.
+
+    That takes a weaker lock first. Whoever has read the target and then writes to it would be aborted at once, as in
+    a deadlock. Only a role that may write to a table may lock it beforehand.
+    """
+    locks = []
+    for target in dict.fromkeys(targets):
+        allowed = f"pg_catalog.has_table_privilege({target.oid:d}::oid, 'UPDATE, DELETE, TRUNCATE')"
+        statement = only_if(allowed, f"LOCK TABLE {ident(target.name)} IN {Mode.EXCLUSIVE} MODE")
+        locks.append(Lock(target, Mode.EXCLUSIVE, statement if citus.abilities(table).quick_ddl else None))
+    return locks
+
+
 def on_referrers(table: Table, mode: Mode) -> tuple[Lock, ...]:
     return tuple(implied(key.referrer, mode) for key in table.incoming)
 
@@ -64,6 +80,11 @@ def transaction(
     budget = policy.pause if hold_others_up(locks) else None
     settings = citus.settings(situation.table)
     return Transaction(record, tuple(change), tuple(locks), budget, policy.lock_wait, settings=settings, **more)
+
+
+def giving_way(phases: Iterable[Transaction]) -> list[Transaction]:
+    """Writers lock a table and what it refers to in either order. We must give up before the server aborts one."""
+    return [phase._replace(lock_wait=min(phase.lock_wait, _BEFORE_A_DEADLOCK)) for phase in phases]
 
 
 def slow_transaction(situation: Situation, record: Record | None, work: Sequence[str], **more: Any) -> Transaction:

@@ -22,22 +22,21 @@ from scheduler.ddl import (
 )
 from scheduler.ddl.copy_log import Log, stop_watching
 from scheduler.ddl.copy_tables import FAN_OUT, Branch, Tables, index_name
-from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.guards import expect_no_predicate_locks
+from scheduler.ddl.locks import WHOLE_TABLE, giving_way, implied, lock, outright, slow_transaction, transaction
 from scheduler.ddl.move_rows import CHECK_NOW
 from scheduler.ddl.quoting import ident, in_batches, literal, set_local
 from scheduler.ddl.ranges import bound_clause
 from scheduler.model.copies import SWAPPED, Copy, Purpose
 from scheduler.model.definitions import OWN_NAME, ExtraKind
-from scheduler.model.phase import Forget, Gauge, Lock, Mode, Note, Record, Snapshots, Succession, Track, Transaction
+from scheduler.model.phase import Forget, Gauge, Mode, Note, Record, Snapshots, Succession, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Way
-from scheduler.model.tree import Kind, Node, Partition
+from scheduler.model.tree import Kind, Node, Partition, Relation
 from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
-_BEFORE_A_DEADLOCK = 0.4
-"""Writers lock the copy and what it refers to in either order. We must give way before the server aborts one."""
 _PER_PIECE = 1e-4
 """Seconds that the swap takes to lock a piece, and again to give it a trigger."""
 
@@ -71,9 +70,7 @@ class Swap:
         undoing = (copy_removal.give_up(self.situation, self.copy, done) for done in range(1, before_copy + 1))
         cleanup = (*(phase for some in undoing for phase in some), *copy_removal.drop_tables(self.situation, self.copy))
         left = [*phases[begun.done if begun else 0 :], *self._finishing(len(phases))]
-        if self.copy.has_keys:
-            left = [phase._replace(lock_wait=min(phase.lock_wait, _BEFORE_A_DEADLOCK)) for phase in left]
-        return Way(tuple(left), cleanup)
+        return Way(tuple(giving_way(left) if self.copy.has_keys else left), cleanup)
 
     @property
     def needs(self) -> float | None:
@@ -218,7 +215,8 @@ class Swap:
         yield self._slow("catches up", applying)
         for leaves in in_batches(self.copy.leaves, FAN_OUT):
             adding = [one for leaf in leaves for one in alignment.add_keys(leaf, keys)]
-            yield transaction(situation, self._note("adds its foreign keys"), adding, self._on_targets(Mode.SHARE_ROW))
+            locks = [implied(target, Mode.SHARE_ROW) for target in self._targets]
+            yield transaction(situation, self._note("adds its foreign keys"), adding, locks)
             checking = [one for leaf in leaves for one in alignment.validate(leaf, [key.name for key in keys])]
             yield self._slow("checks its foreign keys", checking)
         shared = {_deferred(key.definition) for key in situation.table.outgoing}
@@ -226,7 +224,7 @@ class Swap:
             alter = f"ALTER TABLE {ident(branch.name)} ADD CONSTRAINT"
             joining = [f"{alter} {ident(key.name)} {key.definition}" for key in keys if key.definition in shared]
             if branch.parts and joining:
-                locks = self._on_targets(Mode.EXCLUSIVE)
+                locks = outright(situation.table, self._targets)
                 yield transaction(situation, self._note("joins the foreign keys"), joining, locks)
 
     def _timing_keys(self) -> Iterator[str]:
@@ -240,9 +238,11 @@ class Swap:
                 for table in [self.copy.root] if key.definition in shared else self.copy.leaves:
                     yield f"ALTER TABLE {ident(table)} ALTER CONSTRAINT {ident(key.name)} {timing}"
 
-    def _on_targets(self, mode: Mode) -> list[Lock]:
+    @property
+    def _targets(self) -> list[Relation]:
+        """The tables that the partition refers to."""
         own = (extra.target for extra in self._tables.own.extras if extra.target)
-        return [*on_targets(self.situation.table, mode), *(implied(target, mode) for target in own)]
+        return [*(key.target for key in self.situation.table.outgoing), *own]
 
     def _finishing(self, done: int) -> Iterator[Transaction]:
         situation, table, log, old = self.situation, self.situation.table, self._log, self.old
@@ -271,6 +271,7 @@ class Swap:
             self.record,
             [
                 subscribers.expect_unsubscribed([self._source]),
+                expect_no_predicate_locks([old.oid]),
                 applying,
                 *leaving,
                 *([stop_watching(self.copy), *self._timing_keys()] if self.copy.written_at_once else []),
@@ -279,7 +280,7 @@ class Swap:
                 copy_removal.advance(self.copy, done, SWAPPED),
                 *citus.ask_workers_again(table),
             ],
-            [*locks, *self._on_targets(Mode.EXCLUSIVE)],
+            [*locks, *outright(table, self._targets)],
             prepare=(*claiming, log.expect_intact(), *citus.expect_no_snapshots_on_workers(table), applying),
             time_limit=WHOLE_TABLE,
             expects=situation.observed.fingerprints(old.oid),

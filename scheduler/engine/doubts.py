@@ -8,7 +8,6 @@ from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.engine.matching import Match, keeps_longer
 from scheduler.engine.targets import Target
-from scheduler.ledger import memory
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
 from scheduler.policy.fields import Policy
@@ -19,7 +18,7 @@ def noted(db: Database, server: Server, target: Target, matches: Sequence[Match]
     """`chosen`, with a finding on each that is in doubt."""
     exposed = {id(one.policy): one.policy for one in chosen if _is_unnamed(one)}
     unmatched = [one.policy for one in matches if not one.table]
-    astray = cache(lambda: _astray(db, server, unmatched))
+    astray = cache(lambda: _astray(db, unmatched))
     patterns = [p for policies in (target.policies, *target.others.values()) for p in policies if not p.table.exact]
     longer = {key: [rival for rival in patterns if keeps_longer(rival, policy)] for key, policy in exposed.items()}
     lost = {key: _longer(astray(), policy) for key, policy in exposed.items() if _longer(unmatched, policy)}
@@ -62,25 +61,11 @@ def _pattern_below_the_root(
     return None
 
 
-def _astray(db: Database, server: Server, policies: Sequence[Policy]) -> list[Policy]:
-    """Those that find no table in the whole database, unless theirs was managed once and has been dropped."""
+def _astray(db: Database, policies: Sequence[Policy]) -> list[Policy]:
+    """Those that find no table in the whole database."""
     present = catalog.names(db, [policy.table.name for policy in policies if policy.table.exact])
-    missing = [
+    return [
         policy
         for policy in policies
         if not (policy.table.name in present if policy.table.exact else any(map(policy.table.matches, present)))
     ]
-    if not missing:
-        return []
-    ledger = memory.read(db, server, {str(policy.table): 0 for policy in missing})
-    return [
-        policy
-        for policy in missing
-        if not any(known.policy and not known.name_now for known in ledger.namesakes(str(policy.table)))
-    ]
-
-
-def claimed(db: Database, server: Server, names: Sequence[Name]) -> set[int]:
-    """The tables that have these names, or had them at their last run, and all that is above them."""
-    ledger = memory.read(db, server, dict.fromkeys(map(str, names), 0))
-    return catalog.lines(db, [*names, *filter(None, map(ledger.renamed_to, names))])

@@ -7,15 +7,14 @@ from math import inf
 from typing import NamedTuple
 
 from scheduler import planner, text
-from scheduler.db import catalog, defaults, id_rows, id_use, measure, partman, tablespaces
+from scheduler.db import catalog, copy_logs, defaults, id_rows, id_use, measure, partman, tablespaces
 from scheduler.db.connection import QUICK, Database
-from scheduler.ddl import copy_log
 from scheduler.engine import details, doubts, nesting
 from scheduler.engine.matching import Match, is_root, match, only_chosen
 from scheduler.engine.targets import Claim, Target
-from scheduler.errors import Stale
 from scheduler.ledger import memory, schema
 from scheduler.ledger.memory import Ledger
+from scheduler.ledger.table_names import last_known_as
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs, Observation, Server
 from scheduler.model.plan import TablePlan
@@ -65,8 +64,6 @@ class Survey:
     without_policy: list[Table] = field(default_factory=list)
     unmanaged: list[Memory] = field(default_factory=list)
     """Tables that the ledger knows, and that no policy in the file names."""
-    with_policy: set[int] = field(default_factory=set)
-    """Partitions that have a policy themselves, or a table below them that has."""
 
 
 def survey(
@@ -154,8 +151,6 @@ def observe(
     every_match = nesting.expand(db, list(match(policies, tables, found.ledger.parts)), tables)
     covered = {one.name for one in every_match}
     found.without_policy = [t for t in tables.values() if is_root(t, found.ledger.parts) and t.name not in covered]
-    managed = [one.table for one in every_match if one.table and not one.is_above]
-    found.with_policy = _lines([*managed, *(tables[name] for name in exact if name in tables)])
     matches = doubts.noted(db, server, target, every_match, only_chosen(every_match, chosen))
     partitions = catalog.partitions(db, list({one.table.oid for one in matches if one.table}))
     # A table that has no partition at all takes no rows. It is reported like any that cannot be managed.
@@ -177,10 +172,7 @@ def observe(
             _add(found, one, claim, remembered, partitions.get(oid, []), at or server.now)
     for above in found.above:
         _note_flat(found, above)
-        found.with_policy |= {leaf.oid for leaf in above.flat} | _lines(
-            [nesting.table_of(above.match)] * bool(above.flat)
-        )
-    _note_other_policies(db, found, exact)
+    _note_own_policies(db, found, every_match, exact)
     others = (entry for entry in found.ledger.entries if entry.id not in known and _is_chosen(entry, chosen))
     served_otherwise = target.coverage(server, own=False)
     found.unmanaged = [
@@ -190,21 +182,22 @@ def observe(
     return found
 
 
-def _note_other_policies(db: Database, found: Survey, exact: Sequence[Name]) -> None:
-    """A policy keeps its table from the one above also once that table is detached, or renamed."""
+def _note_own_policies(db: Database, found: Survey, matches: Sequence[Match], exact: Sequence[Name]) -> None:
+    """A partition is kept from its table's policy when it, or a table below it, has another."""
+    observations = [situation.observed for situation in found.situations]
+    tables = [one.table for one in matches if one.table and not one.is_above]
+    tables += [found.tables[name] for name in exact if name in found.tables]
+    tables += [nesting.table_of(above.match) for above in found.above if above.flat]
+    covered = {leaf.oid for above in found.above for leaf in above.flat}
+    for table in (table for table in tables if table.ancestors):
+        covered |= {table.oid, *(above.oid for above in table.ancestors)}
+    # That holds too once the table has been detached or renamed, and then it may not be among those that were read.
     unseen = any(name not in found.tables for name in exact)
-    if exact and any(one.observed.detached or (unseen and one.observed.partitions) for one in found.situations):
-        found.with_policy |= doubts.claimed(db, found.server, exact)
-    for observed in (one.observed for one in found.situations) if found.with_policy else ():
-        observed.with_own_policy = frozenset(
-            found.with_policy.intersection([*observed.detached, *(p.oid for p in observed.partitions)])
-        )
-
-
-def _lines(tables: Sequence[Table]) -> set[int]:
-    """Those that are partitions, and all that is above them."""
-    inner = (table for table in tables if table.ancestors)
-    return {oid for table in inner for oid in (table.oid, *(ancestor.oid for ancestor in table.ancestors))}
+    if exact and any(observed.detached or (unseen and observed.partitions) for observed in observations):
+        covered |= catalog.lines(db, exact, last_known_as(db, found.ledger.sources, exact))
+    for observed in observations if covered else ():
+        own = covered.intersection([*observed.detached, *(partition.oid for partition in observed.partitions)])
+        observed.with_own_policy = frozenset(own)
 
 
 def _is_bare(one: Match, partitions: Mapping[int, list[Found]]) -> bool:
@@ -296,18 +289,6 @@ def _observation(
     return observed
 
 
-def _check_copies(db: Database, situations: list[Situation]) -> None:
-    """A log that cannot be read just now is no reason to give its copy up. The swap checks it again."""
-    logs = {
-        (s.table.oid, copy): copy_log.intact(s.table, copy) for s in situations for copy in s.observed.memory.copies
-    }
-    answers = measure.probe(db, logs)
-    for situation in situations if logs else ():
-        known = situation.observed.memory
-        broken = [copy for copy in known.copies if isinstance(a := answers[situation.table.oid, copy], Stale) or not a]
-        known.copies = [replace(copy, intact=copy not in broken) for copy in known.copies]
-
-
 def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
     if not situations:
         return
@@ -319,7 +300,7 @@ def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
         measure.weigh(db, limited)
     if moving := [situation for situation in situations if situation.policy.move_to]:
         tablespaces.read(db, moving)
-    _check_copies(db, situations)
+    copy_logs.read(db, [situation.observed for situation in situations])
     if by_ids:
         id_rows.read_expiry(db, by_ids, depth.scan_for, depth.everything, hurried=depth.most_scanned < inf)
     if depth.everything:

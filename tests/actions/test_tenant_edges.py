@@ -47,13 +47,22 @@ def test_nor_does_it_under_a_pattern(one):
     assert one.count() == 4
 
 
-def test_a_policy_that_keeps_no_longer_or_had_its_table_stops_nothing(one):
+def test_a_policy_that_keeps_no_longer_stops_nothing(one):
     tenants(one)
-    one.policy({}, {"table": "t1", "retain": "forever"}, {"table": "*", "retain": "forever"}, {"table": "t0*"})
-    one.run("run-now", "t1")
-    one.sql("DROP TABLE t1")
+    one.policy({}, {"table": "gone", "retain": "1 month"}, {"table": "*", "retain": "forever"}, {"table": "t0*"})
     one.run("run-now", "t0")
-    assert one.count() == 3
+    assert one.count("t0") == 3
+
+
+def test_a_tenant_that_is_rebuilt_under_another_name_keeps_its_rows(one):
+    tenants(one)
+    one.policy({}, {"table": "t1", "retain": "forever"})
+    one.converge()
+    one.sql("CREATE TABLE kept AS TABLE t1", "DROP TABLE t1")
+    tenant(one, 7, months=range(-3, 1))
+    one.sql("TRUNCATE t7", "INSERT INTO t7 SELECT 7, event_time, detail FROM kept")
+    assert "finds no table" in one.run("run-now", "--yes", code=1).text
+    assert one.count("t7") == one.count("kept") == 4
 
 
 def test_of_two_patterns_on_a_root_the_longer_wins(one):

@@ -1,6 +1,10 @@
 """A copy stays exact through triggers, cascades and changes to types, and on every kind of Citus table."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from psycopg.errors import SerializationFailure
 
 from tests.actions.copying import (
     KEYED,
@@ -14,7 +18,7 @@ from tests.actions.copying import (
     wide,
 )
 from tests.promises.support import PATIENT, contents, leftovers
-from tests.world import COLUMNS, month, named
+from tests.world import COLUMNS, eventually, month, named
 
 SWAP = "is wider than"
 BOTH = ("events", "mirror")
@@ -219,3 +223,57 @@ def test_truncated_rows_do_not_linger_in_the_copy(one):
     one.sql("TRUNCATE events", "DELETE FROM devices")
     one.run("run-now")
     assert leftovers(one) == []
+
+
+def _waits_for(world, application, what):
+    statement = f"SELECT 1 FROM pg_stat_activity WHERE application_name = '{application}' AND {what}"
+    eventually(lambda: world.admin(statement))
+
+
+def test_a_serializable_transaction_that_queues_behind_the_swap_commits_no_write_skew(one):
+    wide(one, lock_timeout="30 seconds")
+    stopped_before(one, SWAP)
+    book = "INSERT INTO events SELECT 77, '{}' WHERE NOT EXISTS (SELECT FROM events WHERE device_id = 77)"
+    reading, begin = "BEGIN; LOCK events IN ACCESS SHARE MODE", "BEGIN ISOLATION LEVEL SERIALIZABLE"
+    with one.connect() as first, one.connect(application_name="second") as second, ThreadPoolExecutor(1) as pool:
+        # The swap watches twice for the table to be free. Whoever comes during the second time, it queues behind.
+        with one.connect() as early, one.connect() as late:
+            early.execute(reading)
+            process = one.spawn(*SPLIT)
+            _waits_for(one, "lifecycle", "wait_event = 'PgSleep'")
+            late.execute(reading)
+            early.execute("COMMIT")
+            _waits_for(one, "lifecycle", "wait_event = 'PgSleep' AND backend_xid IS NOT NULL")
+            time.sleep(0.5)
+            first.execute(f"{begin}; LOCK events IN ROW EXCLUSIVE MODE")
+        _waits_for(one, "lifecycle", "wait_event_type = 'Lock'")
+        first.execute(book.format(month(-2)))
+        booking = pool.submit(second.execute, f"{begin}; {book.format(month(-1))}; COMMIT")
+        _waits_for(one, "second", "wait_event_type = 'Lock'")
+        first.execute("COMMIT")
+        assert isinstance(booking.exception(), SerializationFailure)
+    assert (process.wait(60), one.count("events WHERE device_id = 77")) == (0, 1)
+
+
+@pytest.mark.parametrize(("stop", "command"), [("attaches its", SPLIT), (SWAP, ("split", "events", "--abort"))])
+def test_no_phase_waits_long_enough_to_deadlock_a_writer(one, stop, command):
+    referring(one, "")
+    stopped_before(one, stop)
+    waits = []
+
+    def note(number, phase):
+        if any(lock.relation.name.name == "devices" for lock in phase.locks):
+            waits.append(phase.lock_wait)
+
+    with between_phases(one, note):
+        one.run(*command)
+    assert waits and max(waits) < 0.5
+
+
+def test_a_writer_that_has_read_what_the_table_refers_to_is_not_aborted(one):
+    referring(one, "")
+    stopped_before(one, "joins the foreign keys")
+    work = ("BEGIN", "SELECT FROM devices, pg_sleep(0.1) LIMIT 1", "DELETE FROM devices WHERE false", "COMMIT")
+    with one.traffic(*work, pause=0):
+        one.run(*SPLIT)
+    assert_mirrored(one)
