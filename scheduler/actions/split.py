@@ -57,7 +57,7 @@ def _remarks(
     elif size:
         seconds = rows * _SECONDS_PER_ROW * (1 + situation.table.index_cost) + size.bytes * _SECONDS_PER_BYTE
         yield (
-            f"Its {text.plural(rows, 'row')} are copied once. That needs about {text.size(size.bytes)} of spare disk "
+            f"About {text.plural(rows, 'row')} are copied once. That needs about {text.size(size.bytes)} of spare disk "
             f"until the end, writes as much WAL, and takes about {text.seconds(max(seconds, 1))}."
         )
     if pause:

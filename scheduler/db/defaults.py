@@ -41,7 +41,7 @@ def _source(observed: Observation) -> str:
     return f"{ident(table.name)} WHERE ({column} IS NULL OR {in_any(column, free)})"
 
 
-def _histogram(observed: Observation, periods: list[Span], inside: Partition | None = None) -> str:
+def _histogram(observed: Observation, periods: list[Span], inside: Partition | None = None, share: float = 1) -> str:
     """A question for how many rows are in each of `periods`, and between them, in one scan."""
     kind, ordered = observed.key.type, sorted(set(periods))
     bounds: Iterable[tuple[str, str]]
@@ -50,6 +50,8 @@ def _histogram(observed: Observation, periods: list[Span], inside: Partition | N
     else:
         bounds = map(id_ranges.values, ordered) if observed.key.holds_ids else values_of(observed, ordered).values()
     source = ident(inside.name) if inside else _source(observed)
+    if share < 1:
+        source += f" TABLESAMPLE SYSTEM ({100 * share:f})"
     edges = [value for pair in bounds for value in pair]
     open_below = int(edges[0] == "MINVALUE")  # Not every key has a value for the beginning of time.
     values = literal([value for value in edges[open_below:] if value != "MAXVALUE"])
@@ -69,9 +71,12 @@ def count_periods(db: Database, observed: Observation, periods: list[Span], seco
     return _by_period(periods, db.rows(_histogram(observed, periods), seconds)[0][0])
 
 
-def count_in(db: Database, observed: Observation, partition: Partition, periods: list[Span]) -> dict[Span, int]:
-    """The same for another partition than the default one."""
-    return _by_period(periods, db.rows(_histogram(observed, periods, partition), SLOW)[0][0])
+def count_in(
+    db: Database, observed: Observation, partition: Partition, periods: list[Span], share: float = 1
+) -> dict[Span, int]:
+    """The same for another partition than the default one. With a `share` of its pages, these are estimates."""
+    counts = _by_period(periods, db.rows(_histogram(observed, periods, partition, share), SLOW)[0][0])
+    return {period: round(count / share) for period, count in counts.items()}
 
 
 def _id_buckets(situation: Situation) -> str:

@@ -62,6 +62,7 @@ class Log:
     """Whether rows can be deleted from the copy."""
 
     def create(self) -> list[str]:
+        """An event trigger may give the log a trigger, which must not fire."""
         log, work = ident(self.copy.named("log")), ident(self.copy.named("work"))
         spread_by = citus_copies.column_to_spread_by(self.table, self.source)
         settings = f"{_EXACT} SET jit = off SET enable_seqscan = on SET enable_bitmapscan = on"
@@ -71,6 +72,7 @@ class Log:
             f"image text{spread_by})",
             f"CREATE INDEX {ident(self.copy.named('places').name)} ON {log} (place)",
             f"ALTER TABLE {log} ENABLE ROW LEVEL SECURITY",
+            only_if(f"NOT {arrival.is_quiet(self.copy.named('log'))}", f"ALTER TABLE {log} DISABLE TRIGGER USER"),
             self._noting(),
             f"CREATE FUNCTION {work}(task text, tables text[]) RETURNS void LANGUAGE plpgsql {settings} "
             f"AS {block(self._work)}",

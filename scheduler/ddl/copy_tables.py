@@ -21,6 +21,7 @@ from scheduler.schemes.naming import with_suffix
 from scheduler.situation import Situation
 
 FAN_OUT = 6
+_ROUGH_STATISTICS = 10
 _NUMBERS = ("bigint", "integer", "uuid")
 _COMPARABLE = re.compile(r"(smallint|integer|bigint|numeric|text|character|uuid|date|timestamp|boolean)\b[^\[]*")
 
@@ -136,7 +137,17 @@ class Tables:
             statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY {self.source.identity.name}")
         if (columns := self._needs_an_index) and not self.columnar:
             statements.append(f"CREATE INDEX {ident(f'{leaf.name}_lookup')} ON {ident(leaf)} ({idents(columns)})")
-        return [*statements, f"ANALYZE {ident(leaf)}"]
+        return [*statements, *self._analyzing(leaf)]
+
+    def _analyzing(self, leaf: Name) -> list[str]:
+        """Many pieces get rough statistics. Naming the columns leaves autovacuum to follow with the full ones.
+
+        But PostgreSQL then passes over the expressions of indexes.
+        """
+        if len(self.copy.pieces) == 1 or any(None in index.columns for index in self.indexes):
+            return [f"ANALYZE {ident(leaf)}"]
+        columns = idents([column.name for column in self.source.columns])
+        return [set_local("default_statistics_target", _ROUGH_STATISTICS), f"ANALYZE {ident(leaf)} ({columns})"]
 
     def index_tree(self) -> list[str]:
         """These take in the pieces' indexes, which ATTACH would otherwise have to do under its locks."""

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from scheduler.ddl import citus
 from scheduler.ddl.locks import implied
-from scheduler.ddl.quoting import do, ident, literal, regclass
+from scheduler.ddl.quoting import do, ident, literal, only_if, regclass
 from scheduler.model.definitions import OWN_NAME, Blueprint, Extra, ExtraKind, Index
 from scheduler.model.phase import Lock, Mode
 from scheduler.model.tree import Identity, Table
@@ -24,14 +24,30 @@ def _label(table: Table, name: Name, definition: str) -> str:
     return f"{ident(variant(name, '_' + sha256(f'{name} {definition}'.encode()).hexdigest()[:8]).name)} "
 
 
+def _unless_there(rows: str, statement: str) -> str:
+    """The siblings may have it from an event trigger, which has then given it to the new table too."""
+    return only_if(f"NOT EXISTS (SELECT FROM pg_catalog.{rows})", statement)
+
+
 def _add_key(table: Table, name: Name, definition: str) -> str:
     label = _label(table, name, definition)
-    return f"ALTER TABLE {ident(name)} ADD {label and 'CONSTRAINT '}{label}{definition}"
+    same = f"pg_catalog.pg_get_constraintdef(oid) = {literal(definition)}"
+    return _unless_there(
+        f"pg_constraint WHERE conrelid = {regclass(name)} AND {same}",
+        f"ALTER TABLE {ident(name)} ADD {label and 'CONSTRAINT '}{label}{definition}",
+    )
 
 
 def _create_index(table: Table, name: Name, definition: str) -> str:
     body = definition.removeprefix("UNIQUE ")
-    return f"CREATE {definition.removesuffix(body)}INDEX {_label(table, name, definition)}ON {ident(name)} {body}"
+    same = (
+        f"indisunique = {literal(body != definition)} AND "
+        f"pg_catalog.right(pg_catalog.pg_get_indexdef(indexrelid), {len(body):d}) = {literal(body)}"
+    )
+    return _unless_there(
+        f"pg_index WHERE indrelid = {regclass(name)} AND {same}",
+        f"CREATE {definition.removesuffix(body)}INDEX {_label(table, name, definition)}ON {ident(name)} {body}",
+    )
 
 
 def _definition(index: Index) -> str:
@@ -46,7 +62,7 @@ def _own_name(member: Member, extra: Extra) -> str:
     """The table's name is what is cut to fit. The rest tells triggers apart, and sets their order."""
     pieces = extra.name.split(OWN_NAME)
     room = (LONGEST_NAME - len("".join(pieces).encode())) // max(len(pieces) - 1, 1)
-    return ident(member.name.name.encode()[:room].decode(errors="ignore").join(pieces))
+    return member.name.name.encode()[:room].decode(errors="ignore").join(pieces)
 
 
 def _of_kind(member: Member, kind: ExtraKind) -> list[Extra]:
@@ -74,15 +90,22 @@ def before_rows(table: Table, blueprint: Blueprint, member: Member) -> Iterator[
 def triggers(member: Member) -> Iterator[str]:
     for extra in _of_kind(member, ExtraKind.TRIGGER):
         opening, events, rest, mode = json.loads(extra.definition)
-        yield f"{opening} {_own_name(member, extra)} {events} ON {ident(member.name)} {rest}"
+        name = _own_name(member, extra)
+        yield _unless_there(
+            f"pg_trigger WHERE tgrelid = {regclass(member.name)} AND tgname = {literal(name)}",
+            f"{opening} {ident(name)} {events} ON {ident(member.name)} {rest}",
+        )
         if mode in _SWITCH:
-            yield f"ALTER TABLE {ident(member.name)} {_SWITCH[mode]} TRIGGER {_own_name(member, extra)}"
+            yield f"ALTER TABLE {ident(member.name)} {_SWITCH[mode]} TRIGGER {ident(name)}"
 
 
 def _add_constraint(table: Table, member: Member, extra: Extra, ending: str = "") -> str:
     if OWN_NAME in extra.name:  # Cut to fit, two such names could be the same.
         return _add_key(table, member.name, extra.definition + ending)
-    return f"ALTER TABLE {ident(member.name)} ADD CONSTRAINT {ident(extra.name)} {extra.definition}{ending}"
+    return _unless_there(
+        f"pg_constraint WHERE conrelid = {regclass(member.name)} AND conname = {literal(extra.name)}",
+        f"ALTER TABLE {ident(member.name)} ADD CONSTRAINT {ident(extra.name)} {extra.definition}{ending}",
+    )
 
 
 def foreign_keys(table: Table, members: Sequence[Member], has_rows: bool = False) -> list[str]:

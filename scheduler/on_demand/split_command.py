@@ -27,6 +27,19 @@ from scheduler.retention.limit import is_wide
 from scheduler.schemes import pieces
 from scheduler.situation import Situation
 
+_SAMPLED_BYTES = 50 << 20
+
+
+def _rows_by_period(db: Database, situation: Situation, old: Partition) -> dict[Range, int]:
+    """A sample will do, unless it leaves periods to be joined as empty."""
+    policy, observed, now = situation.policy, situation.observed, situation.now
+    ranges, size = pieces.newest(policy, observed, old, now), observed.sizes.get(old.oid)
+    if size and size.bytes > 4 * _SAMPLED_BYTES and old.kind is Kind.PLAIN:
+        sampled = defaults.count_in(db, observed, old, ranges, _SAMPLED_BYTES / size.bytes)
+        if pieces.without_needless(policy, ranges, sampled, now) == ranges:
+            return sampled
+    return defaults.count_in(db, observed, old, ranges)
+
 
 @dataclass
 class Split:
@@ -58,9 +71,8 @@ class Split:
     def _splits(self, db: Database, situation: Situation, wide: list[Partition]) -> Iterator[Step | Finding | str]:
         for old in wide:
             if old.oid not in self._rows and old.kind is not Kind.FOREIGN and not copy_removal.usable(situation, old):
-                ranges = pieces.newest(situation.policy, situation.observed, old, situation.now)
                 try:
-                    self._rows[old.oid] = defaults.count_in(db, situation.observed, old, ranges)
+                    self._rows[old.oid] = _rows_by_period(db, situation, old)
                 except Rejected as refusal:
                     raise LifecycleError(f"{self.table}: {old.name.name} could not be read: {refusal}.") from None
             yield from split.plan(situation, old, self._rows.get(old.oid, {}))

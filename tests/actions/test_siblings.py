@@ -112,3 +112,24 @@ def test_a_locked_sibling_does_not_keep_the_next_partition_from_its_key(one):
     insert(one, 1)
     with pytest.raises(psycopg.errors.UniqueViolation):
         insert(one, 1)
+
+
+def test_what_an_event_trigger_gives_every_new_table_is_not_added_twice(one):
+    one.table()
+    one.sql(NOTING)
+    one.admin(
+        """CREATE FUNCTION equip() RETURNS event_trigger LANGUAGE plpgsql AS $$ DECLARE made text; BEGIN
+               FOR made IN SELECT object_identity FROM pg_event_trigger_ddl_commands()
+                           WHERE command_tag = 'CREATE TABLE' AND schema_name = 'public' LOOP
+                   EXECUTE format('CREATE TRIGGER stamp BEFORE INSERT ON %1$s FOR EACH ROW
+                                   EXECUTE FUNCTION public.stamp(); CREATE INDEX ON %1$s (event_time);
+                                   ALTER TABLE %1$s ADD PRIMARY KEY (device_id),
+                                   ADD CONSTRAINT sane CHECK (detail IS NOT NULL)', made);
+               END LOOP;
+           END $$""",
+        "CREATE EVENT TRIGGER equip ON ddl_command_end WHEN TAG IN ('CREATE TABLE') EXECUTE FUNCTION equip()",
+    )
+    for ahead in (2, 3):
+        one.policy(ahead=f"{ahead} months")
+        one.converge()
+    assert one.count(f"pg_indexes WHERE tablename = '{named(3)}'") == 2

@@ -6,9 +6,10 @@ from itertools import count
 import pytest
 
 from scheduler import Lifecycle
+from scheduler.on_demand import split_command
 from tests.actions.copying import KEYED, SPLIT, Killed, assert_mirrored, between_phases, under_writes, wide, write
 from tests.promises.support import CONVERT, PATIENT, verdicts
-from tests.world import COLUMNS, month, named, names
+from tests.world import COLUMNS, eventually, month, named, names
 
 
 def periods(world):
@@ -108,3 +109,18 @@ def test_a_converted_table_with_an_identity_column_is_split_and_expires(plain):
     plain.run(*CONVERT), plain.run(*SPLIT), plain.converge("--yes")
     plain.insert(month(0))
     assert (plain.value("SELECT max(id) FROM events"), plain.count(), periods(plain)) == (81, 21, names([-1, 0, 1]))
+
+
+@pytest.mark.parametrize("retain", ["forever", "1 month"])
+def test_a_period_that_a_sample_misses_gets_a_partition_of_its_own(world, retain, monkeypatch):
+    monkeypatch.setattr(split_command, "_SAMPLED_BYTES", 1)
+    wide(world, lower=month(-4), retain=retain)
+    world.run(*SPLIT)
+    assert [world.count(named(offset)) for offset in range(-4, 1)] == [20] * 5
+
+
+def test_pieces_have_statistics_at_once_and_are_left_due_for_autovacuum(one):
+    wide(one)
+    one.run(*SPLIT)
+    assert one.count(f"pg_stats WHERE tablename = '{named(-1)}'") == 3
+    eventually(lambda: one.count(f"pg_stat_user_tables WHERE relname = '{named(-1)}' AND n_mod_since_analyze = 20"))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.actions.copying import SPLIT, assert_mirrored, once_before, wide
 from tests.promises.support import (
     LEAF,
     LEVELS,
@@ -131,7 +132,8 @@ def equip_new_tables(world):
     world.admin(
         """CREATE FUNCTION equip() RETURNS event_trigger LANGUAGE plpgsql AS $$ DECLARE made text; BEGIN
                FOR made IN SELECT object_identity FROM pg_event_trigger_ddl_commands()
-                           WHERE command_tag = 'CREATE TABLE' AND schema_name = 'public' LOOP
+                           WHERE command_tag = 'CREATE TABLE' AND schema_name = 'public'
+                             AND objid NOT IN (SELECT partrelid FROM pg_partitioned_table) LOOP
                    EXECUTE format('CREATE TRIGGER stamp BEFORE INSERT ON %s FOR EACH ROW '
                                   'EXECUTE FUNCTION public.stamp()', made);
                END LOOP;
@@ -209,3 +211,13 @@ def test_a_move_changes_no_generated_value_that_only_seems_the_same(plain, colum
     plain.policy()
     assert "generated column" in plain.run("run-now", code=1).out
     assert contents(plain) == rows
+
+
+def test_a_trigger_that_an_event_trigger_adds_to_a_copy_changes_no_row_written_meanwhile(one):
+    wide(one)
+    equip_new_tables(one)
+    insert = f"INSERT INTO {{}} VALUES (77, '{month(-1)}', '1')"
+    with once_before(one, "is wider than", lambda: one.sql(insert.format("events"), insert.format("mirror"))):
+        one.run(*SPLIT)
+    assert_mirrored(one)
+    assert [record["reason"] for record in one.history("prepare")].count("copies its rows") == 1
