@@ -15,6 +15,8 @@ _WRITES = (
     "INSERT INTO t0 (device_id, at) VALUES (1, clock_timestamp())",
     f"UPDATE t0 SET detail = '{{}}' WHERE {_ONE_OLD_ROW}",
 )
+_LOCKS_ONLY = f"UPDATE t0 SET detail = NULL WHERE device_id = -1 AND at = {_START}"
+"""It takes a writer's locks and finds no row, so it does not wait for the disk."""
 
 
 @contextmanager
@@ -31,11 +33,15 @@ def _wide() -> Iterator[tuple[Bench, Database]]:
 
 
 def _under_writes(db: Database, work: Callable[[], Timing]) -> tuple[Timing, str]:
-    with repeating(db.dsn, _WRITES[0], 0.002) as inserts, repeating(db.dsn, _WRITES[1], 0.01) as updates:
+    with (
+        repeating(db.dsn, _WRITES[0], 0.002) as inserts,
+        repeating(db.dsn, _WRITES[1], 0.01) as updates,
+        repeating(db.dsn, _LOCKS_ONLY, 0.01) as holds,
+    ):
         timing = work()
     assert db.sql("SELECT count(detail) FROM t0") == ROWS
     assert db.sql("SELECT count(*) FROM t0") == ROWS + 1 + len(inserts)  # The first insert is not timed.
-    return timing, f"worst write {max(*inserts, *updates) * 1000:,.0f} ms"
+    return timing, f"longest hold {max(holds) * 1000:,.0f} ms, worst write {max(*inserts, *updates) * 1000:,.0f} ms"
 
 
 def _split(host: Bench, template: Database, interval: str, at_least: int) -> tuple[Timing, str]:
@@ -46,7 +52,7 @@ def _split(host: Bench, template: Database, interval: str, at_least: int) -> tup
         return found
 
 
-def _partman(host: Bench, template: Database) -> Timing:
+def _partman(host: Bench, template: Database) -> tuple[Timing, str]:
     """From a table beside the set, which spares it a scan of the default partition for each month.
 
     Until a row has moved, queries do not see it.
@@ -59,14 +65,17 @@ def _partman(host: Bench, template: Database) -> Timing:
             "SELECT partman.create_parent('public.t0', 'at', 'native', 'monthly', p_jobmon => false)",
         )
         moving = "CALL partman.partition_data_proc('public.t0', p_wait => 0, p_source_table => 'public.t0_old')"
-        return _under_writes(db, lambda: db.psql(moving))[0]
+        return _under_writes(db, lambda: db.psql(moving))
 
 
 def split() -> None:
     with _wide() as (host, template):
         timing, note = _split(host, template, "1 month", 25)
-        peers = {"pg_partman": _partman(host, template)} if HAS_PARTMAN else {}
-        report(f"`split` {ROWS:,} rows into 25 months", timing, peers, f"our {note}")
+        peers, note = {}, f"our {note}"
+        if HAS_PARTMAN:
+            peers["pg_partman"], theirs = _partman(host, template)
+            note += f"; its {theirs}"
+        report(f"`split` {ROWS:,} rows into 25 months", timing, peers, note)
 
 
 def split_finely() -> None:
@@ -93,5 +102,5 @@ def move() -> None:
         ours = attempt(lambda db: db.lifecycle("run-now"))
         moving = ("ALTER TABLE t0_old SET TABLESPACE cold", "ALTER INDEX t0_old_device_id_at_idx SET TABLESPACE cold")
         theirs = attempt(lambda db: db.psql(*moving))
-        note = f"our {ours[1]}, its {theirs[1]}"
+        note = f"our {ours[1]}; its {theirs[1]}"
         report(f"`move_after`, {ROWS:,} rows", ours[0], {"`SET TABLESPACE`": theirs[0]}, note)

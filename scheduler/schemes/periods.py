@@ -38,10 +38,7 @@ class Grid:
 
     def floor(self, instant: datetime) -> datetime:
         """The last bound at or before `instant`."""
-        bound = first_instant(self._wall(self._index(wall_time(instant, self.zone))), self.zone)
-        while (following := self.next(bound)) <= instant:
-            bound = following
-        return bound
+        return _floor(self, instant)
 
     def split(self, lower: datetime, upper: datetime) -> Iterator[tuple[datetime, datetime]]:
         """Periods that cover a range exactly. The first and the last are short if its ends are off the grid."""
@@ -86,6 +83,14 @@ def width_of(period: tuple[datetime, datetime], zone: tzinfo) -> Duration:
 
 
 @lru_cache(maxsize=1 << 15)  # Tables with the same policy ask the same questions.
+def _floor(grid: Grid, instant: datetime) -> datetime:
+    bound = first_instant(grid._wall(grid._index(wall_time(instant, grid.zone))), grid.zone)
+    while (following := grid.next(bound)) <= instant:
+        bound = following
+    return bound
+
+
+@lru_cache(maxsize=1 << 15)
 def _next(grid: Grid, instant: datetime) -> datetime:
     index = grid._index(wall_time(instant, grid.zone)) + 1
     while (bound := first_instant(grid._wall(index), grid.zone)) <= instant:
