@@ -68,7 +68,8 @@ def _lifting(situation: Situation, branch: Node) -> Transaction:
     # With its parts as planned and all of them taken out, the table that is dropped has no rows.
     place = branch.fingerprint._replace(parent=situation.table.oid, digest=None)
     record = Record(Action.UNFOLD, f"attaches its {len(parts)} parts to the table itself", branch.name.name)
-    locks = _locks(situation)
+    below = situation.observed.family(branch.relation.oid)
+    locks = [*_locks(situation), *(implied(node.relation, Mode.EXCLUSIVE) for node in below)]
     return transaction(situation, record, change, locks, expects=(place,), notes=tuple(notes), outlasts=Snapshots.DUMPS)
 
 

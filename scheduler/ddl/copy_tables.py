@@ -22,6 +22,8 @@ from scheduler.situation import Situation
 
 FAN_OUT = 6
 _ROUGH_STATISTICS = 10
+_NO_AUTOVACUUM = "autovacuum_enabled = 'No'"
+"""Its lock would keep the copy from its place. By the capital, `lifecycle.settle_copy` tells this from a user's."""
 _NUMBERS = ("bigint", "integer", "uuid")
 _COMPARABLE = re.compile(r"(smallint|integer|bigint|numeric|text|character|uuid|date|timestamp|boolean)\b[^\[]*")
 
@@ -109,10 +111,14 @@ class Tables:
         statements += new_partition.close_to_direct_readers(blueprint, [branch.name])
         if not branch.parts:
             statements.append(new_partition.close_like(self.source.name, branch.name))
-            statements += (
-                [f"ALTER TABLE {name} SET ({self.own.options})"] if self.own.options and not self.columnar else []
-            )
+            statements += [] if self.columnar else [f"ALTER TABLE {name} SET ({self._options})"]
         return statements
+
+    @property
+    def _options(self) -> str:
+        if re.search(r"(^|, )autovacuum_enabled\b", self.own.options):
+            return self.own.options
+        return ", ".join(filter(None, [self.own.options, _NO_AUTOVACUUM]))
 
     def spread(self) -> list[str]:
         table, blueprint = self.situation.table, self.situation.blueprint

@@ -7,7 +7,17 @@ import pytest
 
 from scheduler import Lifecycle
 from scheduler.on_demand import split_command
-from tests.actions.copying import KEYED, SPLIT, Killed, assert_mirrored, between_phases, under_writes, wide, write
+from tests.actions.copying import (
+    KEYED,
+    SPLIT,
+    Killed,
+    assert_mirrored,
+    between_phases,
+    stopped_before,
+    under_writes,
+    wide,
+    write,
+)
 from tests.promises.support import CONVERT, PATIENT, verdicts
 from tests.world import COLUMNS, eventually, month, named, names
 
@@ -124,3 +134,15 @@ def test_pieces_have_statistics_at_once_and_are_left_due_for_autovacuum(one):
     one.run(*SPLIT)
     assert one.count(f"pg_stats WHERE tablename = '{named(-1)}'") == 3
     eventually(lambda: one.count(f"pg_stat_user_tables WHERE relname = '{named(-1)}' AND n_mod_since_analyze = 20"))
+
+
+@pytest.mark.parametrize("own", [None, "autovacuum_enabled=off"])
+def test_autovacuum_is_kept_from_the_pieces_only_until_they_are_in_place(world, own):
+    wide(world)
+    if own:
+        world.sql(f"ALTER TABLE events_old SET ({own})")
+    stopped_before(world, "attaches its" if not world.citus else "names them")
+    options = "SELECT DISTINCT reloptions FROM pg_class WHERE relkind = 'r' AND relname ~ '{}'"
+    assert world.sql(options.format("^lifecycle_copy_[0-9]+_p[0-9]$")) == [([own or "autovacuum_enabled=No"],)]
+    world.run(*SPLIT)
+    assert world.sql(options.format("^events_p[0-9]{4}_[0-9]{2}$")) == [(own and [own],)]

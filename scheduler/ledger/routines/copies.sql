@@ -27,7 +27,10 @@ DECLARE
     part record;
     free text;
 BEGIN
-    SELECT relname::text AS name, relnamespace INTO own FROM pg_catalog.pg_class WHERE oid = subject::oid;
+    SELECT relname::text AS name, relnamespace, reloptions INTO own FROM pg_catalog.pg_class WHERE oid = subject::oid;
+    IF 'autovacuum_enabled=No' = ANY (own.reloptions) THEN
+        EXECUTE pg_catalog.format('ALTER TABLE %s RESET (autovacuum_enabled)', subject);
+    END IF;
     FOR part IN SELECT conname FROM pg_catalog.pg_constraint
                 WHERE conrelid = subject::oid AND conname::text ~ '^lifecycle_bounds_[0-9]$' LOOP
         EXECUTE pg_catalog.format('ALTER TABLE %s DROP CONSTRAINT %I', subject, part.conname);
