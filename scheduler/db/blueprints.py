@@ -52,8 +52,9 @@ def grants(db: Database, relation: int) -> list[str]:
 
 
 def belongings(db: Database, table: Table, partition: int) -> Belongings:
-    lost, ((name, *storage),) = db.read(
+    lost, inexact, ((name, *storage),) = db.read(
         query(__package__, "extras", partition=f"{partition:d}"),
+        query(__package__, "inexact_columns", partition=f"{partition:d}"),
         f"""SELECT relname, coalesce((SELECT amname FROM pg_am WHERE oid = relam), 'heap'),
                    (SELECT spcname FROM pg_tablespace WHERE oid = reltablespace), obj_description(oid, 'pg_class'),
                    ARRAY(SELECT format('the default of %I', attname) FROM (
@@ -65,7 +66,7 @@ def belongings(db: Database, table: Table, partition: int) -> Belongings:
     )
     tied, unfit = [what for columnar, what in lost if not columnar], [what for _, what in lost]
     own = (definition(db, partition), siblings.extras_of(db, table, partition, name), storage_options(db, partition))
-    return Belongings(grants(db, partition), tied, unfit, *own, *storage)
+    return Belongings._make((grants(db, partition), tied, unfit, *own, *storage, [column for (column,) in inexact]))
 
 
 def definition(db: Database, relation: int) -> Definition:

@@ -186,7 +186,7 @@ def taken_names(db: Database, schemas: Iterable[str], any_form: bool = False) ->
 
 
 def names(db: Database, wanted: Sequence[Name]) -> set[Name]:
-    """Of every partitioned table, and of those of `wanted` that exist."""
+    """Of every partitioned table, and of those of `wanted` that are tables."""
     schemas, relations = literal([name.schema for name in wanted]), literal([name.name for name in wanted])
     return {Name(*row) for row in db.rows(query(__package__, "names", schemas=schemas, names=relations))}
 

@@ -31,6 +31,13 @@ def quietly(target: Name, statement: str) -> str:
     return each_of(f"(SELECT {off} || ARRAY[{block(statement)}] || {on} FROM {_reactions(target)})")
 
 
+def drop_triggers(new: Name) -> str:
+    """Those that an event trigger has given to a table that we have just made."""
+    dropping = f"format('DROP TRIGGER %I ON %s', tgname, {regclass(new)})"
+    own = f"tgrelid = {regclass(new)} AND NOT tgisinternal AND tgparentid = 0"
+    return each_of(f"ARRAY(SELECT {dropping} FROM pg_trigger WHERE {own})")
+
+
 def is_quiet(target: Name) -> str:
     return f"NOT EXISTS (SELECT FROM {_reactions(target)})"
 

@@ -1,6 +1,7 @@
 """What keeps a copy from taking a partition's place."""
 
 import re
+from itertools import combinations
 
 from scheduler import text
 from scheduler.ddl import (
@@ -9,6 +10,7 @@ from scheduler.ddl import (
     subscribers,
 )
 from scheduler.ddl.attach import has_large_default
+from scheduler.ddl.copy_tables import deferred
 from scheduler.model.copies import Purpose
 from scheduler.model.tree import Kind, Partition
 from scheduler.policy.names import quoted
@@ -21,6 +23,8 @@ def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | No
     table, observed = situation.table, situation.observed
     if old.kind not in (Kind.PLAIN, Kind.COLUMNAR):
         return "it is a foreign table" if old.kind is Kind.FOREIGN else "it has partitions of its own"
+    if old.oid in observed.with_own_policy:
+        return "another policy is for it, and would not be for its pieces. Remove that policy"
     for key in (*table.incoming, *observed.nodes[old.oid].referrers):
         alter = f"ALTER TABLE {key.referrer.name}"
         return (
@@ -34,6 +38,9 @@ def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | No
     for key in table.outgoing:
         if table.column in key.columns and re.search("ON UPDATE CASCADE| SET (NULL|DEFAULT)", key.definition):
             return f"the foreign key {quoted(key.name)} could move rows of the copy from one period to another"
+    for first, second in combinations(observed.belongings[old.oid].definition.foreign_keys, 2):
+        if first.definition != second.definition and deferred(first.definition) == deferred(second.definition):
+            return f"the foreign keys {quoted(first.name)} and {quoted(second.name)} differ only in timing. Drop one"
     if forbidden := [extra.definition for extra in observed.belongings[old.oid].extras if extra.forbidden]:
         return f"this role may not use all that {text.some(forbidden)} needs. Grant it that"
     if why := subscribers.why_no_copy(

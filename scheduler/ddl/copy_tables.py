@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from scheduler.ddl import citus, citus_copies, new_partition
+from scheduler.ddl import arrival, citus, citus_copies, new_partition
 from scheduler.ddl.quoting import ident, idents, literal, set_local
 from scheduler.ddl.ranges import bound_clause, key_column
 from scheduler.model.copies import Copy
@@ -24,8 +24,6 @@ FAN_OUT = 6
 _ROUGH_STATISTICS = 10
 _NO_AUTOVACUUM = "autovacuum_enabled = 'No'"
 """Its lock would keep the copy from its place. By the capital, `lifecycle.settle_copy` tells this from a user's."""
-_NUMBERS = ("bigint", "integer", "uuid")
-_COMPARABLE = re.compile(r"(smallint|integer|bigint|numeric|text|character|uuid|date|timestamp|boolean)\b[^\[]*")
 
 
 class Branch(NamedTuple):
@@ -52,6 +50,13 @@ def _joining(name: Name, parts: Sequence[Branch]) -> Branch:
     return Branch(name, (parts[0].values[0], parts[-1].values[1]), tuple(parts))
 
 
+def deferred(key: str) -> str:
+    """A statement may delete a row and what it refers to before our trigger has taken that row from the copy."""
+    if key.endswith((" INITIALLY DEFERRED", " NOT ENFORCED")):
+        return key
+    return f"{key.removesuffix(' DEFERRABLE')} DEFERRABLE INITIALLY DEFERRED"
+
+
 def index_name(leaf: Name, number: int, index: Index, source: Name) -> str:
     """It ends as the original does, which `lifecycle.settle_copy` keeps."""
     ending = index.name.removeprefix(source.name) if index.name.startswith(f"{source.name}_") else f"_{index.name}"
@@ -66,6 +71,8 @@ class Tables:
     copy: Copy
     columnar: bool
     tablespace: str | None
+    lookup_index: str | None
+    """What finds a logged row quickly. The copy has an index on it until it is in place."""
 
     @cached_property
     def tree(self) -> Branch:
@@ -74,23 +81,6 @@ class Tables:
     @cached_property
     def indexes(self) -> list[Index]:
         return [index for index in self.own.definition.indexes if index.valid]
-
-    @cached_property
-    def lookup(self) -> list[str]:
-        """With the key first, and then the numbers, which are most likely to tell rows apart."""
-        key, columns = self.situation.table.column, self.own.definition.columns
-        usable = [c for c in columns if (c.not_null or c.name == key) and _COMPARABLE.fullmatch(c.type)]
-        return [c.name for c in sorted(usable, key=lambda c: (c.name != key, c.type not in _NUMBERS))]
-
-    @cached_property
-    def _needs_an_index(self) -> list[str]:
-        """Its columns, if no index of the partition finds a row quickly. The copy has it until it is in place."""
-        key, types = self.situation.table.column, {c.name: c.type for c in self.own.definition.columns}
-        for index in self.indexes:
-            whole = index.method == "btree" and " WHERE " not in index.body and set(index.columns) <= set(self.lookup)
-            if whole and (index.unique or (key in index.columns and len(index.columns) > 1)):
-                return []
-        return [name for name in self.lookup if name == key or types[name] in _NUMBERS][:4]
 
     @property
     def placing(self) -> tuple[str, ...]:
@@ -104,7 +94,8 @@ class Tables:
         method = "columnar" if self.columnar else self.own.access_method
         storage = f"PARTITION BY RANGE ({key_column(table)})" if branch.parts else f"USING {ident(method)}"
         statements = [set_local("default_tablespace", "" if branch.parts else self.tablespace or "")]
-        statements.append(f"CREATE TABLE {name} {opening} {storage}")
+        # It gets the partition's own triggers in the end.
+        statements += [f"CREATE TABLE {name} {opening} {storage}", arrival.drop_triggers(branch.name)]
         if self.source.fingerprint.parent and (not branch.parts or citus.abilities(table).subpartitions):
             statements.append(new_partition.add_proof(table, branch.name, branch.values, label=f"_{depth}"))
         statements += new_partition.hand_over(table, blueprint, [branch.name])
@@ -141,8 +132,8 @@ class Tables:
                 statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY USING INDEX {ident(name)}")
         if self.source.identity in (Identity.FULL, Identity.NOTHING):
             statements.append(f"ALTER TABLE {ident(leaf)} REPLICA IDENTITY {self.source.identity.name}")
-        if (columns := self._needs_an_index) and not self.columnar:
-            statements.append(f"CREATE INDEX {ident(f'{leaf.name}_lookup')} ON {ident(leaf)} ({idents(columns)})")
+        if self.lookup_index and not self.columnar:
+            statements.append(f"CREATE INDEX {ident(f'{leaf.name}_lookup')} ON {ident(leaf)} ({self.lookup_index})")
         return [*statements, *self._analyzing(leaf)]
 
     def _analyzing(self, leaf: Name) -> list[str]:

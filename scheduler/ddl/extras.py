@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from scheduler.ddl import citus
 from scheduler.ddl.locks import implied
-from scheduler.ddl.quoting import do, ident, literal, only_if, regclass
+from scheduler.ddl.quoting import block, do, ident, literal, only_if, regclass
 from scheduler.model.definitions import OWN_NAME, Blueprint, Extra, ExtraKind, Index
 from scheduler.model.phase import Lock, Mode
 from scheduler.model.tree import Identity, Table
@@ -41,7 +41,7 @@ def _add_key(table: Table, name: Name, definition: str) -> str:
 def _create_index(table: Table, name: Name, definition: str) -> str:
     body = definition.removeprefix("UNIQUE ")
     same = (
-        f"indisunique = {literal(body != definition)} AND "
+        f"indimmediate AND indisunique = {literal(body != definition)} AND "
         f"pg_catalog.right(pg_catalog.pg_get_indexdef(indexrelid), {len(body):d}) = {literal(body)}"
     )
     return _unless_there(
@@ -102,9 +102,15 @@ def triggers(member: Member) -> Iterator[str]:
 def _add_constraint(table: Table, member: Member, extra: Extra, ending: str = "") -> str:
     if OWN_NAME in extra.name:  # Cut to fit, two such names could be the same.
         return _add_key(table, member.name, extra.definition + ending)
-    return _unless_there(
-        f"pg_constraint WHERE conrelid = {regclass(member.name)} AND conname = {literal(extra.name)}",
-        f"ALTER TABLE {ident(member.name)} ADD CONSTRAINT {ident(extra.name)} {extra.definition}{ending}",
+    taken = f"pg_constraint WHERE conrelid = {regclass(member.name)} AND conname = {literal(extra.name)}"
+    named = f"ALTER TABLE {ident(member.name)} ADD CONSTRAINT {ident(extra.name)} {extra.definition}{ending}"
+    if extra.kind is not ExtraKind.FOREIGN_KEY:
+        return _unless_there(taken, named)
+    # A key of the table itself may have come to have the same name.
+    unnamed = _add_key(table, member.name, extra.definition + ending)
+    return do(
+        f"IF EXISTS (SELECT FROM pg_catalog.{taken} AND conparentid <> 0) THEN EXECUTE {block(unnamed)}; "
+        f"ELSE EXECUTE {block(_unless_there(taken, named))}; END IF"
     )
 
 

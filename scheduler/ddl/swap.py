@@ -21,8 +21,9 @@ from scheduler.ddl import (
     subscribers,
 )
 from scheduler.ddl.copy_log import Log, stop_watching
-from scheduler.ddl.copy_tables import FAN_OUT, Branch, Tables, index_name
-from scheduler.ddl.guards import expect_no_predicate_locks
+from scheduler.ddl.copy_rows import Rows
+from scheduler.ddl.copy_tables import FAN_OUT, Branch, Tables, deferred, index_name
+from scheduler.ddl.guards import Refusal, expect, expect_no_predicate_locks
 from scheduler.ddl.locks import WHOLE_TABLE, giving_way, implied, lock, outright, slow_transaction, transaction
 from scheduler.ddl.move_rows import CHECK_NOW
 from scheduler.ddl.quoting import ident, in_batches, literal, set_local
@@ -33,19 +34,12 @@ from scheduler.model.phase import Forget, Gauge, Mode, Note, Record, Snapshots, 
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Way
 from scheduler.model.tree import Kind, Node, Partition, Relation
-from scheduler.policy.names import Name
+from scheduler.policy.names import Name, quoted
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
 _PER_PIECE = 1e-4
 """Seconds that the swap takes to lock a piece, and again to give it a trigger."""
-
-
-def _deferred(key: str) -> str:
-    """A statement may delete a row and what it refers to before our trigger has taken that row from the copy."""
-    if key.endswith((" INITIALLY DEFERRED", " NOT ENFORCED")):
-        return key
-    return f"{key.removesuffix(' DEFERRABLE')} DEFERRABLE INITIALLY DEFERRED"
 
 
 @dataclass(frozen=True)
@@ -113,15 +107,18 @@ class Swap:
 
     @cached_property
     def _tables(self) -> Tables:
-        own = self.situation.observed.belongings[self.old.oid]
-        columnar = self.columnar or self.old.kind is Kind.COLUMNAR
-        return Tables(self.situation, self._source, own, self.copy, columnar, self.tablespace or own.tablespace)
+        own, columnar = self._rows.own, self.columnar or self.old.kind is Kind.COLUMNAR
+        tablespace = self.tablespace or own.tablespace
+        return Tables(self.situation, self._source, own, self.copy, columnar, tablespace, self._rows.lookup_index)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return Rows(self.situation.table, self._source, self.situation.observed.belongings[self.old.oid], self.copy)
 
     @cached_property
     def _log(self) -> Log:
         strict = self.old.kind is Kind.COLUMNAR or not self._is_attached
-        lookup = [] if self.build else self._tables.lookup
-        return Log(self.situation.table, self._source, self.copy, lookup, strict, not self._tables.columnar)
+        return Log(self._rows, strict, not self._tables.columnar)
 
     def _note(self, what: str) -> Record:
         return self.situation.record(Action.PREPARE, what, self.old)
@@ -149,10 +146,17 @@ class Swap:
         table, blueprint, log = self.situation.table, self.situation.blueprint, self.copy.named("log")
         first = [
             removal.expect_droppable(self.old),
+            expect(
+                f"has_schema_privilege({literal(table.owner)}, {literal(log.schema)}, 'USAGE')",
+                f"its owner, {quoted(table.owner)}, lacks USAGE on the schema, and needs it to log the changes",
+                Refusal.REFUSED,
+            ),
             subscribers.expect_unsubscribed([self._source]),
             *citus.expect_nothing_on_shards_alone(table, self.old.name),
             *self._log.create(),
             *new_partition.hand_over(table, blueprint, [log]),
+            *new_partition.close_to_direct_readers(blueprint, [log]),
+            new_partition.close_like(self.old.name, log),
             *citus_copies.put_beside(table, log, citus_copies.SPREAD_BY),
         ]
         if self.build:
@@ -210,7 +214,7 @@ class Swap:
     def _adding_keys(self) -> Iterator[Transaction]:
         """ATTACH would check every row under its locks. A key that is there already, it only takes over."""
         situation, tree = self.situation, self._tables.tree
-        keys = [key._replace(definition=_deferred(key.definition)) for key in self._tables.foreign_keys]
+        keys = [key._replace(definition=deferred(key.definition)) for key in self._tables.foreign_keys]
         applying = [CHECK_NOW, self._quietly(self._log.run("apply"))]
         yield self._slow("catches up", applying)
         for leaves in in_batches(self.copy.leaves, FAN_OUT):
@@ -219,7 +223,7 @@ class Swap:
             yield transaction(situation, self._note("adds its foreign keys"), adding, locks)
             checking = [one for leaf in leaves for one in alignment.validate(leaf, [key.name for key in keys])]
             yield self._slow("checks its foreign keys", checking)
-        shared = {_deferred(key.definition) for key in situation.table.outgoing}
+        shared = {deferred(key.definition) for key in situation.table.outgoing}
         for branch, _, _ in reversed(list(tree.top_down())):
             alter = f"ALTER TABLE {ident(branch.name)} ADD CONSTRAINT"
             joining = [f"{alter} {ident(key.name)} {key.definition}" for key in keys if key.definition in shared]
@@ -228,10 +232,10 @@ class Swap:
                 yield transaction(situation, self._note("joins the foreign keys"), joining, locks)
 
     def _timing_keys(self) -> Iterator[str]:
-        """Undoes `_deferred`."""
+        """Undoes `deferred`."""
         shared = {key.definition for key in self.situation.table.outgoing}
         for key in self._tables.foreign_keys if self.copy.has_keys else ():
-            if _deferred(key.definition) != key.definition:
+            if deferred(key.definition) != key.definition:
                 timing = (
                     "DEFERRABLE INITIALLY IMMEDIATE" if key.definition.endswith(" DEFERRABLE") else "NOT DEFERRABLE"
                 )

@@ -10,6 +10,7 @@ from scheduler.engine.matching import Match, keeps_longer
 from scheduler.engine.targets import Target
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
+from scheduler.model.tree import Kind
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 
@@ -17,7 +18,7 @@ from scheduler.policy.names import Name
 def noted(db: Database, server: Server, target: Target, matches: Sequence[Match], chosen: list[Match]) -> list[Match]:
     """`chosen`, with a finding on each that is in doubt."""
     exposed = {id(one.policy): one.policy for one in chosen if _is_unnamed(one)}
-    unmatched = [one.policy for one in matches if not one.table]
+    unmatched = [one.policy for one in matches if not one.table or one.table.kind is Kind.OTHER]
     astray = cache(lambda: _astray(db, unmatched))
     patterns = [p for policies in (target.policies, *target.others.values()) for p in policies if not p.table.exact]
     longer = {key: [rival for rival in patterns if keeps_longer(rival, policy)] for key, policy in exposed.items()}

@@ -71,8 +71,10 @@ def draft(db: Database) -> Draft:
                 result.entries += _entries(db, translator, one)
             except Unmanageable as problem:
                 result.left_out.append(f"{one.top.name} stays with pg_partman. It {problem}")
-        if not sets:
-            result.left_out.append(f"{root.name} is not in part_config. See: lifecycle init")
+        if others := [str(table.name) for table in _without_sets(stock, root, settings)]:
+            result.left_out.append(
+                f"{text.some(others)} {'are' if others[1:] else 'is'} not in part_config. See: lifecycle init"
+            )
     result.left_out += [
         f"{name} is partitioned by triggers, so it stays with pg_partman."
         for name, row in sorted(settings.items())
@@ -92,6 +94,15 @@ def _sets(stock: Stock, table: Table, settings: Mapping[str, Row]) -> Iterator[_
     else:
         for child in stock.children[table.oid]:
             yield from _sets(stock, child, settings)
+
+
+def _without_sets(stock: Stock, table: Table, settings: Mapping[str, Row]) -> Iterator[Table]:
+    """The topmost tables that have no set in them."""
+    if not any(_sets(stock, table, settings)):
+        yield table
+    elif partman.configured_name(table.name) not in settings:
+        for child in stock.children[table.oid]:
+            yield from _without_sets(stock, child, settings)
 
 
 def _entries(db: Database, translator: Translator, one: _Set) -> list[Entry]:

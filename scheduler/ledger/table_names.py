@@ -14,6 +14,6 @@ def last_known_as(db: Database, ledger: Sources | None, names: Sequence[Name]) -
         return []
     rows = db.rows(
         f"""SELECT relation FROM {ledger.tables} t WHERE name = ANY ({literal(list(map(str, names)))}::text[])
-              AND (SELECT true FROM pg_partitioned_table WHERE partrelid = relation)"""
+              AND (SELECT true FROM pg_class WHERE oid = relation)"""
     )
     return [oid for (oid,) in rows]

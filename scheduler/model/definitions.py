@@ -148,3 +148,5 @@ class Belongings(NamedTuple):
     comment: str | None
     defaults: list[str]
     """Those of its columns that differ from the table's, in words."""
+    perhaps_inexact: list[str]
+    """Its columns whose text may not read back as the same value."""

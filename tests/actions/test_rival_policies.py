@@ -3,6 +3,7 @@
 import pytest
 
 from tests.actions import test_ids as ids
+from tests.actions.copying import SPLIT
 from tests.actions.test_nesting import period, tenant, tenants
 from tests.promises.support import PATIENT, attention, interrupt_detach, verdicts
 from tests.world import month, named
@@ -132,3 +133,41 @@ def test_a_pending_period_with_its_own_policy_is_kept(one):
     interrupt_detach(one, named(-5))
     one.run("run-now", code=None)
     assert one.exists(named(-5))
+
+
+def test_a_partition_with_its_own_policy_is_not_split(one):
+    one.table(range(-2, 1), rows=5)
+    one.partition("events_legal", month(-8), month(-6))
+    one.insert(month(-8), 5), one.insert(month(-7), 5)
+    one.policy({}, {"table": "events_legal", "retain": "forever"}, **PATIENT)
+    assert "kept by another policy" in one.run("run-now", code=None).text
+    one.run(*SPLIT, code=None)
+    one.run("run-now", code=None)
+    assert one.count() == 25
+
+
+@pytest.mark.parametrize("yes", [[], ["--yes"]], ids=["unattended", "yes"])
+@pytest.mark.parametrize("how", ["renamed", "rebuilt"])
+def test_a_view_under_a_tenant_s_old_name_is_no_table(one, how, yes):
+    tenants(one)
+    one.policy({}, {"table": "t1", "retain": "forever"})
+    one.converge()
+    if how == "renamed":
+        one.sql("ALTER TABLE t1 RENAME TO t7")
+    else:
+        one.sql("CREATE TABLE kept AS TABLE t1", "DROP TABLE t1")
+        tenant(one, 7, months=range(-3, 1))
+        one.sql("TRUNCATE t7", "INSERT INTO t7 SELECT 7, event_time, detail FROM kept")
+    one.sql("CREATE VIEW t1 AS TABLE t7")
+    one.run("run-now", *yes, code=None)
+    assert one.count("t7") == 4
+
+
+def test_a_renamed_plain_period_with_its_own_policy_is_kept(one):
+    one.table([-5, -2, -1, 0], rows=5)
+    one.policy({}, {"table": named(-5), "retain": "forever"})
+    assert "kept by another policy" in one.run("run-now", code=1).text
+    one.sql(f"ALTER TABLE {named(-5)} RENAME TO lawsuit")
+    for tables in ([], ["events"], []):
+        one.run("run-now", *tables, "--yes", code=1)
+    assert one.count() == 20

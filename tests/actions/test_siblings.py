@@ -133,3 +133,26 @@ def test_what_an_event_trigger_gives_every_new_table_is_not_added_twice(one):
         one.policy(ahead=f"{ahead} months")
         one.converge()
     assert one.count(f"pg_indexes WHERE tablename = '{named(3)}'") == 2
+
+
+def test_a_key_carries_on_though_the_table_has_another_of_its_name(one):
+    one.sql(
+        "CREATE TABLE a (id bigint PRIMARY KEY)", "CREATE TABLE b (id bigint PRIMARY KEY)", "INSERT INTO a VALUES (1)"
+    )
+    one.table([-1, 0], columns=f"{COLUMNS}, site bigint")
+    for n in (-1, 0):
+        one.sql(f"ALTER TABLE {named(n)} ADD CONSTRAINT fk FOREIGN KEY (site) REFERENCES b")
+    one.sql("ALTER TABLE events ADD CONSTRAINT fk FOREIGN KEY (device_id) REFERENCES a")
+    one.policy(**PATIENT)
+    one.run("run-now", code=None)
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        one.sql(f"INSERT INTO events VALUES (1, '{month(1)}', NULL, 5)")
+
+
+def test_a_unique_index_carries_on_beside_the_table_s_deferred_key(one):
+    one.table([-1, 0], columns=f"{COLUMNS}, UNIQUE (device_id, event_time) DEFERRABLE INITIALLY DEFERRED")
+    for n in (-1, 0):
+        one.sql(f"CREATE UNIQUE INDEX ON {named(n)} (device_id, event_time)")
+    one.policy(**PATIENT)
+    one.run("run-now", code=None)
+    assert one.count(f"pg_indexes WHERE tablename = '{named(1)}'") == 2

@@ -3,4 +3,5 @@ FROM pg_partitioned_table, LATERAL (SELECT relnamespace, relname FROM pg_class W
 UNION ALL
 SELECT schema, name FROM unnest({schemas}::name[], {names}::name[]) wanted (schema, name)
 WHERE EXISTS (SELECT FROM pg_class
-              WHERE relname = name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema) OFFSET 0)
+              WHERE relkind IN ('r', 'p', 'f') AND relname = name
+                AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema) OFFSET 0)

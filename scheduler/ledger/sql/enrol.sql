@@ -9,7 +9,10 @@ WITH wanted AS (
     FROM unnest({oids}, {names}::text[]) w (oid, name)
 ), followed AS (
     -- What was learned of one table's key and columns says nothing of another's.
-    UPDATE lifecycle.tables t SET relation = w.oid, name = w.name, key_confirmed = key_confirmed AND t.relation = w.oid
+    -- A plain table that has lost its name keeps its row, so that its policy goes on keeping it.
+    UPDATE lifecycle.tables t
+    SET relation = coalesce(nullif(w.oid, 0), (SELECT oid FROM pg_class WHERE oid = t.relation), 0), name = w.name,
+        key_confirmed = key_confirmed AND t.relation = w.oid
     FROM wanted w WHERE t.id = w.id
     RETURNING t.name, t.id
 ), renumbered AS (
