@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from scheduler.ddl.quoting import literal
+from tests.actions.test_nesting import tenant, tenants
 from tests.cli.test_init import drafted, epoch_months
 from tests.servers import OWNER
 from tests.world import COLUMNS, month
@@ -357,3 +358,12 @@ def test_a_set_with_triggers_stays_with_pg_partman(partman):
     policies, text = imported(partman)
     assert policies == {}
     assert "public.events is partitioned by triggers" in text
+
+
+def test_a_tenant_that_is_not_in_part_config_is_listed_beside_one_that_is(partman):
+    tenants(partman, count=0)
+    for number in (0, 1):
+        tenant(partman, number, months=())
+    partman.admin("SELECT partman.create_parent('public.t0', 'event_time', 'native', 'monthly')")
+    said = partman.run("init", "--from", "pg_partman", dsn=partman.admin_dsn).out
+    assert "table: public.t0" in said and "public.t1 is not in part_config" in said

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.actions.copying import SPLIT, assert_mirrored, once_before, wide
+from tests.actions.copying import SPLIT, assert_mirrored, in_turn, wide
 from tests.promises.support import (
     LEAF,
     LEVELS,
@@ -213,11 +213,13 @@ def test_a_move_changes_no_generated_value_that_only_seems_the_same(plain, colum
     assert contents(plain) == rows
 
 
-def test_a_trigger_that_an_event_trigger_adds_to_a_copy_changes_no_row_written_meanwhile(one):
+def test_a_trigger_that_a_copy_gets_later_changes_no_row_written_meanwhile(one):
     wide(one)
     equip_new_tables(one)
-    insert = f"INSERT INTO {{}} VALUES (77, '{month(-1)}', '1')"
-    with once_before(one, "is wider than", lambda: one.sql(insert.format("events"), insert.format("mirror"))):
+    copy = one.value("SELECT 'lifecycle_copy_' || 'events_old'::regclass::oid")
+    stamping = f"CREATE TRIGGER stamp BEFORE INSERT ON {copy} FOR EACH ROW EXECUTE FUNCTION stamp()"
+    inserts = [f"INSERT INTO {table} VALUES (77, '{month(-1)}', '1')" for table in ("events", "mirror")]
+    with in_turn(one, ("counts the rows", lambda: one.sql(stamping)), ("is wider than", lambda: one.sql(*inserts))):
         one.run(*SPLIT)
     assert_mirrored(one)
     assert [record["reason"] for record in one.history("prepare")].count("copies its rows") == 1
