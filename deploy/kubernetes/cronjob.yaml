@@ -25,6 +25,7 @@ spec:
                 readOnlyRootFilesystem: true
                 allowPrivilegeEscalation: false
                 capabilities: {drop: [ALL]}
+                seccompProfile: {type: RuntimeDefault}
               volumeMounts:
                 - {name: policies, mountPath: /etc/lifecycle, readOnly: true}
           volumes:

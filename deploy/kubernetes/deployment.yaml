@@ -40,6 +40,7 @@ spec:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             # The whole folder, since a subPath mount never sees a change.
             - {name: policies, mountPath: /etc/lifecycle, readOnly: true}

@@ -67,7 +67,6 @@ class Log:
             f"image text{spread_by})",
             f"CREATE INDEX {ident(self.copy.named('places').name)} ON {log} (place)",
             arrival.drop_triggers(self.copy.named("log")),
-            self._closing_to_writers(),
             Trigger(self.rows, Reach.GIVES_UP if self.strict else Reach.LOGS).create_function(),
             f"CREATE FUNCTION {work}(task text, tables text[]) RETURNS void LANGUAGE plpgsql {settings} "
             f"AS {block(self._work)}",
@@ -75,7 +74,7 @@ class Log:
             *(f"ALTER FUNCTION {function} OWNER TO {ident(self.table.owner)}" for function in self._functions),
         ]
 
-    def _closing_to_writers(self) -> str:
+    def close_to_writers(self) -> str:
         """Default privileges may let others write to the log. Those who make backups must still read it."""
         log = self.copy.named("log")
         granted = (
@@ -121,9 +120,10 @@ class Log:
         columns, values = self.rows.columns, self.rows.values("logged")
         calling = f"EXECUTE FUNCTION {in_template(ident(self.copy.named('note')))}(%2$L, %3$L)"
         net = "SELECT image, -sum(sign) AS gone, sum(sign) AS come FROM %1$s WHERE place = $1 GROUP BY image"
+        # A writer may update the row meanwhile, and older minor releases do not check a ctid again after waiting.
         finding = (
             "SELECT hit.ctid FROM net, unnest(ARRAY[net.image::%2$s]) logged, "
-            f"LATERAL (SELECT kept.ctid FROM %2$s kept WHERE {self.rows.same} LIMIT net.gone) hit"
+            f"LATERAL (SELECT kept.ctid FROM %2$s kept WHERE {self.rows.same} LIMIT net.gone FOR UPDATE) hit"
         )
         deleting = f"DELETE FROM %2$s WHERE ctid = ANY (ARRAY({finding})) RETURNING 1"
         timing = "BEFORE" if self.strict else "AFTER"

@@ -12,8 +12,6 @@ from scheduler.ddl.quoting import block, ident, literal
 # The writes must go on if the schema is renamed, and if the partition is put in another one.
 _LOG = "coalesce(to_regclass(TG_ARGV[0] || TG_ARGV[1]), (quote_ident(TG_TABLE_SCHEMA) || TG_ARGV[1])::regclass)"
 _BROKEN = f"EXECUTE 'INSERT INTO ' || {_LOG} || ' (place) VALUES ({PLACES['broken']})';"
-_STILL_THERE = "EXISTS (SELECT FROM %2$s WHERE ctid = $2)"
-"""Another trigger may have changed the new row again before ours fires."""
 
 
 class Reach(IntEnum):
@@ -32,6 +30,13 @@ def _logging(row: str, sign: str) -> str:
 
 def _trying(work: str, otherwise: str = "NULL;") -> str:
     return f"BEGIN {work} EXCEPTION WHEN OTHERS THEN {otherwise} END;"
+
+
+def _unless_changed_again(work: str) -> str:
+    """Another trigger may have changed the new row before ours fires. Where that cannot be seen, it has not."""
+    question = "format('SELECT NOT EXISTS (SELECT FROM %s WHERE ctid = $1)', TG_RELID::regclass)"
+    asking = _trying(f"EXECUTE {question} INTO changed USING NEW.ctid;")
+    return f"DECLARE changed boolean; BEGIN {asking} IF changed IS NOT TRUE THEN {work} END IF; END;"
 
 
 def _read(parameter: str, alias: str) -> str:
@@ -76,7 +81,7 @@ class Trigger:
         place = f"(SELECT {self.rows.place} FROM (SELECT {row}.*) given)"
         leaf = f"(({literal([ident(name) for name in self.rows.copy.leaves])}::text[])[{place}])"
         template = block(f"{statement} RETURNING true")
-        work = f"EXECUTE format({template}, {leaf}, TG_RELID::regclass) INTO lifecycle_done USING {values};"
+        work = f"EXECUTE format({template}, {leaf}) INTO lifecycle_done USING {values};"
         if any(" DEFERRABLE" in (index.constraint or "") for index in self.rows.own.definition.indexes):
             # At the commit, the copy's key would reject a row whose predecessor's removal is still in the log.
             keys = f"pg_constraint WHERE conrelid = {leaf}::regclass AND condeferrable AND contype IN ('p', 'u', 'x')"
@@ -92,18 +97,19 @@ class Trigger:
         return self._in_copy(f"DELETE FROM %1$s WHERE {self._finding('UPDATE')}", "OLD", "OLD::text")
 
     def _inserting(self) -> str:
-        row = f"SELECT {self.rows.values('logged')} FROM {_read('$1', 'logged')} WHERE {_STILL_THERE}"
-        return self._in_copy(f"INSERT INTO %1$s ({self.rows.columns}) {row}", "NEW", "NEW::text, NEW.ctid")
+        row = f"SELECT {self.rows.values('logged')} FROM {_read('$1', 'logged')}"
+        inserting = self._in_copy(f"INSERT INTO %1$s ({self.rows.columns}) {row}", "NEW", "NEW::text")
+        return f"lifecycle_done := NULL; {_unless_changed_again(inserting)}"
 
     def _updating(self) -> str:
         """The piece itself rejects a row that now belongs to another."""
-        values = f"({self.rows.columns}) = (SELECT {self.rows.values('later')} FROM {_read('$3', 'later')})"
-        statement = f"UPDATE %1$s SET {values} WHERE {self._finding('NO KEY UPDATE')} AND {_STILL_THERE}"
-        return self._in_copy(statement, "OLD", "OLD::text, NEW.ctid, NEW::text")
+        values = f"({self.rows.columns}) = (SELECT {self.rows.values('later')} FROM {_read('$2', 'later')})"
+        statement = f"UPDATE %1$s SET {values} WHERE {self._finding('NO KEY UPDATE')}"
+        return _unless_changed_again(self._in_copy(statement, "OLD", "OLD::text, NEW::text"))
 
     def _giving_up_if(self, question: str, values: str) -> str:
         asking = f"EXECUTE format({block(question)}, TG_RELID::regclass) INTO differs USING {values};"
-        return f"DECLARE differs boolean; {_trying(f'{asking} IF differs THEN {_BROKEN} END IF;')}"
+        return f"DECLARE differs boolean; {_trying(f'{asking} IF differs THEN {_BROKEN} END IF;', _BROKEN)}"
 
     def _checking_text(self, row: str) -> str:
         """The text of some values, such as XML with a declaration, does not read back as the same value."""

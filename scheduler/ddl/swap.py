@@ -158,6 +158,8 @@ class Swap:
             *new_partition.close_to_direct_readers(blueprint, [log]),
             new_partition.close_like(self.old.name, log),
             *citus_copies.put_beside(table, log, citus_copies.SPREAD_BY),
+            *new_partition.revokes(table, blueprint, log),  # Each worker has applied its own default privileges.
+            self._log.close_to_writers(),
         ]
         if self.build:
             return [self._slow("builds an empty copy", [*first, *self.build])]

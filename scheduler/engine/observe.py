@@ -192,7 +192,7 @@ def _note_own_policies(db: Database, found: Survey, matches: Sequence[Match], ex
     for table in (table for table in tables if table.ancestors):
         covered |= {table.oid, *(above.oid for above in table.ancestors)}
     # That holds too once the table has been detached or renamed, and then it may not be among those that were read.
-    unseen = any(name not in found.tables or found.tables[name].kind is Kind.OTHER for name in exact)
+    unseen = any(name not in found.tables or found.tables[name].kind is not Kind.PARTITIONED for name in exact)
     if exact and any(observed.detached or (unseen and observed.partitions) for observed in observations):
         covered |= catalog.lines(db, exact, last_known_as(db, found.ledger.sources, exact))
     for observed in observations if covered else ():

@@ -163,11 +163,16 @@ def test_a_view_under_a_tenant_s_old_name_is_no_table(one, how, yes):
     assert one.count("t7") == 4
 
 
-def test_a_renamed_plain_period_with_its_own_policy_is_kept(one):
+@pytest.mark.parametrize("then", ["SELECT", "CREATE VIEW {} AS SELECT", "CREATE TABLE {} ()", "a second policy"])
+def test_a_renamed_plain_period_with_its_own_policy_is_kept(one, then):
     one.table([-5, -2, -1, 0], rows=5)
     one.policy({}, {"table": named(-5), "retain": "forever"})
     assert "kept by another policy" in one.run("run-now", code=1).text
     one.sql(f"ALTER TABLE {named(-5)} RENAME TO lawsuit")
+    if then == "a second policy":
+        one.policy({}, *({"table": name, "retain": "forever"} for name in (named(-5), "lawsuit")))
+    else:
+        one.sql(then.format(named(-5)))
     for tables in ([], ["events"], []):
         one.run("run-now", *tables, "--yes", code=1)
     assert one.count() == 20

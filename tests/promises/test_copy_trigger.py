@@ -5,10 +5,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 
-from tests.actions.copying import KEYED, SPLIT, assert_mirrored, between_phases, once_before, stopped_before, wide
+from tests.actions.copying import (
+    KEYED,
+    SPLIT,
+    Killed,
+    assert_mirrored,
+    between_phases,
+    in_turn,
+    kill,
+    once_before,
+    stopped_before,
+    wide,
+)
 from tests.promises.support import contents, leftovers, server_of
 from tests.promises.test_copy_log import SWAP, referring
+from tests.servers import OWNER, PASSWORD, execute
 from tests.world import COLUMNS, INSERT, eventually, month, named
 
 AT_ONCE = "writes to the copy at once"
@@ -214,8 +227,10 @@ def test_serializable_updates_of_different_rows_do_not_abort_each_other(plain):
     assert plain.count("events WHERE detail = '1'") == 3
 
 
-def test_a_generated_value_that_depends_on_the_writer_s_zone_is_not_changed(one):
-    one.sql("CREATE FUNCTION day_of(timestamptz) RETURNS date IMMUTABLE LANGUAGE sql AS 'SELECT $1::date'")
+@pytest.mark.parametrize("day", ["$1::date", "on_the_path($1)"])
+def test_a_generated_value_that_depends_on_the_writer_s_zone_is_not_changed(one, day):
+    define = "CREATE FUNCTION {}(timestamptz) RETURNS date IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN {}; END'"
+    one.sql(define.format("on_the_path", "$1::date"), define.format("day_of", day))
     wide(one, f"{KEYED}, day date GENERATED ALWAYS AS (day_of(event_time)) STORED")
     insert = f"BEGIN; SET LOCAL TimeZone = 'America/New_York'; INSERT INTO events VALUES (77, '{month(-1)}'); COMMIT"
     with once_before(one, SWAP, lambda: one.sql(insert)):
@@ -265,3 +280,58 @@ def test_a_row_reaches_a_copy_with_a_deferred_key_and_a_virtual_column_at_once(o
     one.sql(INSERT, "UPDATE events SET detail = NULL WHERE device_id = 3", "DELETE FROM events WHERE device_id = 4")
     assert contents(one, one.value("SELECT 'lifecycle_copy_' || 'events_old'::regclass::oid")) == contents(one)
     one.run(*SPLIT)
+
+
+def test_an_update_that_the_log_s_delete_waits_for_is_not_lost(plain):
+    """Only minor releases from before late 2025, such as 16.8, would lose it."""
+    wide(plain)
+    update = f"UPDATE events SET detail = '{{}}' WHERE device_id = 3 AND event_time < '{month(-3)}'"
+    plain.sql(update.format(1))
+    with plain.connect() as application, ThreadPoolExecutor(1) as pool:
+
+        def commit_once_awaited():
+            eventually(lambda: plain.admin("SELECT FROM pg_locks WHERE NOT granted AND locktype = 'transactionid'"))
+            application.execute("COMMIT")
+
+        def go_back_and_on():
+            application.execute(f"BEGIN; {update.format(1)}; {update.format(3)}")
+            pool.submit(commit_once_awaited)
+
+        with in_turn(plain, (AT_ONCE, lambda: plain.sql(update.format(2))), ("catches up", go_back_and_on)):
+            plain.run(*SPLIT)
+    assert plain.sql(f"SELECT detail FROM events WHERE device_id = 3 AND event_time < '{month(-3)}'") == [(3,)]
+
+
+def test_writes_reach_the_copy_at_once_under_forced_row_security(one):
+    wide(one)
+    forcing = "ALTER TABLE {} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY"
+    one.sql("CREATE POLICY every ON events USING (true)", *map(forcing.format, ("events", "events_old")))
+    with pytest.raises(Killed), once_before(one, SWAP, kill):
+        one.run(*SPLIT, dsn=one.admin_dsn)
+    one.sql("UPDATE events SET detail = '1'")
+    copy = one.value("SELECT 'lifecycle_copy_' || 'events_old'::regclass::oid")
+    assert one.admin(f"SELECT count(*) FROM {copy} WHERE detail = '1'") == [(100,)]
+    one.run(*SPLIT, dsn=one.admin_dsn)
+
+
+def test_a_tsquery_keeps_its_grouping(one):
+    wide(one, f"{KEYED}, words tsquery")
+    words = "('a'::tsquery && 'b & c'::tsquery)"
+    with once_before(one, SWAP, lambda: one.sql(f"INSERT INTO events VALUES (77, '{month(-1)}', NULL, {words})")):
+        one.run(*SPLIT)
+    assert one.count(f"events WHERE words = {words}") == 1
+
+
+def test_a_worker_s_default_privileges_do_not_open_the_log(citus):
+    wide(citus, months=2)
+    citus.role("analyst")
+    workers = [worker.dsn(citus.connection.info.dbname) for worker in citus.host.workers]
+    for node in (citus.admin_dsn, *workers):
+        grant = f"ALTER DEFAULT PRIVILEGES FOR ROLE {OWNER} GRANT ALL ON TABLES TO analyst"
+        execute(node, "SET citus.enable_ddl_propagation = off", grant)
+    stopped_before(citus, SWAP)
+    log = citus.value("SELECT 'lifecycle_log_' || 'events_old'::regclass::oid")
+    for node in workers:
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            execute(make_conninfo(node, user="analyst", password=PASSWORD), f"TABLE {log}")
+    citus.run(*SPLIT)

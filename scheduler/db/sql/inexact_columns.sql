@@ -1,4 +1,4 @@
--- The columns that have XML in them, or an extension's type that is not known to print its values exactly.
+-- The columns that have XML or a tsquery in them, or an extension's type that is not known to print its values exactly.
 WITH RECURSIVE types (name, type) AS (
     SELECT attname, atttypid FROM pg_attribute WHERE attrelid = {partition} AND attnum > 0 AND attgenerated = ''
     UNION
@@ -7,7 +7,8 @@ WITH RECURSIVE types (name, type) AS (
         FROM pg_type WHERE oid = type)) FROM types
 )
 SELECT DISTINCT name FROM types
-WHERE (SELECT typname = 'xml' OR typtype = 'b' AND typelem = 0 AND typnamespace <> 'pg_catalog'::regnamespace
-                                 AND typname NOT IN ('geometry', 'geography')
+WHERE (SELECT typname IN ('xml', 'tsquery')
+           OR typtype = 'b' AND typelem = 0 AND typnamespace <> 'pg_catalog'::regnamespace
+              AND typname NOT IN ('geometry', 'geography')
        FROM pg_type WHERE oid = type)
 ORDER BY name

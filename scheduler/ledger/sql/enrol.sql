@@ -4,12 +4,14 @@ WITH wanted AS (
     SELECT w.*, coalesce(
         (SELECT min(id) FROM lifecycle.tables WHERE relation = nullif(w.oid, 0)),
         (SELECT max(id) FROM lifecycle.tables t
-         WHERE name = w.name AND NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation))
+         WHERE name = w.name AND NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = t.relation)
+           AND (relation = 0 OR relation <> ALL ({oids}))
+           AND (w.oid = 0 OR NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t.relation)))
     ) AS id
     FROM unnest({oids}, {names}::text[]) w (oid, name)
 ), followed AS (
     -- What was learned of one table's key and columns says nothing of another's.
-    -- A plain table that has lost its name keeps its row, so that its policy goes on keeping it.
+    -- A plain partition that has lost its name keeps its row, so that its policy goes on keeping it.
     UPDATE lifecycle.tables t
     SET relation = coalesce(nullif(w.oid, 0), (SELECT oid FROM pg_class WHERE oid = t.relation), 0), name = w.name,
         key_confirmed = key_confirmed AND t.relation = w.oid
