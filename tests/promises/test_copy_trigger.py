@@ -290,7 +290,7 @@ def test_an_update_that_the_log_s_delete_waits_for_is_not_lost(plain):
     with plain.connect() as application, ThreadPoolExecutor(1) as pool:
 
         def commit_once_awaited():
-            eventually(lambda: plain.admin("SELECT FROM pg_locks WHERE NOT granted AND locktype = 'transactionid'"))
+            eventually(lambda: plain.admin("SELECT 1 FROM pg_locks WHERE NOT granted"))
             application.execute("COMMIT")
 
         def go_back_and_on():
