@@ -32,6 +32,18 @@ def _fresh(db: Database, tables: int, days: range, default: bool = False) -> Non
     db.sql(_SEQUENTIAL, *(f"SELECT create_distributed_table('t{n}', 'device_id')" for n in range(tables)))
 
 
+def _split(db: Database) -> None:
+    _fresh(db, 1, range(0))
+    db.sql("CREATE TABLE t0_old PARTITION OF t0 FOR VALUES FROM (current_date - 11) TO (current_date + 1)")
+    fill(db, 2_000_000, "current_date - 11", 11 * 86_400)
+    db.policy(retain="forever")
+    timings = []
+    stall = worst_insert(db.dsn, lambda: timings.append(db.lifecycle("split", "t0", "--yes")))
+    assert db.partitions() == 12 and db.sql("SELECT count(detail) FROM t0") == 2_000_000
+    note = f"worst insert {stall.seconds * 1000:,.0f} ms, which the plan announces"
+    report("distributed: `split` 2 million rows into 12 periods", timings[0], note=note)
+
+
 def cluster() -> None:
     if not HAS_CITUS:
         print("| Citus is not installed | | | |")
@@ -87,6 +99,7 @@ def cluster() -> None:
             timings[0],
             note=f"worst insert {stall.seconds * 1000:.0f} ms; from {before} MB to {after} MB",
         )
+        _split(db)
         _fresh(db, 100, range(-7, 5))
         ours, theirs = lifecycle(db, 100, 4, 7), citus_functions(db, 100, 4, 7)
         ours()
