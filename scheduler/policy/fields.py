@@ -122,6 +122,9 @@ class Policy(BaseModel):
     archive: Annotated[str | None, _reads(_location, "none")] = Field(
         None, description="A folder or URL that gets a verified copy before the drop."
     )
+    archive_format: Annotated[str | None, *_one_of("parquet", unset="copy")] = Field(
+        None, description="copy, which psql reads, or parquet, which DuckDB, Spark and pandas read."
+    )
     max_age: OptionalTime = Field(None, description="No row may be older than this. The audit checks it.")
     create: Annotated[bool, _reads(_yes_or_no), WithJsonSchema({"type": "boolean"})] = Field(
         True, description="false: the application creates the partitions, and runs only expire them."
