@@ -1,6 +1,6 @@
 """From a situation to a plan: what each action asks for, less what the brake, a pause and the window hold back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -8,6 +8,7 @@ from pkgutil import iter_modules
 from typing import Protocol, cast
 
 from scheduler import actions, notices, text
+from scheduler.ddl import hooks
 from scheduler.model.bounds import BEGINNING
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
@@ -57,14 +58,33 @@ def plan_run(situation: Situation, approval: Approval = False) -> TablePlan:
     ordered.sort(key=lambda entry: (entry[0], entry[1].due if entry[1].lane is Lane.EXPIRY else BEGINNING))
     steps, trust = _apply_brake(situation, [step for _, step in ordered], findings, approval)
     steps = _ask_about_gap(situation, steps, findings, approval)
-    plan = assemble(situation, [*steps, *findings], approval)
+    if "before_expire" in situation.observed.hook_problems:
+        steps = [step._replace(waits=Wait.REPAIR) if _expires(step) else step for step in steps]
+    plan = _bound(situation, [*steps, *findings], approval)
     steps = [step._replace(waits=waits) if (waits := _waits_for(situation, step)) else step for step in plan.steps]
     findings = [*plan.findings, *notices.of(situation, steps)]
     plan = replace(plan, held=situation.held, trust=trust, window=situation.window, pausable=True)
-    return replace(plan, steps=tuple(steps), findings=tuple(findings))
+    return replace(plan, steps=_with_calls(situation, steps), findings=tuple(findings))
 
 
 def assemble(situation: Situation, parts: Iterable[Step | Finding], approval: Approval = False) -> TablePlan:
+    """A command's own plan."""
+    plan = _bound(situation, parts, approval)
+    return replace(plan, steps=_with_calls(situation, plan.steps))
+
+
+def _expires(step: Step) -> bool:
+    return step.lane is Lane.EXPIRY and step.yields_to_holds
+
+
+def _with_calls(situation: Situation, steps: Sequence[Step]) -> tuple[Step, ...]:
+    """`after_create` comes once the last partition is made, so that none waits for the call on another."""
+    calls = [hooks.calls_after(situation, step) for step in steps] if situation.policy.after_create else []
+    end = max((place for place, some in enumerate(calls, 1) if some), default=0)
+    return (*steps[:end], *(call for some in calls for call in some), *steps[end:])
+
+
+def _bound(situation: Situation, parts: Iterable[Step | Finding], approval: Approval) -> TablePlan:
     """A plan of these steps, with the checks that every step is bound by."""
     table, observed, listed = situation.table, situation.observed, list(parts)
     steps = [part for part in listed if isinstance(part, Step)]
@@ -129,7 +149,7 @@ def _ask_about_gap(situation: Situation, steps: list[Step], findings: list[Findi
 
 
 def _waits_for(situation: Situation, step: Step) -> Wait | None:
-    if step.lane is not Lane.CREATION and situation.pause:
+    if not step.lane.creates and situation.pause:
         return Wait.PAUSE
     if step.needs_window and step.waits is not Wait.APPROVAL and situation.window_is_closed:
         return Wait.WINDOW

@@ -10,8 +10,7 @@ from scheduler.ddl.locks import lock, on_referrers, on_targets, transaction
 from scheduler.model.bounds import Span
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
-from scheduler.model.phase import Mode, Track
-from scheduler.model.remembered import State
+from scheduler.model.phase import Mode
 from scheduler.model.step import Action, Extension, Lane, Setback, Step, Traits, Wait, Way
 from scheduler.model.tree import Partition
 from scheduler.schemes import id_ranges
@@ -152,6 +151,6 @@ def _with_citus(situation: Situation, attachment: Attachment) -> Way:
             *on_referrers(table, Mode.SHARE_ROW),
             *extras.locks(members),
         ],
-        notes=(Track(new.name, new.bound, State.ATTACHED),),
+        notes=(new_partition.noted(situation, new),),
     )
     return Way((calling._replace(budget=citus.budget(situation.policy)),))

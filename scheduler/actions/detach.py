@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from scheduler.ddl import removal, still_due
+from scheduler.ddl import hooks, removal, still_due
 from scheduler.model.observation import Needs
 from scheduler.model.step import Action, Lane, Step, Way
 from scheduler.situation import Situation
@@ -23,12 +23,12 @@ def plan(situation: Situation) -> Iterator[Step]:
         ways = [still_due.checked(situation, one, Way((removal.detach(situation, partition, reason, state),)))]
         if removal.can_detach_concurrently(situation, partition):
             ways.append(removal.concurrently(situation, partition, reason, state))
-        yield situation.step(
+        step = situation.step(
             Action.DETACH,
             "detached",
             partition,
             reason,
-            *ways,
+            *(hooks.checked_first(situation, partition, way) for way in ways),
             lane=Lane.EXPIRY,
             due=due,
             rehearsal=removal.reference_check(situation.table, partition),
@@ -36,3 +36,6 @@ def plan(situation: Situation) -> Iterator[Step]:
             yields_to_holds=True,
             needs_window=True,
         )
+        yield step
+        if hooks.needs_call(situation, partition):
+            yield hooks.before_expire_step(situation, partition, state)._replace(due=step.due, follows=step.id)

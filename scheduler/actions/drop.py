@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.archives import manifest
-from scheduler.ddl import citus, contents, removal, still_due
+from scheduler.ddl import citus, contents, hooks, removal, still_due
 from scheduler.ddl.attach import is_small
 from scheduler.ddl.guards import expect_state
 from scheduler.ddl.locks import (
@@ -36,12 +36,13 @@ def plan(situation: Situation) -> Iterator[Step]:
     for one in situation.leaving:
         partition, reason, due, becomes, _ = one
         if not becomes:
+            ways = (still_due.checked(situation, one, way) for way in _ways(situation, one))
             yield situation.step(
                 Action.DROP,
                 "dropped",
                 partition,
                 reason,
-                *(still_due.checked(situation, one, way) for way in _ways(situation, one)),
+                *(hooks.checked_first(situation, partition, way) for way in ways),
                 lane=Lane.EXPIRY,
                 due=due,
                 rehearsal=removal.reference_check(situation.table, partition),
@@ -65,7 +66,8 @@ def _ways(situation: Situation, leaving: Leaving) -> list[Way]:
         record = record._replace(detail={**(record.detail or {}), "ids_used": used})
     if partition.oid in situation.observed.detached:
         return [Way(_once_detached(situation, partition, record))]
-    if citus.is_slow_to_drop(situation.table, size) or (archived and not is_small(situation, partition)):
+    slow = citus.is_slow_to_drop(situation.table, size) or (archived and not is_small(situation, partition))
+    if slow or situation.policy.before_expire:
         ways = [_detaching_first(situation, partition, record)]
     else:
         ways = [Way((_at_once(situation, partition, record),))]
@@ -73,7 +75,7 @@ def _ways(situation: Situation, leaving: Leaving) -> list[Way]:
             fallback = _detaching_first(situation, partition, record)
             ways.append(fallback._replace(after=(Setback.ROWS_CHANGED, Setback.SLOW)))
     if removal.can_detach_concurrently(situation, partition):
-        then = _once_detached(situation, partition, record)
+        then = _after_detaching(situation, partition, record)
         ways.append(removal.concurrently(situation, partition, reason, State.DETACHED, *then))
     return ways
 
@@ -104,7 +106,7 @@ def _at_once(situation: Situation, partition: Partition, record: Record) -> Tran
         prepare=scan,
         time_limit=WHOLE_TABLE if scan else None,
         expects=(situation.observed.place(partition),),
-        notes=(Forget(partition.relation),),
+        notes=(_forgetting(situation, partition),),
         shares=plain and not (checks or scan or table.incoming),
     )
 
@@ -112,7 +114,19 @@ def _at_once(situation: Situation, partition: Partition, record: Record) -> Tran
 def _detaching_first(situation: Situation, partition: Partition, record: Record) -> Way:
     first = [removal.expect_droppable(partition)]
     detaching = removal.detach(situation, partition, record.reason, State.DETACHED, first)
-    return Way((detaching, *_once_detached(situation, partition, record)))
+    return Way((detaching, *_after_detaching(situation, partition, record)))
+
+
+def _after_detaching(situation: Situation, partition: Partition, record: Record) -> tuple[Transaction, ...]:
+    dropping = _once_detached(situation, partition, record)
+    if hooks.needs_call(situation, partition):
+        return hooks.before_expire(situation, partition, State.DETACHED), *dropping
+    return dropping
+
+
+def _forgetting(situation: Situation, partition: Partition) -> Forget:
+    tracked = situation.observed.tracked(partition.oid)
+    return Forget(partition.relation, processed=bool(situation.policy.before_expire or (tracked and tracked.processed)))
 
 
 def _once_detached(situation: Situation, partition: Partition, record: Record) -> tuple[Transaction, ...]:
@@ -121,9 +135,12 @@ def _once_detached(situation: Situation, partition: Partition, record: Record) -
     checks = [ours, *archived, *still_due.expect_no_newer_rows(situation, partition)]
     if not archived or partition.oid in situation.observed.detached:  # Else the archive shows that none has come.
         checks.append(removal.expect_inside_bounds(situation, partition))
+    checks += hooks.expect_processed(situation, partition)
     drop, alone = f"DROP TABLE {ident(partition.name)}", lock_with_subpartitions(partition)
-    more = {"expects": (Fingerprint(partition.oid, partition.name, 0, None),), "notes": (Forget(partition.relation),)}
-    if table.outgoing and is_small(situation, partition):
+    detached = Fingerprint(partition.oid, partition.name, 0, None)
+    more = {"expects": (detached,), "notes": (_forgetting(situation, partition),)}
+    # A tally is too slow for the locks on other tables, even where a plain scan is not.
+    if table.outgoing and is_small(situation, partition) and not situation.policy.before_expire:
         return (transaction(situation, record, [*checks, drop], [alone, *on_targets(table, Mode.EXCLUSIVE)], **more),)
     # With its foreign keys gone, nothing that the application does can reach the table, or wait for it.
     dropping = slow_transaction(situation, record, checks, change=[drop], early_locks=(alone,), **more)

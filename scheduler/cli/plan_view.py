@@ -113,10 +113,15 @@ def _show_overview(plan: Plan) -> None:
     print()
 
 
+def _to_do(action: str, count: int) -> str:
+    is_call = action in (Action.BEFORE_EXPIRE, Action.AFTER_CREATE)
+    return f"{text.plural(count, 'call')} of {action}" if is_call else f"{count:,} to {action}"
+
+
 def _summary(plan: Plan) -> str:
     if not (steps := plan.steps):
         return _why_nothing(len(plan.tables), plan.findings, bool(plan.errors))
-    counts = ", ".join(f"{count:,} to {action}" for action, count in Counter(step.action for step in steps).items())
+    counts = ", ".join(_to_do(action, count) for action, count in Counter(step.action for step in steps).items())
     if freed := sum(step.size.bytes for step in steps if step.destroys and step.size):
         counts += f"; frees {text.size(freed)}"
     waiting = _waiting(steps)

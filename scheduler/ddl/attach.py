@@ -245,7 +245,8 @@ class Attachment:
         elif not self.loaded:
             prepare += self._build()
         attach = [attach_statement(table, new)]
-        notes: list[Note] = [Track(new.name, new.bound, State.ATTACHED, late=self._is_late)]
+        attached = new_partition.noted(self.situation, new)
+        notes: list[Note] = [attached._replace(after_create_due=False) if self.loaded else attached]
         if move and self.sweeps:
             prepare += move.sweep(self._inside)
         elif fence:

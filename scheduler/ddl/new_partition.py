@@ -6,6 +6,8 @@ from scheduler.ddl import citus, extras
 from scheduler.ddl.quoting import block, do, ident, literal, only_if, regclass
 from scheduler.ddl.ranges import between, bound_clause, key_column
 from scheduler.model.definitions import Blueprint
+from scheduler.model.phase import Track
+from scheduler.model.remembered import State
 from scheduler.model.tree import Identity, Partition, Table
 from scheduler.policy.names import Name, quoted
 from scheduler.schemes.likeness import MOST_PARTS, Member
@@ -15,6 +17,12 @@ from scheduler.situation import Situation
 LIKE = "INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION"
 PROOF = "lifecycle_bounds"
 """A CHECK that says what the bound says. With it in place, ATTACH need not scan the table under its locks."""
+
+
+def noted(situation: Situation, new: Partition) -> Track:
+    """For the transaction that attaches a partition which it has made."""
+    due = bool(situation.policy.after_create)
+    return Track(new.name, new.bound, State.ATTACHED, late=situation.is_late(new), after_create_due=due)
 
 
 def in_tablespace(blueprint: Blueprint) -> str:

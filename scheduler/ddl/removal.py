@@ -46,7 +46,8 @@ def record(situation: Situation, action: Action, reason: str, partition: Partiti
 
 
 def detached_as(situation: Situation, partition: Partition, state: State) -> Track:
-    return Track(partition.name, partition.bound, state, columns=situation.observed.node.columns)
+    due = state is not State.DISPLACED and bool(situation.policy.before_expire)
+    return Track(partition.name, partition.bound, state, columns=situation.observed.node.columns, before_expire_due=due)
 
 
 def expect_no_hidden_rows(situation: Situation, partition: Partition) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from scheduler.db import blueprints, catalog, measure, nodes, shards, siblings
+from scheduler.db import blueprints, catalog, functions, measure, nodes, shards, siblings
 from scheduler.db.connection import Database
 from scheduler.errors import Rejected
 from scheduler.model.observation import Needs
@@ -20,6 +20,7 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
 
     The fingerprints are read before all that they vouch for, so that a change in between makes a step stale.
     """
+    functions.check(db, [situation for situation, _ in wanted])
     changed = _read_trees(db, wanted)
     wanted = [(situation, needs) for situation, needs in wanted if situation.table.name not in changed]
     _read_sizes(db, wanted)

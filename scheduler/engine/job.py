@@ -95,8 +95,23 @@ class Job:
     def _load(self) -> None:
         ready = (step for step in self.plan.steps if step.waits in (None, Wait.LOCK) and self.wanted(step))
         self.steps = deque(step for step in ready if not self._given_up or step.id not in self._given_up)
+        self._leave_out_followers()
         self._planned = time.monotonic()
         self._batch = batching.first_size(self.plan) if self.steps else 1
+
+    def _leave_out_followers(self) -> None:
+        """Those whose earlier step will not be taken."""
+        if any(step.follows for step in self.steps):
+            taken = {None, *self.done, *(step.id for step in self.steps)}
+            self.steps = deque(step for step in self.steps if step.follows in taken)
+
+    def _put_last(self, step: Step) -> None:
+        """With the steps that must come after it."""
+
+        def goes_with_it(other: Step) -> bool:
+            return other.label == step.label or other.follows == step.id
+
+        self.steps = deque(sorted(self.steps, key=goes_with_it))
 
     def _plan_again(self, db: Database) -> None:
         if not self.plan_again:
@@ -222,15 +237,15 @@ class Job:
             # A statement that stands alone may have been left half done, which the next plan finishes.
             self.outdated |= setbacks.may_be_half_done(attempt)
             if setbacks.lets_others_try(step, refusal):
-                together = sum(other.label == step.label for other in islice(self.steps, 2))
-                self.steps.rotate(-together)
+                self._put_last(step)
 
     def _fail(self, db: Database, attempt: Attempt, problem: LifecycleError) -> None:
         """The other partitions are still tried, unless the cause is likely to be the same for each."""
         if not setbacks.concerns_one_partition(problem):
             self._failures += 1
         self._patience.progress()
-        self._give_up(db, attempt, problem, whole_lane=self._failures >= _MOST_FAILURES)
+        whole_lane = self._failures >= _MOST_FAILURES or setbacks.ends_the_lane(attempt.step, problem)
+        self._give_up(db, attempt, problem, whole_lane=whole_lane)
 
     def _give_up(self, db: Database, attempt: Attempt, problem: LifecycleError, whole_lane: bool) -> None:
         step = attempt.step
@@ -238,6 +253,7 @@ class Job:
         waiting = [other for other in lane if whole_lane or other.label == step.label]
         self._given_up |= {other.id for other in waiting}
         self.steps = deque(other for other in self.steps if other.id not in self._given_up)
+        self._leave_out_followers()
         for other in waiting:
             if begun := self._attempts.pop(other.id, None):
                 self._clean_up(db, begun, even_if_not_begun=other.optional and not isinstance(problem, Busy))

@@ -19,7 +19,7 @@ from scheduler.model.observation import Server
 from scheduler.model.plan import TablePlan, shown
 from scheduler.model.remembered import RETIRED, Memory
 from scheduler.model.results import PlannedTable, Result, TableResult
-from scheduler.model.step import Approval, Lane, Step, Wait
+from scheduler.model.step import Approval, Step, Wait
 from scheduler.policy.names import Name, Pattern
 from scheduler.saved_plan import SavedTable
 
@@ -136,7 +136,7 @@ class Run:
         return False if self.only is Only.CREATE else self.approval
 
     def _wants(self, step: Step) -> bool:
-        return not self.only or (step.lane is Lane.CREATION) == (self.only is Only.CREATE)
+        return not self.only or step.lane.creates == (self.only is Only.CREATE)
 
     def _adopt(self, db: Database, plans: Sequence[TablePlan]) -> None:
         bookkeeping.enrol(db, plans)

@@ -37,7 +37,13 @@ def kinds_of(problem: LifecycleError) -> list[Setback]:
 
 
 def concerns_one_partition(problem: LifecycleError) -> bool:
-    return _sqlstate(problem) in (Refusal.ROWS_REFERRED_TO, Refusal.ROWS_MISPLACED, Refusal.REFUSED, _DEPENDED_ON)
+    of_its_rows = (Refusal.ROWS_REFERRED_TO, Refusal.ROWS_MISPLACED, Refusal.PROCESSED_OTHER_ROWS)
+    return _sqlstate(problem) in (*of_its_rows, Refusal.REFUSED, _DEPENDED_ON)
+
+
+def ends_the_lane(step: Step, problem: LifecycleError) -> bool:
+    """Each further partition would be detached, only for the function to fail on it too."""
+    return step.lane is Lane.EXPIRY and _sqlstate(problem) == Refusal.HOOK_FAILED
 
 
 def lets_others_try(step: Step, refusal: Rejected) -> bool:
@@ -118,6 +124,12 @@ def _about_sequences(db: Database, plan: TablePlan, step: Step, problem: Lifecyc
 
 def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
     state, observed = _sqlstate(problem), plan.observed
+    if ends_the_lane(step, problem):
+        return f"{step.label} is detached and keeps its rows, and no other is detached until a call on it succeeds."
+    if state == Refusal.HOOK_FAILED:
+        return "It takes rows all the same, and the next run calls the function again."
+    if state == Refusal.PROCESSED_OTHER_ROWS:
+        return "Undo the change. Or account for it in the function's results, and then drop the table yourself."
     if state == _DEPENDED_ON:
         return "Drop or change what depends on it."
     if state == Refusal.ROWS_REFERRED_TO and step.removes:

@@ -21,7 +21,7 @@ from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.phase import Lock, Mode, Transaction
 from scheduler.model.plan import HoldReach, TablePlan
-from scheduler.model.step import Lane, Step
+from scheduler.model.step import Step
 from scheduler.model.tree import Fingerprint, Partition
 
 _PREPARING_WAIT = 2.0
@@ -52,7 +52,7 @@ def expect_unchanged(fingerprints: Sequence[Fingerprint]) -> str:
 def guards(plan: TablePlan, steps: Sequence[Step]) -> list[str]:
     """Statements that fail if a pause or a hold now stands in the way of these steps."""
     reach, found = plan.hold_reach, []
-    if plan.pausable and any(step.lane is not Lane.CREATION for step in steps):
+    if plan.pausable and any(not step.lane.creates for step in steps):
         relations, names = oids(reach.by_range + reach.whole), literal(list(reach.names))
         found.append(f"SELECT lifecycle.expect_unpaused({relations}, {names}::text[])")
     removed = [step.partition for step in steps if step.yields_to_holds and step.partition]

@@ -18,7 +18,7 @@ from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import RETIRED, Memory, Place, State, Tracked
 from scheduler.model.step import Action
 from scheduler.policy.fields import difference
-from scheduler.retention.departures import as_partition, state_of_copy
+from scheduler.retention.departures import as_partition, heir_of, state_of_copy
 from scheduler.schemes import id_ranges
 
 _REBUILT = "was replaced by a table with the same bounds, as Citus does to reshard or compress; rows were not compared"
@@ -82,6 +82,9 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
     elif tracked.found is Place.REBUILT and tracked.namesake:
         copy = f"{tracked.namesake:d}::oid, '{state_of_copy(tracked)}', NULL"
         statement = f"UPDATE lifecycle.partitions SET (relation, state, columns) = ({copy})"
+    elif tracked.found is Place.REBUILT and (heir := heir_of(plan.observed, tracked)):
+        values = map(literal, (heir.oid, *heir.name))
+        statement = f"UPDATE lifecycle.partitions SET (relation, schema, name) = ({', '.join(values)})"
     elif tracked.found in (Place.GONE, Place.ELSEWHERE, Place.REBUILT):
         statement = "DELETE FROM lifecycle.partitions"
     else:
@@ -97,8 +100,9 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
         entries.append(_entry(plan, tracked, Action.VANISH, vanished.how))
     elif tracked.found is Place.REBUILT:
         entries.append(_entry(plan, tracked, Action.REBUILD, _REBUILT))
+    marking = [f"SELECT lifecycle.mark_archives({tracked.oid:d})"] if tracked.processed else []
     try:
-        db.write(_in_turn([plan]), once, *map(history.statement, entries), lock_timeout=10)
+        db.write(_in_turn([plan]), *marking, once, *map(history.statement, entries), lock_timeout=10)
     except Stale:
         return
     history.log(*entries)

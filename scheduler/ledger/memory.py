@@ -129,5 +129,8 @@ def _tracked(row: dict[str, Any]) -> Tracked:
         late=row["late"],
         namesake=row["namesake"],
         table_bytes=row["table_bytes"],
+        after_create_due=row["after_create_due"],
+        before_expire_due=row["before_expire_due"],
+        processed=row["processed"],
         columns=tuple(Column(*column) for column in json.loads(row["columns"] or "[]")),
     )

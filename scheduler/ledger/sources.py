@@ -13,7 +13,7 @@ from scheduler.model.observation import Server
 LINK = (
     "INSERT INTO lifecycle.links SELECT relation, relation FROM (SELECT relation FROM lifecycle.tables "
     "UNION SELECT relation FROM lifecycle.holds UNION SELECT relation FROM lifecycle.partitions "
-    "WHERE state <> 'attached') followed WHERE relation <> 0 ORDER BY 1 ON CONFLICT DO NOTHING"
+    "WHERE state <> 'attached' OR processed IS NOT NULL) followed WHERE relation <> 0 ORDER BY 1 ON CONFLICT DO NOTHING"
 )
 """Keeps the links that let a restored dump find its tables again."""
 
@@ -58,10 +58,11 @@ def settle(db: Database, server: Server) -> None:
         f"WHERE m.id = t.id AND {away}",
         f"UPDATE lifecycle.holds h SET relation = m.relation, parts = NULL FROM {found.holds} m "
         f"WHERE m.id = h.id AND {away}",
+        f"SELECT lifecycle.mark_archives(relation) FROM lifecycle.partitions WHERE processed IS NOT NULL AND {away}",
         # The count makes the DELETE finish first, since a new OID may be another row's old one.
         f"WITH gone AS (DELETE FROM lifecycle.partitions WHERE {away} RETURNING 1) INSERT INTO lifecycle.partitions "
         f"SELECT * FROM {found.partitions} m WHERE (SELECT count(*) FROM gone) > 0 ON CONFLICT DO NOTHING",
-        f"UPDATE lifecycle.archives SET contents = NULL WHERE contents IS NOT NULL AND {away}",
+        f"UPDATE lifecycle.archives SET contents = NULL, relation = NULL WHERE relation IS NOT NULL AND {away}",
         f"DELETE FROM lifecycle.links WHERE {away}",
         LINK,
         "DELETE FROM lifecycle.home",

@@ -50,6 +50,7 @@ class FindingKind(StrEnum):
     CANNOT_COMPRESS = "cannot-compress"
     CANNOT_RETIER = "cannot-retier"
     CANNOT_SPLIT = "cannot-split"
+    CANNOT_CALL = "cannot-call"
     COPYING = "copying"
     HELD = "held"
     PAUSED = "paused"

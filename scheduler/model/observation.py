@@ -132,6 +132,8 @@ class Observation:
     not_moved: frozenset[int] = frozenset()
     """With `move_to`, the partitions that are not wholly in that tablespace."""
     tablespace_problem: str | None = None
+    hook_problems: dict[str, str] = field(default_factory=dict)
+    """By the policy's key, why its function cannot be called."""
     with_own_policy: frozenset[int] = frozenset()
     """Partitions that another policy is for, in whole or in part. That one wins."""
 

@@ -63,12 +63,17 @@ class Track(NamedTuple):
     late: bool = False
     """This one is noted once, and stays."""
     table_bytes: int | None = None
+    after_create_due: bool = False
+    """This one stays until the call."""
+    before_expire_due: bool = False
 
 
 class Forget(NamedTuple):
     """This table is dropped. Its OID is zero if the step built it, and then its name finds it."""
 
     relation: Relation
+    processed: bool = False
+    """Its rows may have been through `before_expire`, which its archives are then to remember."""
 
 
 class Succession(NamedTuple):

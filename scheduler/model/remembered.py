@@ -124,6 +124,11 @@ class Tracked:
     """If it is gone, a table that has its name and is no partition."""
     table_bytes: int | None = None
     """If it was detached on its way out for `max_size`, its table's size then."""
+    after_create_due: bool = False
+    before_expire_due: bool = False
+    """It was detached under a policy with that key, and the call has not been made."""
+    processed: bool = False
+    """Its rows have been through `before_expire`."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +145,8 @@ class Terms:
     time_column: str | None = None
     max_size: Bytes | None = None
     min_retain: Length | None = None
+    calls: bool = False
+    """Rows go through `before_expire` first."""
 
     @classmethod
     def read(cls, settings: Mapping[str, str]) -> Self:
@@ -154,6 +161,7 @@ class Terms:
             time_column=settings.get("time_column"),
             max_size=parse_size(settings["max_size"]) if "max_size" in settings else None,
             min_retain=or_ids(parse_duration)(settings["min_retain"]) if "min_retain" in settings else None,
+            calls="before_expire" in settings,
         )
 
     @property
@@ -173,6 +181,7 @@ class Terms:
             "time_column": self.time_column,
             "max_size": self.max_size,
             "min_retain": self.min_retain,
+            "before_expire": "yes" if self.calls else None,
             "timezone": self.zone,
         }
         return {key: str(value) for key, value in written.items() if value}

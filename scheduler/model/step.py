@@ -20,6 +20,8 @@ class Action(StrEnum):
     DETACH = "detach"
     ARCHIVE = "archive"
     RESTORE = "restore"
+    BEFORE_EXPIRE = "before_expire"
+    AFTER_CREATE = "after_create"
     CONVERT = "convert"
     COLUMNAR = "columnar"
     MEASURE = "measure"
@@ -51,8 +53,15 @@ class Lane(StrEnum):
     """Steps of one lane wait for the same locks, so they are postponed together."""
 
     CREATION = "creation"
+    AFTER_CREATION = "after creation"
+    """Apart, so that no trouble of a user's function can postpone a new partition."""
     EXPIRY = "expiry"
     UPKEEP = "upkeep"
+
+    @property
+    def creates(self) -> bool:
+        """Such steps go on during a pause, and are what `--only create` takes."""
+        return self in (Lane.CREATION, Lane.AFTER_CREATION)
 
 
 class Wait(StrEnum):
@@ -143,6 +152,8 @@ class Step(NamedTuple):
     leads_on: bool = False
     """More is due once it is done, so the table is planned again."""
     waits: Wait | None = None
+    follows: str | None = None
+    """The id of an earlier step, without which it is not taken."""
 
     @property
     def id(self) -> str:

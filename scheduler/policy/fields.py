@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchem
 from scheduler.policy.amounts import Bytes, Ids, Length, or_ids, parse_size
 from scheduler.policy.durations import Duration, parse_duration, parse_interval
 from scheduler.policy.name_template import NameTemplate
-from scheduler.policy.names import Name, Pattern, parse_identifier, parse_name, quoted
+from scheduler.policy.names import Name, Pattern, parse_function, parse_identifier, parse_name, quoted
 from scheduler.policy.times import Window, parse_epoch, parse_moment, parse_zone
 
 ENCODINGS = (
@@ -125,6 +125,12 @@ class Policy(BaseModel):
     archive_format: Annotated[str | None, *_one_of("parquet", unset="copy")] = Field(
         None, description="copy, which psql reads, or parquet, which DuckDB, Spark and pandas read."
     )
+    before_expire: Annotated[Name | None, _reads(parse_function, "none")] = Field(
+        None, description="A SQL function that is called once with each expired partition, as a regclass."
+    )
+    after_create: Annotated[Name | None, _reads(parse_function, "none")] = Field(
+        None, description="A SQL function that is called once with each new partition, as a regclass."
+    )
     max_age: OptionalTime = Field(None, description="No row may be older than this. The audit checks it.")
     create: Annotated[bool, _reads(_yes_or_no), WithJsonSchema({"type": "boolean"})] = Field(
         True, description="false: the application creates the partitions, and runs only expire them."
@@ -165,6 +171,12 @@ class Policy(BaseModel):
     @property
     def by_ids(self) -> bool:
         return self.key == "id"
+
+    @cached_property
+    def hooks(self) -> dict[str, Name]:
+        """The functions that it names, by their keys."""
+        named = {"before_expire": self.before_expire, "after_create": self.after_create}
+        return {key: name for key, name in named.items() if name}
 
     @cached_property
     def interval(self) -> Duration:

@@ -82,3 +82,9 @@ def parse_name(text: str) -> Name:
     if not pattern.exact:
         raise ValueError(f'"{text}" is a pattern. Name one table.')
     return pattern.name
+
+
+def parse_function(text: str) -> Name:
+    if not _NAME.fullmatch(text) or re.search(r"[()*?]", re.sub(r'"[^"]*"', "", text)):
+        raise ValueError(f'"{text[:200]}" is not the name of a function. Write it like iot.roll_up, with no brackets.')
+    return parse_name(text)

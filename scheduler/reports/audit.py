@@ -31,7 +31,7 @@ _NOT_ABOUT_RETENTION = (
     *(FindingKind.MISSING, FindingKind.LAST_RUN, FindingKind.SILENT, FindingKind.RESCUE, FindingKind.PUBLISHED),
     *(FindingKind.CANNOT_CREATE, FindingKind.CANNOT_MOVE, FindingKind.CANNOT_COMPRESS, FindingKind.MISSING_TEMPLATE),
     *(FindingKind.WINDOW, FindingKind.DETACHED, FindingKind.RESTORABLE, FindingKind.FOREIGN, FindingKind.GAP),
-    *(FindingKind.RUNWAY, FindingKind.SIBLINGS, FindingKind.CANNOT_RETIER),
+    *(FindingKind.RUNWAY, FindingKind.SIBLINGS, FindingKind.CANNOT_RETIER, FindingKind.CANNOT_CALL),
 )
 
 

@@ -143,6 +143,7 @@ def _strictest(observed: Observation, old: Terms, new: Terms) -> Terms:
         time_column=old.time_column or new.time_column,
         max_size=max_size,
         min_retain=_longer(old.min_retain, new.min_retain) if max_size else None,
+        calls=old.calls or new.calls,
     )
 
 
@@ -168,6 +169,8 @@ def _goes_beyond(observed: Observation, old: Terms, new: Terms, one: Leaving, no
     if old == new:
         return False
     if _key_changed(observed, old, new) or not _had_expired(observed, old, new, one, now):
+        return True
+    if old.calls and not new.calls:
         return True
     if one.becomes is State.KEPT:
         return False
@@ -195,6 +198,8 @@ def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
         found.append(f"grace was shortened from {old.grace} to {new.grace or 'none'}")
     if old.archives and not new.archives:
         found.append("archive was removed")
+    if old.calls and not new.calls:
+        found.append("before_expire was removed")
     if new.drops and not old.drops:
         found.append("expire was changed from detach to drop")
     if _key_changed(observed, old, new):

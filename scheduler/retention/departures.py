@@ -39,10 +39,19 @@ def note_rebuilt(observed: Observation) -> None:
         copied = new and (new.kind is Kind.COLUMNAR or tracked.oid < new.oid < observed.table.oid)
         if copied and tracked.state is State.ATTACHED and tracked.found is Place.GONE:
             observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT, namesake=None)
+            if heir := heir_of(observed, tracked):
+                observed.memory.tracked.append(replace(tracked, oid=heir.oid, name=heir.name, found=Place.ATTACHED))
         elif tracked.namesake and resharded and tracked.state in _STATE_OF_COPY:
             observed.memory.tracked[place] = replace(tracked, found=Place.REBUILT)
             copy = replace(tracked, oid=tracked.namesake, state=state_of_copy(tracked), found=Place.DETACHED)
             observed.memory.tracked.append(replace(copy, kind=Kind.PLAIN, namesake=None, columns=()))
+
+
+def heir_of(observed: Observation, rebuilt: Tracked) -> Partition | None:
+    """The partition in its place, where that must take over what is known of the calls on it."""
+    if not (rebuilt.processed or rebuilt.after_create_due):
+        return None
+    return next((partition for partition in observed.partitions if partition.bound == rebuilt.bound), None)
 
 
 def state_of_copy(tracked: Tracked) -> State:

@@ -47,6 +47,7 @@ UPDATE lifecycle.holds SET relation = relation;
 
 -- `late` marks a partition that was made for late rows.
 -- `columns` has the parent's columns at the detach. `contents` says what a table that we built was filled from.
+-- `processed` is what lifecycle.tally gave for the rows when before_expire was called on them.
 ALTER TABLE lifecycle.partitions
     ALTER relation TYPE oid,
     DROP CONSTRAINT partitions_state_check,
@@ -58,7 +59,10 @@ ALTER TABLE lifecycle.partitions
     ADD late boolean NOT NULL DEFAULT false,
     ADD columns text,
     ADD contents text,
-    ADD table_bytes bigint;
+    ADD table_bytes bigint,
+    ADD after_create_due boolean NOT NULL DEFAULT false,
+    ADD before_expire_due boolean NOT NULL DEFAULT false,
+    ADD processed text;
 -- On a subscriber: DELETE FROM lifecycle.partitions;
 -- Whether a detach that was only intended was ours cannot be known. So it counts as someone else's.
 WITH old AS (DELETE FROM lifecycle.partitions RETURNING *)
@@ -88,6 +92,7 @@ CREATE TABLE lifecycle.lineage (
 );
 
 -- `contents` is what lifecycle.contents gave for the rows. It is NULL once the archive no longer allows a drop.
+-- `processed` is its partition's, and passes to a table that is restored from it.
 CREATE TABLE lifecycle.archives (
     location text PRIMARY KEY,
     table_id integer NOT NULL,
@@ -104,7 +109,8 @@ CREATE TABLE lifecycle.archives (
     contents text,
     state text NOT NULL DEFAULT 'stored',
     written_at timestamptz NOT NULL DEFAULT now(),
-    removed_at timestamptz
+    removed_at timestamptz,
+    processed text
 );
 CREATE INDEX ON lifecycle.archives (relation) WHERE contents IS NOT NULL;
 INSERT INTO lifecycle.archives (location, table_id, partition, range_from, range_to, bytes, row_count, sha256, written_at)

@@ -1,4 +1,4 @@
--- The SQLSTATEs LC001 to LC007 are named in ddl/guards.py.
+-- The SQLSTATEs LC001 to LC009 are named in ddl/guards.py.
 
 CREATE OR REPLACE FUNCTION lifecycle.expect(holds boolean, otherwise text, state text DEFAULT 'LC001') RETURNS void
 LANGUAGE plpgsql AS $$

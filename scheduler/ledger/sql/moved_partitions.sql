@@ -8,9 +8,10 @@ SELECT p.table_id,
        p.schema, p.name, p.bound,
        CASE WHEN link.relation IS NULL AND named.oid IS NOT NULL AND p.state = 'detached' THEN 'kept' ELSE p.state END
            AS state,
-       p.since, p.unchecked, p.late, NULL::text AS columns, NULL::text AS contents, p.table_bytes
+       p.since, p.unchecked, p.late, NULL::text AS columns, NULL::text AS contents, p.table_bytes,
+       p.after_create_due, p.before_expire_due, p.processed
 FROM lifecycle.partitions p
-LEFT JOIN {links} link ON link.stored = p.relation AND p.state <> 'attached'
+LEFT JOIN {links} link ON link.stored = p.relation AND (p.state <> 'attached' OR p.processed IS NOT NULL)
 LEFT JOIN LATERAL (
     SELECT oid FROM pg_class
     WHERE relname = p.name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = p.schema) OFFSET 0

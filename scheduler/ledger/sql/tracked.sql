@@ -4,10 +4,11 @@ WITH unusual AS MATERIALIZED (
     FROM {partitions} p
     JOIN {tables} t ON t.id = p.table_id
     LEFT JOIN pg_inherits i ON i.inhrelid = p.relation AND i.inhparent = t.relation
-    WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.unchecked OR p.late)
+    WHERE {chosen} AND (i.inhrelid IS NULL OR p.state <> 'attached' OR p.unchecked OR p.late
+                        OR p.after_create_due OR p.processed IS NOT NULL)
 )
 SELECT p.table_id, p.relation, known.schema, known.name, p.bound, p.state, p.since, p.unchecked, p.late, p.columns,
-       p.table_bytes, {kind} AS kind,
+       p.table_bytes, p.after_create_due, p.before_expire_due, p.processed IS NOT NULL AS processed, {kind} AS kind,
        CASE WHEN c.oid IS NULL THEN (
            SELECT oid FROM pg_class WHERE relname = p.name AND relkind = 'r' AND NOT relispartition
              AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = p.schema)) END AS namesake,
