@@ -172,7 +172,8 @@ def _exchange(
     for one in (*news, *filter(None, [rebound])):
         change[:0] = [new_partition.close_like(old.name, one.name) for old in olds if old.name != one.name]
     notes: list[Note] = [Forget(old.relation) for old in dropped]
-    notes += [Track(one.name, one.bound, State.ATTACHED) for one in (*news, *filter(None, [rebound]))]
+    notes += [new_partition.noted(situation, new) for new in news]
+    notes += [Track(rebound.name, rebound.bound, State.ATTACHED)] if rebound else []
     exchanging = transaction(
         situation,
         situation.record(Action.RECUT, reason, olds[0]),

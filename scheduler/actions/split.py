@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from scheduler import text
-from scheduler.ddl import copy_obstacles, copy_removal, swap
+from scheduler.ddl import copy_obstacles, copy_removal, hooks, swap
 from scheduler.model.bounds import Bound, Range
 from scheduler.model.copies import Purpose
 from scheduler.model.finding import Finding, FindingKind
@@ -27,7 +27,7 @@ def plan(situation: Situation, old: Partition, rows: Mapping[Range, int]) -> Ite
         bounds = pieces.values(observed, old, pieces.without_needless(policy, ranges, rows, situation.now))
     if len(bounds) < 2 and not begun:
         return
-    if why := copy_obstacles.obstacle(situation, old, Purpose.SPLIT):
+    if why := hooks.why_not_split(situation, old) or copy_obstacles.obstacle(situation, old, Purpose.SPLIT):
         yield Finding(FindingKind.CANNOT_SPLIT, f"{label} cannot be split: {text.sentence(why)}")
         return
     size, reason = (
