@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 import zstandard
 
 from scheduler.archives import storage
-from scheduler.archives.manifest import NEWEST_FORMAT, SUFFIX
+from scheduler.archives.manifest import SUFFIX
+from scheduler.archives.stored import read_manifest
 from scheduler.errors import LifecycleError
 
 _DATA = ".copy.zst"
@@ -49,16 +50,6 @@ def write(
     with storage.writing(manifest_url) as file:
         file.write(json.dumps({**manifest, **data}, indent=2, ensure_ascii=False).encode())
     return read_manifest(manifest_url)
-
-
-def read_manifest(url: str) -> dict[str, Any]:
-    with storage.reading(url) as file:
-        manifest: dict[str, Any] = json.loads(file.read(16 << 20))
-        if manifest["format"] > NEWEST_FORMAT:
-            raise LifecycleError(f"{url} has format {manifest['format']}, newer than this program. Upgrade lifecycle.")
-        if missing := {"table", "partition", "bound", "columns", "rows", "bytes", "sha256"} - set(manifest):
-            raise LifecycleError(f"{url} is not a whole manifest: it lacks {', '.join(sorted(missing))}.")
-    return manifest
 
 
 class _Hashing:

@@ -16,6 +16,8 @@ NEWEST_FORMAT = 2
 SUFFIX = ".json"
 SUPERSEDED = ".superseded"
 """Is added to the manifest's name once the partition's rows have changed and been archived again."""
+UNFINISHED = ".unfinished"
+COPY_DATA, PARQUET_DATA = ".copy.zst", ".parquet"
 
 PORTABLE = (
     "SET LOCAL lc_monetary = 'C'",
@@ -34,6 +36,25 @@ def segment(name: str) -> str:
 
 def folder(root: str, database: str, table: Name) -> str:
     return f"{root.rstrip('/')}/{segment(database)}/{'.'.join(map(segment, table))}"
+
+
+def data_names(manifest_url: str) -> list[str]:
+    """Every name that a manifest's data file can have. At most one is in use, except during a rename.
+
+    A Parquet file has a further suffix while it is unfinished and once it is superseded, so that `*.parquet` finds
+    each row once.
+    """
+    stem = manifest_url.removesuffix(SUPERSEDED).removesuffix(SUFFIX)
+    return [stem + COPY_DATA, *(stem + PARQUET_DATA + suffix for suffix in ("", SUPERSEDED, UNFINISHED))]
+
+
+def files_of(manifest_url: str, manifest: Mapping[str, Any]) -> list[str]:
+    """The URLs at which this archive's data can be, the usual one first. Not all of them exist.
+
+    They come from the manifest's own name, so no manifest can point at another archive's file.
+    """
+    copy, *parquet = data_names(manifest_url)
+    return parquet if str(manifest.get("file", "")).endswith(PARQUET_DATA) else [copy]
 
 
 def describe(server: Server, observed: Observation, partition: Partition) -> dict[str, Any]:
