@@ -87,3 +87,20 @@ def sizes_in(folder: str) -> dict[str, int]:
 def add_suffix(url: str, suffix: str) -> None:
     with _reaching(url) as (system, path):
         system.mv(path, path + suffix)
+
+
+def is_there(folder: str) -> bool:
+    """An object store has no empty folders, so there it is the bucket that must exist."""
+    with _reaching(folder) as (system, path):
+        return bool(system.exists(path if _is_local(system) else path.partition("/")[0]))
+
+
+def remove(url: str) -> None:
+    """Exactly that file: the name is no pattern. It is gone for good once this returns."""
+    with _reaching(url) as (system, path):
+        with suppress(FileNotFoundError):
+            system.rm_file(path)
+        if _is_local(system):
+            descriptor = os.open(Path(path).parent, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
