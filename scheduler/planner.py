@@ -1,5 +1,6 @@
 """From a situation to a plan: what each action asks for, less what the brake, a pause and the window hold back."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -114,7 +115,9 @@ def _needs_a_pause(situation: Situation, steps: list[Step]) -> Finding:
 def _apply_brake(
     situation: Situation, steps: list[Step], findings: list[Finding], approval: Approval
 ) -> tuple[list[Step], Trust]:
-    judged = brake.judge(situation.policy, situation.observed, situation.leaving, situation.now)
+    judged = brake.judge(
+        situation.policy, situation.observed, situation.leaving, situation.now, situation.leaving_archives
+    )
     if not judged.why and not judged.unsure:
         return steps, judged.trust
     removals = [step for step in steps if step.removes]
@@ -124,12 +127,17 @@ def _apply_brake(
         total = sum(step.size.bytes for step in removals if step.size)
         names = text.some([step.label or "" for step in removals], 12)
         message = (
-            f"removing {text.plural(len(removals), 'partition')} ({text.size(total)}) needs approval, because "
+            f"removing {_counted(removals)} ({text.size(total)}) needs approval, because "
             f"{judged.why}: {names}. To approve: {text.command('run-now', situation.table.name, '--yes')}"
         )
         findings.append(Finding(FindingKind.APPROVAL, message))
     waits = Wait.APPROVAL if judged.why else Wait.LOCK
     return [step._replace(waits=waits) if step.yields_to_holds else step for step in steps], judged.trust
+
+
+def _counted(removals: Sequence[Step]) -> str:
+    nouns = Counter("archive" if step.lane is Lane.ARCHIVES else "partition" for step in removals)
+    return " and ".join(text.plural(count, noun) for noun, count in nouns.items())
 
 
 def _ask_about_gap(situation: Situation, steps: list[Step], findings: list[Finding], approval: Approval) -> list[Step]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from math import ceil, log10
 from typing import Any, Unpack
 
+from scheduler.model.archived import Archive
 from scheduler.model.bounds import Range, Span
 from scheduler.model.definitions import Blueprint
 from scheduler.model.observation import Observation, Server
@@ -17,7 +18,7 @@ from scheduler.model.tree import Partition, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import Window
-from scheduler.retention import age, size
+from scheduler.retention import age, archives, size
 from scheduler.retention.age import Leaving
 from scheduler.retention.holds import hold_on, pause_on
 from scheduler.schemes import id_ranges, time_ranges
@@ -128,6 +129,12 @@ class Situation:
             return by_age
         policy, observed, now = self.policy, self.observed, self.now
         return [*by_age, *size.leaving(policy, observed, now, by_age, lambda p: bool(hold_on(observed, p, now)))]
+
+    @property
+    def leaving_archives(self) -> list[Archive]:
+        """Likewise. It is empty until the actions' needs have been read."""
+        expired = archives.expired(self.policy, self.observed, self.now) if self.may_expire else []
+        return [archive for archive, hold in expired if not hold]
 
     @property
     def held(self) -> tuple[tuple[Partition, Hold], ...]:

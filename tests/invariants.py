@@ -219,6 +219,8 @@ class Change:
             subject = f"the {record['action']} of {record['partition']}"
             if record["action"] == "create" and new and _moved(record) != (real := self.after.rows(new).total()):
                 yield f"{subject} says that {_moved(record)} rows moved, but {real} did"
+            if record["action"] == "remove_archive":  # Its count is the archive's, and no table's.
+                continue
             if record["rows"] is None or record["rows_estimated"] or not (old or new):
                 continue
             rows = self.before.rows(old) if old else self.after.rows(new)

@@ -14,7 +14,7 @@ from scheduler.ddl.locks import (
     slow_transaction,
     transaction,
 )
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.quoting import ident, literal
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Forget, Mode, Record, Transaction
 from scheduler.model.remembered import State
@@ -86,7 +86,10 @@ def _expect_archived(situation: Situation, partition: Partition) -> list[str]:
         return []
     # Columnar rows are summed as text, which must read as it did for the archive.
     settings = manifest.PORTABLE if partition.kind is Kind.COLUMNAR else ()
-    return [*settings, f"SELECT lifecycle.expect_archived({contents.arguments(partition)})"]
+    checks = [*settings, f"SELECT lifecycle.expect_archived({contents.arguments(partition)})"]
+    if partition.ids:
+        checks.append(f"SELECT lifecycle.date_archive({literal(partition.lower)}, {literal(partition.upper)})")
+    return checks
 
 
 def _at_once(situation: Situation, partition: Partition, record: Record) -> Transaction:

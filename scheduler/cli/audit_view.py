@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from datetime import datetime
 
 from scheduler import __version__, text
 from scheduler.cli import output, tables
@@ -34,16 +35,23 @@ def _removals(audits: list[Audit]) -> Iterator[output.Record]:
             yield dict(zip(_REMOVAL, (*entry[1:-2], audit.database, *entry[-2:]), strict=True))
 
 
+def _due(event: tuple[str, datetime] | None) -> output.Record | None:
+    return dict(zip(("partition", "at"), event, strict=True)) if event else None
+
+
 def _described(table: TableAudit) -> output.Record:
     return {
         **{key: getattr(table, key) for key in ("table", "database", "policy", "cutoff", "oldest", "oldest_is_exact")},
-        "next_expiry": table.next_expiry and dict(zip(("partition", "at"), table.next_expiry, strict=True)),
+        "next_expiry": _due(table.next_expiry),
         "partitions": table.partitions,
         "bytes": table.bytes,
         "holds": [hold.described() for hold in table.holds],
         "detached": [{"partition": name, "dropped_from": when} for name, when in table.detached],
         "changes": [note._asdict() for note in table.notes],
         "removed": table.removed,
+        "archived": table.archived and table.archived.described(),
+        "archives_removed": table.gone and table.gone.described(),
+        "next_archive_removal": _due(table.next_archive_removal),
         "findings": [finding.described() for finding in table.findings],
         "result": wording.result(table),
         "promise": table.promise,
@@ -130,7 +138,7 @@ def _terminal(report: AuditReport) -> None:
                 rows = (wording.removal(entry, table.zone) for entry in reversed(table.latest))
                 headings = ("When", "Action", "Partition", "Period", "Amount", "By")
                 tables.show(headings, rows, ["When", "By"], indent=2, many=many)
-            if table.removed["dropped"] + table.removed["detached"] > LATEST:
+            if table.removals > LATEST:
                 output.show(f"These are the latest {LATEST}. --format csv or json lists every one.", "soft", 2)
         if audit.without_policy:
             print()

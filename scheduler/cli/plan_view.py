@@ -114,6 +114,8 @@ def _show_overview(plan: Plan) -> None:
 
 
 def _to_do(action: str, count: int) -> str:
+    if action == Action.REMOVE_ARCHIVE:
+        return f"{text.plural(count, 'archive')} to remove"
     is_call = action in (Action.BEFORE_EXPIRE, Action.AFTER_CREATE)
     return f"{text.plural(count, 'call')} of {action}" if is_call else f"{count:,} to {action}"
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from scheduler.db import blueprints, catalog, functions, measure, nodes, shards, siblings
 from scheduler.db.connection import Database
 from scheduler.errors import Rejected
+from scheduler.ledger import old_archives
 from scheduler.model.observation import Needs
 from scheduler.model.remembered import State
 from scheduler.model.tree import Kind, Table
@@ -21,6 +22,8 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
     The fingerprints are read before all that they vouch for, so that a change in between makes a step stale.
     """
     functions.check(db, [situation for situation, _ in wanted])
+    old_archives.read(db, [situation for situation, needs in wanted if any(one.archives for one in needs)])
+    wanted = [(one, [*needs, Needs(tree=True)] if one.observed.old_archives else needs) for one, needs in wanted]
     changed = _read_trees(db, wanted)
     wanted = [(situation, needs) for situation, needs in wanted if situation.table.name not in changed]
     _read_sizes(db, wanted)

@@ -11,6 +11,7 @@ from scheduler.engine.transaction import Committed
 from scheduler.errors import LifecycleError, TooSlow
 from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
+from scheduler.model.erasure import Erase
 from scheduler.model.phase import Alone, Transaction
 from scheduler.model.plan import TablePlan
 from scheduler.model.step import Phase
@@ -25,9 +26,11 @@ def execute(db: Database, plan: TablePlan, phases: Sequence[Phase], guards: Sequ
     if isinstance(first, Alone):
         _run_alone(db, plan, first, guards)
         return Committed()
-    from scheduler.engine import transfer  # fsspec and zstandard are slow to import.
+    from scheduler.engine import erase, transfer  # fsspec and zstandard are slow to import.
 
-    if isinstance(first, Export):
+    if isinstance(first, Erase):
+        erase.run(db, plan, first, guards)
+    elif isinstance(first, Export):
         transfer.export(db, plan, first, guards)
     elif isinstance(first, Import):
         transfer.load(db, plan, first)

@@ -250,7 +250,7 @@ class Job:
     def _give_up(self, db: Database, attempt: Attempt, problem: LifecycleError, whole_lane: bool) -> None:
         step = attempt.step
         lane = (other for other in self.steps if other.lane is step.lane and other.optional == step.optional)
-        waiting = [other for other in lane if whole_lane or other.label == step.label]
+        waiting = [other for other in lane if whole_lane or (other.label, other.item) == (step.label, step.item)]
         self._given_up |= {other.id for other in waiting}
         self.steps = deque(other for other in self.steps if other.id not in self._given_up)
         self._leave_out_followers()

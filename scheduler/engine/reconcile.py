@@ -19,7 +19,7 @@ from scheduler.model.observation import Server
 from scheduler.model.plan import TablePlan, shown
 from scheduler.model.remembered import RETIRED, Memory
 from scheduler.model.results import PlannedTable, Result, TableResult
-from scheduler.model.step import Approval, Step, Wait
+from scheduler.model.step import Approval, Lane, Step, Wait
 from scheduler.policy.names import Name, Pattern
 from scheduler.saved_plan import SavedTable
 
@@ -195,7 +195,8 @@ class Run:
             results.append(result := result_of(job, server, self.only, unfinished=bool(left)))
             with_another_run = any(f.kind is FindingKind.POSTPONED and not f.attention for f in job.findings)
             whole = all(step.optional for step in left) and not with_another_run
-            undone = any(step.removes and step.id not in job.done for step in job.plan.steps)
+            removals = (step for step in job.plan.steps if step.removes and step.lane is Lane.EXPIRY)
+            undone = any(step.id not in job.done for step in removals)
             conclusions.append(Conclusion(job.plan, [f for f in result.findings if f.attention], whole, undone))
         if conclusions:
             bookkeeping.conclude(self.db, conclusions, self.target.policy_file)

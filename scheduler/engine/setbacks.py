@@ -78,7 +78,9 @@ def report(db: Database, plan: TablePlan, attempt: Attempt, others: int, problem
     # The words for a wait name a process and a time, and so differ on every run.
     lasting_cause = type(problem).__name__ if isinstance(problem, Busy | TooSlow) else cause
     try:
-        db.write(Recorder.of(plan).once(f"{step.action} {step.label}", lasting_cause, entry), lock_timeout=10)
+        db.write(
+            Recorder.of(plan).once(f"{step.action} {step.item or step.label}", lasting_cause, entry), lock_timeout=10
+        )
         Recorder.of(plan).log(entry)
     except Rejected as refusal:
         findings.append(Finding(FindingKind.FAILED, f"the history could not be written: {refusal}"))

@@ -10,7 +10,8 @@ from scheduler.ddl.quoting import literal, query
 from scheduler.ledger.history import document
 from scheduler.ledger.hold_records import stored_ids
 from scheduler.ledger.sources import Sources
-from scheduler.model.bounds import IdRange
+from scheduler.model.archived import Archive
+from scheduler.model.bounds import BEGINNING, END, IdRange
 from scheduler.policy.names import Name, quoted
 
 _NOTED = "'policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack'"
@@ -110,9 +111,26 @@ class Stretch(NamedTuple):
 
 
 class Archived(NamedTuple):
-    partition: str
-    location: str
-    bytes: int | None
+    """What the history says of one archive."""
+
+    archive: Archive
+    size_known: bool
+    dropped: bool = False
+    """A drop relied on it."""
+    removed_at: datetime | None = None
+    removed_under: str | None = None
+    """The policy at that time."""
+
+
+def _next_in_life(earlier: Archived | None, location: str, row: Mapping[str, Any]) -> Archived:
+    period, ids = (row["range_from"] or BEGINNING, row["range_to"] or END), stored_ids(row["id_from"], row["id_to"])
+    written = Archive(location, row["partition"], *period, ids, row["bytes"] or 0, row["row_count"] or 0, "", row["at"])
+    known = earlier or Archived(written, size_known=row["action"] == "archive")
+    if row["action"] == "drop":  # Only the drop confirms the times of a range of ids.
+        return known._replace(archive=known.archive._replace(lower=period[0], upper=period[1]), dropped=True)
+    if row["action"] == "remove_archive":
+        return known._replace(removed_at=row["at"], removed_under=row["policy"])
+    return known
 
 
 def _covered_by(hold: Stretch) -> str:
@@ -186,8 +204,8 @@ class Evidence:
         )
         return list(map(_note, records)), {row[0]: HoldRow._make((*row[1:-2], stored_ids(*row[-2:]))) for row in holds}
 
-    def _drops(self, condition: str) -> str:
-        return self._records(f"action = 'drop' AND {self.period} AND {self.chosen} AND {condition}")
+    def _drops(self, condition: str, actions: str = "'drop'") -> str:
+        return self._records(f"action IN ({actions}) AND {self.period} AND {self.chosen} AND {condition}")
 
     def drops_sooner_than(self, table_id: int, policy: str | None, least: timedelta) -> list[Note]:
         soon = f"CASE WHEN isfinite(range_to) THEN extract(epoch FROM at - range_to) < {least.total_seconds():f} END"
@@ -200,26 +218,21 @@ class Evidence:
         return list(map(_note, self.db.rows(statement, SLOW)))
 
     def drops_during(self, stretches: Sequence[Stretch]) -> Iterator[tuple[int, Note]]:
-        """Each with the number of its hold."""
-        statements = [self._drops(_covered_by(one)) for one in stretches]
+        """And removals of archives. Each with the number of its hold."""
+        statements = [self._drops(_covered_by(one), "'drop', 'remove_archive'") for one in stretches]
         for one, rows in zip(stretches, self.db.read(*statements, seconds=SLOW) if stretches else (), strict=True):
             yield from ((one.hold, _note(row)) for row in rows)
 
     def archives(self) -> dict[int, list[Archived]]:
-        """Those that a drop relied on, whenever that was."""
-        statement = f"""SELECT table_id, action, partition, bytes, detail FROM lifecycle.history
-            WHERE action IN ('archive', 'drop') AND outcome = 'done' AND strpos(detail, '"archive"') > 0
-              AND {self.chosen} ORDER BY table_id, number"""
-        written: dict[str, int] = {}
+        """Every one that was written, whenever that was."""
         found: dict[int, dict[str, Archived]] = {}
-        for table_id, action, partition, size, stored in self.db.rows(statement, SLOW):
-            detail = document(stored)
+        statement = query(__package__, "archive_lives", history=self.sources.history, chosen=self.chosen)
+        for row in self.db.rows(statement, SLOW, named=True):
+            detail, known = document(row["detail"]), found.setdefault(row["table_id"], {})
             location = detail.get("archive") if isinstance(detail, dict) else None
-            if isinstance(location, str) and action == "archive":
-                written[location] = size
-            elif isinstance(location, str):
-                found.setdefault(table_id, {})[location] = Archived(partition, location, written.get(location))
-        return {table_id: list(some.values()) for table_id, some in found.items()}
+            if isinstance(location, str):
+                known[location] = _next_in_life(known.get(location), location, row)
+        return {table_id: list(some.values()) for table_id, some in found.items() if some}
 
     def removals(self) -> Iterator[Removal]:
         statement = query(

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range, Span
 from scheduler.model.definitions import Belongings, Blueprint
 from scheduler.model.encodings import Key
@@ -102,6 +103,8 @@ class Needs(NamedTuple):
     """Further relations to read in full, with all that is below them."""
     blueprint: bool = False
     belongings: tuple[int, ...] = ()
+    archives: bool = False
+    """The ledger's old archives, and the tree too if there are any."""
 
 
 @dataclass
@@ -132,6 +135,10 @@ class Observation:
     not_moved: frozenset[int] = frozenset()
     """With `move_to`, the partitions that are not wholly in that tablespace."""
     tablespace_problem: str | None = None
+    old_archives: list[Archive] = field(default_factory=list)
+    """Those that are not removed, and end by the limit that `archive_retain` sets."""
+    archives_with_rows: int = 0
+    """Old or not. It is read only beside old ones."""
     hook_problems: dict[str, str] = field(default_factory=dict)
     """By the policy's key, why its function cannot be called."""
     with_own_policy: frozenset[int] = frozenset()

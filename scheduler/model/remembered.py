@@ -147,6 +147,7 @@ class Terms:
     min_retain: Length | None = None
     calls: bool = False
     """Rows go through `before_expire` first."""
+    archive_retain: Duration | None = None
 
     @classmethod
     def read(cls, settings: Mapping[str, str]) -> Self:
@@ -162,6 +163,7 @@ class Terms:
             max_size=parse_size(settings["max_size"]) if "max_size" in settings else None,
             min_retain=or_ids(parse_duration)(settings["min_retain"]) if "min_retain" in settings else None,
             calls="before_expire" in settings,
+            archive_retain=parse_duration(settings["archive_retain"]) if "archive_retain" in settings else None,
         )
 
     @property
@@ -182,6 +184,7 @@ class Terms:
             "max_size": self.max_size,
             "min_retain": self.min_retain,
             "before_expire": "yes" if self.calls else None,
+            "archive_retain": self.archive_retain,
             "timezone": self.zone,
         }
         return {key: str(value) for key, value in written.items() if value}

@@ -4,12 +4,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple, TypedDict
 
+from scheduler.model.erasure import Erase
 from scheduler.model.observation import Size
 from scheduler.model.phase import Alone, Transaction
 from scheduler.model.transfers import Export, Import
 from scheduler.model.tree import Partition
 
-Phase = Transaction | Alone | Export | Import
+Phase = Transaction | Alone | Export | Import | Erase
 
 
 class Action(StrEnum):
@@ -19,6 +20,7 @@ class Action(StrEnum):
     DROP = "drop"
     DETACH = "detach"
     ARCHIVE = "archive"
+    REMOVE_ARCHIVE = "remove_archive"
     RESTORE = "restore"
     BEFORE_EXPIRE = "before_expire"
     AFTER_CREATE = "after_create"
@@ -56,6 +58,7 @@ class Lane(StrEnum):
     AFTER_CREATION = "after creation"
     """Apart, so that no trouble of a user's function can postpone a new partition."""
     EXPIRY = "expiry"
+    ARCHIVES = "removal of archives"
     UPKEEP = "upkeep"
 
     @property
@@ -140,7 +143,7 @@ class Step(NamedTuple):
     moves: int = 0
     """Rows that it is expected to move."""
     removes: bool = False
-    """Rows leave the table, or the database."""
+    """Rows leave the table, the database or the archive."""
     destroys: bool = False
     """Rows leave the database."""
     yields_to_holds: bool = False
@@ -154,11 +157,13 @@ class Step(NamedTuple):
     waits: Wait | None = None
     follows: str | None = None
     """The id of an earlier step, without which it is not taken."""
+    item: str = ""
+    """Tells it from other steps of its action on the same partition, where there can be several."""
 
     @property
     def id(self) -> str:
         """What an approval names. It stays the same from one plan to the next."""
-        subject = self.partition.oid or self.partition.bound if self.partition else ""
+        subject = self.item or (self.partition.oid or self.partition.bound if self.partition else "")
         return f"{self.action} {self.table} {subject}"
 
     @property

@@ -21,6 +21,8 @@ def contradictions(policy: Policy, now: datetime) -> Iterator[tuple[str, str]]:
         yield from wrong
         return
     yield from _about_size(policy)
+    if policy.archive_retain and (why := _unmet_archive_retain(policy, policy.archive_retain)):
+        yield "archive_retain", why
     yield from _about_ids(policy) if policy.by_ids else _about_periods(policy, now)
     if policy.expire == "detach":
         for key in ("grace", "archive"):
@@ -82,6 +84,24 @@ def _about_size(policy: Policy) -> Iterator[tuple[str, str]]:
             "min_retain",
             f"{'is longer than' if same_kind else 'must be in the same units as'} retain {policy.kept_for}.",
         )
+
+
+def _unmet_archive_retain(policy: Policy, length: Duration) -> str | None:
+    if not policy.archive:
+        return 'goes only with archive. Set that, or write "archive_retain: forever".'
+    key, kept = (
+        ("retain", policy.kept_for) if policy.kept_for or not policy.min_retain else ("min_retain", policy.min_retain)
+    )
+    if not kept:
+        return 'is shorter than "retain: forever". Set retain, or write "archive_retain: forever".'
+    if isinstance(kept, Duration) and _can_outlast(kept + (policy.grace or Duration()), length):
+        least = f"{key} {kept}" + (f" + grace {policy.grace}" if policy.grace else "")
+        return f"{length} is shorter than {least}. It counts from the period's end too, not from the drop. Raise it."
+    width = policy.width if isinstance(policy.width, Duration) else Duration()
+    if policy.max_age and _can_outlast(width + length, policy.max_age):
+        oldest = length if policy.by_ids else f"interval {width} + {length}"
+        return f"keeps rows for {oldest}, which is over max_age {policy.max_age}. Shorten it, or raise max_age."
+    return None
 
 
 def _about_ids(policy: Policy) -> Iterator[tuple[str, str]]:

@@ -125,6 +125,9 @@ class Policy(BaseModel):
     archive_format: Annotated[str | None, *_one_of("parquet", unset="copy")] = Field(
         None, description="copy, which psql reads, or parquet, which DuckDB, Spark and pandas read."
     )
+    archive_retain: Annotated[Duration | None, _reads(parse_duration, "forever")] = Field(
+        None, description="Remove an archive once its period's end is this old. forever by default."
+    )
     before_expire: Annotated[Name | None, _reads(parse_function, "none")] = Field(
         None, description="A SQL function that is called once with each expired partition, as a regclass."
     )

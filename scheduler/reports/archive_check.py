@@ -1,12 +1,15 @@
-"""Checks that the archive of each dropped partition is still in its store. It lists folders, and reads no rows."""
+"""Checks that each archive is in its store until its time, and not after. It lists folders, and reads no rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from scheduler.archives import copy_format, manifest, storage
+from scheduler import text
+from scheduler.archives import manifest, removal, storage
 from scheduler.errors import LifecycleError
 from scheduler.ledger.evidence import Archived
 from scheduler.model.finding import Finding, FindingKind
+from scheduler.model.plan import TablePlan
+from scheduler.retention.archives import has_outlived, hold_on_archive
 
 _ELSEWHERE = "If the store cannot be reached from here, add --skip-archives."
 
@@ -14,36 +17,73 @@ _ELSEWHERE = "If the store cannot be reached from here, add --skip-archives."
 class Store:
     """Lists each folder once."""
 
-    def __init__(self) -> None:
+    def __init__(self, database: str) -> None:
+        self._database = database
         self._listed: dict[str, Mapping[str, int] | LifecycleError] = {}
 
-    def findings(self, archives: Sequence[Archived], folder_now: str | None) -> Iterator[Finding]:
-        """An archive may have been moved to `folder_now`, where `restore` looks too."""
-        errors: dict[str, None] = {}
-        for archive in archives:
-            folder, _, name = archive.location.rpartition("/")
-            with suppress(LifecycleError):
-                if folder_now and not self._fault(folder_now, name, archive.bytes):
-                    continue
+    def findings(self, plan: TablePlan | None, archives: Sequence[Archived]) -> Iterator[Finding]:
+        folder_now, going, errors = None, set(), dict[str, None]()
+        if plan and plan.observation and plan.policy.archive:
+            folder_now = manifest.folder(plan.policy.archive, self._database, plan.observed.table.name)
+            planned = {step.item for step in plan.steps if not step.waits}
+            going = {one.name for one in plan.observed.old_archives if one.half_removed} & planned
+        for one in archives:
             try:
-                fault = self._fault(folder, name, archive.bytes)
+                if one.dropped and not one.removed_at and one.archive.name not in going:
+                    yield from self._missing(one, folder_now)
             except LifecycleError as error:
                 errors[str(error)] = None
-                continue
-            if fault:
-                message = f"the archive of {archive.partition} {fault}: {archive.location}. {_ELSEWHERE}"
-                yield Finding(FindingKind.ARCHIVE_MISSING, message, event=f"{archive.location} {fault}")
+        try:
+            if plan and folder_now and plan.policy.archive_retain:
+                yield from self._left(plan, archives, folder_now)
+        except LifecycleError as error:
+            errors[str(error)] = None
         for error_text in errors:
             yield Finding(FindingKind.UNREADABLE, f"its archives could not be checked: {error_text}. {_ELSEWHERE}")
 
+    def _missing(self, one: Archived, folder_now: str | None) -> Iterator[Finding]:
+        """An archive may have been moved to `folder_now`, where `restore` looks too."""
+        archive, size = one.archive, one.archive.bytes if one.size_known else None
+        with suppress(LifecycleError):
+            if folder_now and not self._fault(folder_now, archive.name, size):
+                return
+        if fault := self._fault(archive.location.rpartition("/")[0], archive.name, size):
+            message = f"the archive of {archive.partition} {fault}: {archive.location}. {_ELSEWHERE}"
+            yield Finding(FindingKind.ARCHIVE_MISSING, message, event=f"{archive.location} {fault}")
+
     def _fault(self, folder: str, name: str, size: int | None) -> str | None:
         sizes = self._sizes(folder)
-        stored = sizes.get(copy_format.data_of(name))
+        stored = next((sizes[data] for data in manifest.data_names(name) if data in sizes), None)
         if stored is None:
             return "is gone"
         if not sizes.get(name) and not sizes.get(name + manifest.SUPERSEDED):
             return "has lost its manifest"
         return None if size in (None, stored) else f"has {stored:,} bytes of the {size:,} that were written"
+
+    def _left(self, plan: TablePlan, archives: Sequence[Archived], folder_now: str) -> Iterator[Finding]:
+        """Files that no run will remove: those that have come back, and those that the history never had."""
+        observed, policy, back = plan.observed, plan.policy, list[str]()
+        for archive in (one.archive for one in archives if one.removed_at):
+            old = has_outlived(observed, archive, policy.archive_retain, plan.now, policy.timezone)
+            if old and not hold_on_archive(observed, archive, plan.now):
+                recorded = archive.location.rpartition("/")[0]
+                folders = {folder_now, recorded} if removal.is_inside(recorded, policy.archive or "") else {folder_now}
+                names = removal.file_names(archive.name)
+                back += [f"{folder}/{name}" for folder in folders for name in names if name in self._sizes(folder)]
+        if back:
+            message = f"past archive_retain and removed, but in the store again: {text.some(back, 3)}. Remove them."
+            yield Finding(FindingKind.OVER_AGE, message)
+        known = {name for one in archives for name in removal.file_names(one.archive.name)}
+        # A file that a killed run left is no older than its partition, or than the archive that was written next.
+        prefixes = {one.archive.name.partition(".")[0] for one in archives if not one.removed_at}
+        prefixes |= {manifest.segment(p.name.name) for p in (*observed.partitions, *observed.detached.values())}
+        strange = sorted(n for n in self._sizes(folder_now) if n not in known and n.partition(".")[0] not in prefixes)
+        if strange:
+            message = (
+                f"{folder_now} has files that the history does not, so their age is unknown and no run removes them: "
+                f"{text.some(strange, 3)}. Remove them, or move them elsewhere."
+            )
+            yield Finding(FindingKind.UNREADABLE, message)
 
     def _sizes(self, folder: str) -> Mapping[str, int]:
         if folder not in self._listed:

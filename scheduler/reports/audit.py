@@ -19,7 +19,8 @@ from scheduler.model.tree import Kind
 from scheduler.model.verdict import Verdict
 from scheduler.policy.fields import difference
 from scheduler.policy.schedule import Schedule
-from scheduler.reports import ages, promise, timeline
+from scheduler.reports import ages, archive_life, promise, timeline
+from scheduler.reports.archive_life import Shelf
 from scheduler.reports.examination import Examination, Examined, with_advice
 from scheduler.reports.past import Acknowledgement
 from scheduler.reports.timeline import Stretch
@@ -68,6 +69,11 @@ class TableAudit:
     notes: list[Change] = field(default_factory=list)
     totals: list[Totals] = field(default_factory=list)
     latest: list[Removal] = field(default_factory=list)
+    archived: Shelf | None = None
+    """The archives that are in their store, by the history."""
+    gone: Shelf | None = None
+    """Those that were removed."""
+    next_archive_removal: tuple[str, datetime] | None = None
     chain: Chain | None = None
     timeline: list[Stretch] = field(default_factory=list)
 
@@ -79,6 +85,11 @@ class TableAudit:
     def verdict(self) -> Verdict | None:
         """None for an unmanaged table, unless its history shows a fault."""
         return verdict.of_table(self.findings) if self.policy or self.problems else None
+
+    @property
+    def removals(self) -> int:
+        """How many the JSON and CSV reports list."""
+        return sum(totals.partitions for totals in self.totals)
 
     @property
     def removed(self) -> dict[str, int]:
@@ -159,6 +170,8 @@ def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:
     table = TableAudit(database, examined.name, findings=findings, holds=examined.holds, totals=examined.totals)
     table.chain, table.acknowledgements = examined.chain, examined.acknowledgements
     table.notes = [Change(note.at, note.action, note.partition, note.reason, note.role) for note in examined.notes]
+    table.archived = Shelf.of([one.archive for one in examined.archives if not one.removed_at])
+    table.gone = Shelf.of([one.archive for one in examined.archives if one.removed_at])
     if not (plan := examined.plan):
         return table
     policy = plan.policy
@@ -167,6 +180,7 @@ def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:
     if not (observed := plan.observation):
         return table
     table.next_expiry, table.pause = None if policy.by_ids else _next_expiry(plan), pause_on(observed, plan.now)
+    table.next_archive_removal = archive_life.next_removal(plan, examined.archives)
     table.position = observed.ids.position
     table.partitions = len(observed.partitions)
     table.bytes = observed.default_rows.bytes + sum(size.bytes for size in observed.sizes.values())
@@ -178,7 +192,8 @@ def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:
         change = f"not yet applied by a run: {difference(json.loads(plan.memory.policy or '{}'), policy.settings)}"
         table.notes.append(Change(plan.now, Action.POLICY, None, change, "the policy file"))
     bounds = [bound for t in table.totals if t.action == Action.DROP for bound in (t.lower, t.upper) if bound]
-    table.timeline = timeline.stretches(plan, examined.overdue, (min(bounds), max(bounds)) if bounds else None)
+    stored = [(a.lower, a.upper) for a, _, dropped, removed, _ in examined.archives if dropped and not removed]
+    table.timeline = timeline.stretches(plan, examined.overdue, (min(bounds), max(bounds)) if bounds else None, stored)
     return table
 
 

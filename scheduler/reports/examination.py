@@ -5,13 +5,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from scheduler import text
-from scheduler.archives import manifest
 from scheduler.db import catalog, cron_jobs, shards
 from scheduler.db.connection import Database
 from scheduler.engine.observe import Depth, Survey, survey
 from scheduler.engine.targets import Target
 from scheduler.errors import Rejected
-from scheduler.ledger.evidence import Chain, Evidence, Note, Totals
+from scheduler.ledger.evidence import Archived, Chain, Evidence, Note, Totals
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
@@ -21,7 +20,17 @@ from scheduler.model.step import Action, Step
 from scheduler.model.tree import Kind
 from scheduler.policy.names import Pattern
 from scheduler.policy.schedule import Schedule
-from scheduler.reports import ages, flat_tables, hold_replay, lateness, past, standing, tampering, unmanaged
+from scheduler.reports import (
+    ages,
+    archive_life,
+    flat_tables,
+    hold_replay,
+    lateness,
+    past,
+    standing,
+    tampering,
+    unmanaged,
+)
 from scheduler.reports.past import Acknowledgement
 from scheduler.reports.tampering import Head
 from scheduler.retention.holds import holds_of, reach
@@ -54,6 +63,7 @@ class Examined:
     overdue: list[Step] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     totals: list[Totals] = field(default_factory=list)
+    archives: list[Archived] = field(default_factory=list)
     chain: Chain | None = None
 
     @property
@@ -94,7 +104,7 @@ def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[P
         ids = [table.memory.id for table in examination.tables if table.memory.id] if chosen else None
         examination.evidence = Evidence(db, ids, extent.since, extent.until, found.ledger.sources)
     try:
-        _from_history(examination, extent, narrowed=bool(chosen))
+        _from_history(examination, extent, schedule, narrowed=bool(chosen))
     except Rejected as refusal:
         examination.evidence = None
         for table in examination.tables:
@@ -157,7 +167,7 @@ def _without_policy(db: Database, found: Survey, target: Target, now: datetime, 
         yield Examined(str(known.name_now or known.name), known, findings=list(findings), holds=holds)
 
 
-def _from_history(examination: Examination, extent: Extent, narrowed: bool) -> None:
+def _from_history(examination: Examination, extent: Extent, schedule: Schedule, narrowed: bool) -> None:
     evidence, by_id = examination.evidence, {t.memory.id: t for t in examination.tables if t.memory.id}
     if extent.thorough:
         _check_chains(examination, by_id, extent.earlier, narrowed)
@@ -184,7 +194,7 @@ def _from_history(examination: Examination, extent: Extent, narrowed: bool) -> N
         for table_id, finding in (*past.early(evidence, totals), *hold_replay.breaches(evidence, held, given_up)):
             if table_id in by_id:
                 by_id[table_id].findings.append(finding)
-        _check_archives(examination, evidence, by_id, extent)
+        _check_archives(examination, evidence, by_id, extent, schedule)
     for table in examination.tables:
         table.findings = [f for f in table.findings if not f.event or (f.kind, f.event) not in settled]
 
@@ -228,18 +238,25 @@ def _check_chains(
         section(table_id, name).findings.append(finding)
 
 
-def _check_archives(examination: Examination, evidence: Evidence, by_id: dict[int, Examined], extent: Extent) -> None:
-    if not (archives := evidence.archives()):
-        return
-    if not extent.archives:
-        message = f"{text.plural(sum(map(len, archives.values())), 'archive')} not checked, as was asked."
-        examination.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
-        return
-    from scheduler.reports.archive_check import Store  # fsspec and zstandard are slow to import.
-
-    store = Store()
+def _check_archives(
+    examination: Examination, evidence: Evidence, by_id: dict[int, Examined], extent: Extent, schedule: Schedule
+) -> None:
+    archives = evidence.archives()
     for table_id, table in by_id.items():
-        plan, folder = table.plan, None
-        if plan and plan.observation and plan.policy.archive:
-            folder = manifest.folder(plan.policy.archive, examination.server.database, plan.observed.table.name)
-        table.findings += store.findings(archives.get(table_id, []), folder)
+        table.archives = archives.get(table_id, [])
+        table.findings += past.early_removals(table.archives, extent.since, extent.until)
+        table.findings += archive_life.forgotten(table.plan, table.archives, schedule) if table.plan else ()
+    limited = [t for t in examination.tables if t.plan and t.plan.observation and t.plan.policy.archive_retain]
+    if not extent.archives:
+        if stored := sum(one.dropped and not one.removed_at for some in archives.values() for one in some):
+            message = f"{text.plural(stored, 'archive')} not checked, as was asked."
+            examination.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
+        for table in limited:
+            message = "archive_retain was not checked against the store, as was asked."
+            table.findings.append(Finding(FindingKind.UNREADABLE, message))
+    elif archives or limited:
+        from scheduler.reports.archive_check import Store  # fsspec and zstandard are slow to import.
+
+        store = Store(examination.server.database)
+        for table in examination.tables:
+            table.findings += store.findings(table.plan, table.archives)

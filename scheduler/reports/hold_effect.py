@@ -89,7 +89,7 @@ def _covers(hold: Hold, one: Gone) -> bool:
 def _gone(db: Database, ledger: Ledger, observed: Observation, earlier: Sequence[Memory]) -> list[Gone]:
     """All that has left and not come back. `earlier` has the tables that had its name before."""
     ids, found = [known.id for known in (*earlier, observed.memory) if known.id], list[Gone]()
-    actions = [Action.CREATE, Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE]
+    actions = [Action.CREATE, Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE, Action.REMOVE_ARCHIVE]
     detached: dict[str, Gone] = {}
     succeeded: list[Gone] = []  # Detached, and then a new partition took the name.
     for values in (
@@ -107,6 +107,10 @@ def _gone(db: Database, ledger: Ledger, observed: Observation, earlier: Sequence
             if observed.key.holds_ids
             else None
         )
+        if action == Action.REMOVE_ARCHIVE:
+            how = "was dropped, and its archive was removed"
+            found = [one._replace(how=how, at=at, archive=None) if one.archive == archive else one for one in found]
+            continue
         same_name = detached.pop(name, None)
         if action == Action.CREATE:
             succeeded += [same_name] if same_name else []

@@ -82,5 +82,6 @@ def breaches(
             name, row = parse_name(hold.placed.table), hold.as_row
             stretches.append(Stretch(table_id, name, hold.id, row.lower, row.upper, hold.placed.at, ends, row.ids))
     for number, drop in evidence.drops_during(stretches):
-        message = f"{drop.partition} was dropped on {text.moment(drop.at)}, while hold {number} was in force."
+        what = f"{drop.partition} was dropped" if drop.action == Action.DROP else f"an archive of {drop.partition} went"
+        message = f"{what} on {text.moment(drop.at)}, while hold {number} was in force."
         yield drop.table_id, Finding(FindingKind.HOLD_BROKEN, message, event=f"{drop.key} in hold {number}")

@@ -32,7 +32,7 @@ def _drawing(table: TableAudit, now: datetime) -> dict[str, Any] | None:
             "width": round(place(part.upper) - place(part.lower), 2),
             "title": f"{part.kind}: {date(part.lower)} to {date(part.upper)}",
         }
-        for part in sorted(table.timeline, key=lambda part: part.kind != "removed")
+        for part in sorted(table.timeline, key=lambda part: (part.kind != "removed", part.kind != "archived"))
     ]
     marks = [(label, place(at)) for label, at in (("cutoff", table.cutoff), ("now", now)) if at and first <= at <= last]
     return {"bars": bars, "marks": marks, "first": date(first)[:10], "last": date(last)[:10]}

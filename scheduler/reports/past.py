@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from scheduler import text
-from scheduler.ledger.evidence import Evidence, Note, Totals
+from scheduler.ledger.evidence import Archived, Evidence, Note, Totals
 from scheduler.model.bounds import HIGHEST_ID
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.step import Action
@@ -65,6 +65,14 @@ def early(evidence: Evidence, totals: Mapping[int, list[Totals]]) -> Iterator[tu
                 age = text.span(max(drop.at - (drop.upper or drop.at), timedelta()))
                 message = f"{drop.partition} was dropped {age} after its upper bound, sooner than its policy allowed."
                 yield table_id, Finding(FindingKind.EARLY, message, event=drop.key)
+
+
+def early_removals(archives: Sequence[Archived], since: datetime, until: datetime) -> Iterator[Finding]:
+    for archive, _, _, at, policy in archives:
+        least = _least_retained(policy, "archive_retain") if at else timedelta.min
+        if at and since <= at < until and (least == timedelta.min or at - archive.end < least):
+            message = f"an archive of {archive.partition} went on {text.moment(at)}, sooner than its policy allowed."
+            yield Finding(FindingKind.EARLY, message, event=f"removal of {archive.name}")
 
 
 def _early_by_ids(evidence: Evidence, table_id: int, policy: str | None) -> Iterator[Finding]:

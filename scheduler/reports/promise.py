@@ -33,7 +33,11 @@ def in_words(plan: TablePlan, schedule: Schedule) -> str:
         words += f" {each} loses its oldest partitions as soon as that allows while it is over {policy.max_size}."
     if policy.expire == "detach":
         words += " Detached tables are kept for good."
-    if policy.archive:
+    if policy.archive_retain:
+        undated = policy.by_ids and not policy.retain
+        age = "it" if undated else "its newest row" if policy.by_ids else "its period's end"
+        words += f" A copy stays in the archive until {age} is {policy.archive_retain} old and no hold overlaps it."
+    elif policy.archive:
         words += " A copy stays in the archive."
     if policy.late_rows and not policy.max_age:
         when = "the next run in the window" if policy.window else "the next run"

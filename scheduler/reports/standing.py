@@ -10,7 +10,7 @@ from scheduler.db.cron_jobs import Jobs
 from scheduler.model.bounds import END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.plan import TablePlan
-from scheduler.model.step import Step
+from scheduler.model.step import Lane, Step
 from scheduler.model.tree import Kind
 from scheduler.policy.schedule import Schedule
 from scheduler.reports import lateness
@@ -102,7 +102,11 @@ def missing(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
 
 def overdue(plan: TablePlan, steps: list[Step]) -> Iterator[Finding]:
     observed, policy = plan.observed, plan.policy
-    if steps:
+    if archives := [step for step in steps if step.lane is Lane.ARCHIVES]:
+        first, names = min(step.due for step in archives), text.some([step.label or "" for step in archives], 12)
+        count, since = text.plural(len(archives), "archive"), text.moment(first, policy.timezone)
+        yield Finding(FindingKind.OVERDUE, f"{count} past archive_retain, the first since {since}: {names}")
+    if steps := [step for step in steps if step.lane is not Lane.ARCHIVES]:
         names = text.some([step.label or "" for step in steps], 12)
         since = f", the first since {text.moment(min(step.due for step in steps), policy.timezone)}"
         if policy.by_ids or policy.max_size:  # Since when is not known.

@@ -1,15 +1,25 @@
 """A table's time as stretches of one kind each, for `status` and the audit's page."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from scheduler.model.bounds import BEGINNING
+from scheduler.model.bounds import BEGINNING, Range
 from scheduler.model.plan import TablePlan
 from scheduler.model.step import Step
 from scheduler.schemes.time_ranges import gaps
 
 # Where stretches share a character, the later kind here shows.
-MARKS = {"removed": " ", "ahead": ">", "kept": "=", "detached": "d", "held": "H", "overdue": "X", "gap": "."}
+MARKS = {
+    "removed": " ",
+    "archived": "a",
+    "ahead": ">",
+    "kept": "=",
+    "detached": "d",
+    "held": "H",
+    "overdue": "X",
+    "gap": ".",
+}
 
 
 class Stretch(NamedTuple):
@@ -18,7 +28,9 @@ class Stretch(NamedTuple):
     kind: str
 
 
-def stretches(plan: TablePlan, overdue: list[Step], removed: tuple[datetime, datetime] | None = None) -> list[Stretch]:
+def stretches(
+    plan: TablePlan, overdue: list[Step], removed: Range | None = None, archived: Sequence[Range] = ()
+) -> list[Stretch]:
     observed, policy, now = plan.observed, plan.policy, plan.now
     if policy.by_ids:
         return []
@@ -40,6 +52,7 @@ def stretches(plan: TablePlan, overdue: list[Step], removed: tuple[datetime, dat
         if b > wanted_from and a < last
     ]
     parts += [Stretch(*removed, "removed")] if removed else []
+    parts += [Stretch(*period, "archived") for period in set(archived)]
     # An open end is drawn a little past the rest.
     finite = [bound for part in parts for bound in (part.lower, part.upper) if 1900 < bound.year < 2200]
     first, last = min([now, *finite]), max([last, *finite])

@@ -4,14 +4,15 @@ from datetime import datetime, tzinfo
 
 from scheduler import text
 from scheduler.ledger.evidence import Removal
-from scheduler.model.bounds import END, LONG_AGO
+from scheduler.model.bounds import END, LONG_AGO, id_ends
 from scheduler.model.step import Action
 from scheduler.model.verdict import Verdict
+from scheduler.reports.archive_life import Shelf
 from scheduler.reports.audit import AuditReport, TableAudit
 
 _ABOUT_RETENTION = (
     *("interval", "retain", "time_column", "max_size", "min_retain", "expire", "grace", "archive", "max_age"),
-    *("late_rows", "timezone", "window"),
+    *("archive_retain", "before_expire", "late_rows", "timezone", "window"),
 )
 _NOTES: dict[str, str] = {
     Action.POLICY: "Policy change",
@@ -60,7 +61,7 @@ def when(stamp: str | None, zone: tzinfo) -> str:
 def removal(entry: Removal, zone: tzinfo) -> list[str]:
     return [
         when(entry.at, zone),
-        f"{entry.action} (archived)" if entry.archive else entry.action,
+        f"{entry.action} (archived)" if entry.archive and entry.action != Action.REMOVE_ARCHIVE else entry.action,
         entry.partition,
         f"{when(entry.lower, zone)} to {when(entry.upper, zone)}"
         if entry.id_from is None and entry.id_to is None
@@ -68,6 +69,13 @@ def removal(entry: Removal, zone: tzinfo) -> list[str]:
         text.amount(entry.bytes, entry.rows, entry.rows_estimated),
         f"{entry.role}@{entry.host}",
     ]
+
+
+def _shelf(shelf: Shelf, zone: tzinfo) -> str:
+    words = f"{text.plural(shelf.archives, 'archive')} ({text.amount(shelf.bytes, shelf.rows, False)})"
+    if shelf.ids:
+        return f"{words} of {text.id_range(*id_ends(shelf.ids).values())}"
+    return f"{words} of {text.moment(shelf.lower, zone)} to {text.moment(shelf.upper, zone)}"
 
 
 def facts(table: TableAudit) -> list[tuple[str, str]]:
@@ -96,6 +104,12 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
         lines.append((f"Hold {hold.id}", f"{hold.extent(zone)}{until}, by {hold.placed_by}: {hold.reason}"))
     for name, drops in table.detached:
         lines.append(("Detached", f"{name}, {f'dropped from {text.moment(drops, zone)}' if drops else 'kept'}"))
+    if table.archived:
+        due = table.next_archive_removal
+        following = f"; next removal: {due[0]} on {text.moment(due[1], zone)}" if due else ""
+        lines.append(("Archived", f"{_shelf(table.archived, zone)}{following}"))
+    if table.gone:
+        lines.append(("Gone", _shelf(table.gone, zone)))
     for note in table.notes:
         if label := _NOTES.get(note.action):
             what = f"{note.partition}: " if note.partition else ""

@@ -1,7 +1,7 @@
 """Which partitions have expired. Only the real upper bound decides, never the name."""
 
 from collections.abc import Iterator
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from scheduler import text
@@ -11,6 +11,7 @@ from scheduler.model.remembered import State, Tracked
 from scheduler.model.tree import Kind, Partition
 from scheduler.model.wall_clock import first_instant, wall_time
 from scheduler.policy.amounts import Ids
+from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Limit, Policy
 
 _CLOCK_CHANGE = timedelta(hours=1)
@@ -64,12 +65,15 @@ def since_unseen(observed: Observation) -> datetime:
 
 
 def expires_at(policy: Policy, partition: Partition) -> datetime:
-    if not policy.retain or partition.upper.year > 8000:
+    return reaches_age(partition.upper, policy.retain, policy.timezone)
+
+
+def reaches_age(end: datetime, length: Duration | None, zone: tzinfo) -> datetime:
+    if not length or end.year > 8000:
         return END
-    zone = policy.timezone
-    due = policy.retain.after(partition.upper, zone)
+    due = length.after(end, zone)
     # A month after 31 January is 28 February, but the cutoff passes 31 January only in March.
-    while policy.retain.months and policy.retain.before(due, zone) < partition.upper - _CLOCK_CHANGE:
+    while length.months and length.before(due, zone) < end - _CLOCK_CHANGE:
         due = first_instant(datetime.combine(wall_time(due, zone).date() + timedelta(days=1), time()), zone)
     return due
 

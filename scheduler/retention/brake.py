@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
+from scheduler.model.archived import Archive
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import State, Terms, Trust
 from scheduler.model.tree import Kind
@@ -13,6 +14,7 @@ from scheduler.policy.amounts import Length, is_shorter
 from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy, limit_of
 from scheduler.retention.age import Leaving, has_expired
+from scheduler.retention.archives import has_outlived
 from scheduler.retention.limit import is_wide
 from scheduler.schemes.layout import decode_bound
 
@@ -58,19 +60,25 @@ def weighs_the_rest(observed: Observation, leaving: Sequence[Leaving]) -> bool:
     return len(leaving) >= 2 or (bool(leaving) and _key_is_unconfirmed(observed))
 
 
-def judge(policy: Policy, observed: Observation, leaving: Sequence[Leaving], now: datetime) -> Judgement:
+def judge(
+    policy: Policy, observed: Observation, leaving: Sequence[Leaving], now: datetime, archives: Sequence[Archive] = ()
+) -> Judgement:
     known, terms = observed.memory.trust, terms_of(policy)
     trust = replace(known, terms=_strictest(observed, known.terms, terms) if known.terms else terms)
-    if not leaving:
+    if not leaving and not archives:
         return Judgement(trust)
     reasons = []
-    if known.terms and any(_goes_beyond(observed, known.terms, terms, one, now) for one in leaving):
-        reasons += _weakenings(observed, known.terms, terms)
+    if old := known.terms:
+        sooner = any(not has_outlived(observed, one, old.archive_retain, now, terms.zone) for one in archives)
+        if sooner or any(_goes_beyond(observed, old, terms, one, now) for one in leaving):
+            reasons += _weakenings(observed, old, terms)
     if known.moved:
         reasons.append("the lifecycle schema was written in another database, so this may be a restored copy")
     counted = _with_rows(policy, observed, leaving, now, worst_case=False)
-    reasons += _too_many(observed, counted)
+    reasons += [*_too_many(observed, counted), *_too_many_archives(observed, archives, now)]
     if reasons:
+        # An approval accepts the new terms as a whole, though no archive may be due under them yet.
+        reasons = list(dict.fromkeys([*reasons, *(_of_archives(old, terms) if old else ())]))
         return Judgement(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
     if any(_too_many(observed, _with_rows(policy, observed, leaving, now, worst_case=True))):
         return Judgement(trust, unsure=True)
@@ -89,6 +97,18 @@ def _too_many(observed: Observation, counted: _WithRows) -> Iterator[str]:
         yield f"every partition with rows has expired, so the key may not hold time as {observed.key.encoding}"
     elif going and not counted.current and observed.key.encoding == "snowflake" and _key_is_unconfirmed(observed):
         yield "the current period has no rows, so key_epoch may be too early"
+
+
+def _too_many_archives(observed: Observation, archives: Sequence[Archive], now: datetime) -> Iterator[str]:
+    going = sum(bool(archive.rows) for archive in archives)
+    total = observed.archives_with_rows + sum(partition.lower <= now for partition in observed.partitions if going)
+    if going >= 2 and 2 * going > total:
+        yield f"{going} archives are over half of the table's {total} archives and partitions"
+
+
+def _of_archives(old: Terms, new: Terms) -> Iterator[str]:
+    if is_shorter(new.archive_retain, old.archive_retain):
+        yield f"archive_retain was shortened from {old.archive_retain or 'forever'} to {new.archive_retain}"
 
 
 def _with_rows(
@@ -144,6 +164,7 @@ def _strictest(observed: Observation, old: Terms, new: Terms) -> Terms:
         max_size=max_size,
         min_retain=_longer(old.min_retain, new.min_retain) if max_size else None,
         calls=old.calls or new.calls,
+        archive_retain=old.archive_retain if is_shorter(new.archive_retain, old.archive_retain) else new.archive_retain,
     )
 
 
@@ -198,6 +219,7 @@ def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
         found.append(f"grace was shortened from {old.grace} to {new.grace or 'none'}")
     if old.archives and not new.archives:
         found.append("archive was removed")
+    found += _of_archives(old, new)
     if old.calls and not new.calls:
         found.append("before_expire was removed")
     if new.drops and not old.drops:

@@ -43,6 +43,10 @@ KINDS = {
     "ids": (id_table, BY_IDS | {"retain": "20 ids"}),
     "ids with time_column": (id_table, BY_IDS | {"retain": "30 days", "time_column": "at"}),
     "max_size": (time_table, {"table": "t*", "max_size": "1 GB", "min_retain": "1 month"}),
+    "hooks and archive_retain": (
+        time_table,
+        {"table": "t*", "archive": "kept", "archive_retain": "1 year", "before_expire": "pg_catalog.pg_relation_size"},
+    ),
 }
 
 

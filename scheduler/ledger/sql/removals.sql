@@ -5,5 +5,5 @@ SELECT table_id, table_name, partition, action, to_json(at) #>> ARRAY[]::text[],
        CASE WHEN starts_with(detail, '{{') AND strpos(detail, '"archive"') > 0 THEN detail::json ->> 'archive' END,
        to_json(nullif(id_from, -1e40)), to_json(nullif(id_to, 1e40))
 FROM {history} history
-WHERE action IN ('drop', 'detach', 'truncate') AND outcome = 'done' AND {period} AND {chosen}
+WHERE action IN ('drop', 'detach', 'truncate', 'remove_archive') AND outcome = 'done' AND {period} AND {chosen}
 ORDER BY table_id {order}, number {order}

@@ -1,5 +1,4 @@
 -- A table that is not attached has no bound in the catalog, so the planned one is kept.
--- An archive is known by its file's name, since it may have moved.
 INSERT INTO lifecycle.partitions AS p
     (table_id, relation, schema, name, bound, state, since, unchecked, late, columns, table_bytes, after_create_due,
      before_expire_due, contents, processed)
@@ -8,9 +7,7 @@ SELECT {id}, c.oid, e.schema, e.name, coalesce(pg_catalog.pg_get_expr(c.relpartb
        e.before_expire_due, source,
        CASE WHEN source IS NOT NULL THEN (
            SELECT pg_catalog.max(processed) FROM lifecycle.archives
-           WHERE pg_catalog.split_part(location, '/', -1) IN (
-               pg_catalog.split_part(source, '/', -1),
-               pg_catalog.regexp_replace(pg_catalog.split_part(source, '/', -1), '[.]superseded$', ''))) END
+           WHERE processed IS NOT NULL AND lifecycle.archive_name(location) = lifecycle.archive_name(source)) END
 FROM pg_catalog.json_to_recordset({partitions}::json)
     e (relation regclass, schema name, name name, bound text, state text, unchecked boolean, late boolean,
        columns text, table_bytes bigint, after_create_due boolean, before_expire_due boolean)

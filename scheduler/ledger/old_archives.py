@@ -1,0 +1,55 @@
+"""The archives that `archive_retain` may have run out on, and how far their removal has got."""
+
+import json
+from collections.abc import Sequence
+
+from scheduler.db.connection import Database
+from scheduler.ddl.quoting import literal, query, stamp
+from scheduler.ledger import archive_records, schema
+from scheduler.ledger.hold_records import stored_ids
+from scheduler.model.archived import Archive
+from scheduler.situation import Situation
+
+_REMOVING = "removing"
+
+
+def read(db: Database, situations: Sequence[Situation]) -> None:
+    """From the ledger alone, and in the same number of queries for any number of tables."""
+    by_id = {one.observed.memory.id: one for one in situations if one.observed.memory.id}
+    if not by_id:
+        return
+    limits = [
+        {"table_id": table_id, "cutoff": stamp(length.before(one.now, one.policy.timezone))}
+        for table_id, one in by_id.items()
+        if (length := one.policy.archive_retain)
+    ]
+    archives, in_use = "lifecycle.archives", "lifecycle.archive_in_use(location)"
+    if schema.version(db, situations[0].server) == 1:
+        archives, in_use = f"({query(__package__, 'v1_archives')})", "false"
+    statement = query(__package__, "old_archives", limits=literal(json.dumps(limits)), archives=archives, in_use=in_use)
+    for row in db.rows(statement, named=True):
+        observed = by_id[row.pop("table_id")].observed
+        observed.archives_with_rows = row.pop("with_rows")
+        ids, state = stored_ids(row.pop("id_from"), row.pop("id_to")), row.pop("state")
+        observed.old_archives.append(Archive(**row, ids=ids, half_removed=state == _REMOVING))
+
+
+def is_half_removed(db: Database, location: str) -> bool:
+    """Use inside a transaction."""
+    ((state,),) = db.send([f"SELECT state FROM lifecycle.archives WHERE location = {literal(location)}"])[0]
+    return bool(state == _REMOVING)
+
+
+def keeping(location: str) -> str:
+    """For a transaction that reads the archive."""
+    return f"SELECT lifecycle.keep_archive({literal(location)})"
+
+
+def beginning(location: str) -> str:
+    """From then on it allows no drop."""
+    return archive_records.retire(location, _REMOVING)
+
+
+def ending(location: str) -> list[str]:
+    dating = f"UPDATE lifecycle.archives SET removed_at = pg_catalog.now() WHERE location = {literal(location)}"
+    return [archive_records.retire(location, "removed"), dating]

@@ -1,0 +1,40 @@
+-- An archive is known by its file's name, since it may have moved.
+CREATE OR REPLACE FUNCTION lifecycle.archive_name(location text) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = '' AS $$
+    SELECT regexp_replace(split_part(location, '/', -1), '[.]superseded$', '')
+$$;
+
+-- Its partition's drop is still to come, or a restore has loaded it and is yet to attach the table.
+CREATE OR REPLACE FUNCTION lifecycle.archive_in_use(subject text) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = '' AS $$
+    SELECT EXISTS (
+        SELECT FROM lifecycle.archives a JOIN lifecycle.partitions p USING (table_id)
+        WHERE a.location = subject AND CASE p.state
+            WHEN 'loading' THEN lifecycle.archive_name(p.contents) = lifecycle.archive_name(subject)
+            ELSE p.relation = a.relation AND a.contents IS NOT NULL END)
+$$;
+
+-- For a transaction that reads an archive. Until it ends, that is not removed.
+CREATE OR REPLACE FUNCTION lifecycle.keep_archive(subject text) RETURNS void
+LANGUAGE plpgsql SET search_path = '' AS $$
+BEGIN
+    PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846824, hashtext(lifecycle.archive_name(subject))),
+                             'a run is removing the archive', '55P03');
+END $$;
+
+CREATE OR REPLACE FUNCTION lifecycle.expect_removable(subject text) RETURNS void
+LANGUAGE plpgsql SET search_path = '' AS $$
+BEGIN
+    PERFORM lifecycle.expect(pg_try_advisory_xact_lock(1818846824, hashtext(lifecycle.archive_name(subject))),
+                             'a restore or another run is using the archive', 'LC003');
+    PERFORM FROM lifecycle.archives WHERE location = subject AND state <> 'removed';
+    PERFORM lifecycle.expect(FOUND, 'another run has removed the archive');
+    PERFORM lifecycle.expect(NOT lifecycle.archive_in_use(subject), 'a drop or a restore relies on the archive');
+END $$;
+
+-- A range of ids is dated by its rows, and only its drop confirms those times.
+CREATE OR REPLACE FUNCTION lifecycle.date_archive(lower timestamptz, upper timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = '' AS $$
+BEGIN
+    UPDATE lifecycle.archives SET (range_from, range_to) = (lower, upper) WHERE location = lifecycle.facts() ->> 'archive';
+END $$;
