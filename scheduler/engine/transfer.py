@@ -11,7 +11,7 @@ from scheduler.db.settings import USERS_PATH, in_one_block
 from scheduler.ddl.quoting import stamp
 from scheduler.engine.transaction import expect_unchanged
 from scheduler.errors import LifecycleError
-from scheduler.ledger import archive_records, notes
+from scheduler.ledger import archive_records, notes, old_archives
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.observation import Size
 from scheduler.model.plan import TablePlan
@@ -79,7 +79,13 @@ def load(db: Database, plan: TablePlan, phase: Import) -> None:
     history, rows = Recorder.of(plan), phase.manifest["rows"]
     entry = Entry(phase.record._replace(size=Size(phase.manifest["bytes"], rows, counted=True)), phase.statements)
     with db.transaction():
-        db.send([in_one_block([*USERS_PATH, expect_unchanged(plan.expects), *phase.prepare])])
+        db.send(
+            [
+                in_one_block(
+                    [*USERS_PATH, old_archives.keeping(phase.location), expect_unchanged(plan.expects), *phase.prepare]
+                )
+            ]
+        )
         blocks = copy_format.read(
             phase.location, phase.manifest, _progress(db, f"loading {phase.record.partition}", rows)
         )
