@@ -26,7 +26,8 @@ class Broken(AssertionError):
         self.checks = sorted({fault.check for fault in faults})
 
 
-_USERS = "nspname !~ '^(pg_|citus|columnar)' AND nspname NOT IN ('information_schema', 'lifecycle')"
+_USERS = "nspname !~ '^(pg_|citus|columnar)' AND nspname NOT IN ('information_schema', 'lifecycle', 'hooks')"
+"""The schema `hooks` is for the tables that a test's `before_expire` and `after_create` write to."""
 
 # A partition's columns can be in another order than its parent's, so they are sorted by name.
 _TABLES = f"""

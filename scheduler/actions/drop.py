@@ -51,6 +51,7 @@ def plan(situation: Situation) -> Iterator[Step]:
                 leads_on=any(copy.source == partition.oid for copy in situation.observed.memory.copies),
                 yields_to_holds=True,
                 needs_window=True,
+                slow=hooks.needs_call(situation, partition),
             )
 
 

@@ -21,6 +21,8 @@ def needs(situation: Situation) -> Needs:
 
 
 def plan(situation: Situation) -> Iterator[Step | Finding]:
+    if why := situation.observed.archives_unreadable:
+        yield Finding(FindingKind.UNREADABLE, f"no archive is removed, because their list could not be read: {why}.")
     yield from (_step(situation, archive) for archive in situation.leaving_archives)
     expired = archives.expired(situation.policy, situation.observed, situation.now)
     if held := [(archive, hold) for archive, hold in expired if hold]:

@@ -5,15 +5,20 @@ import shlex
 import subprocess
 import sys
 
-from scheduler.cli import output
+from scheduler.cli import output, tables
 from scheduler.demo.stage import Stage
 from scheduler.errors import LifecycleError
 
 _OWN = ("--config", "readings.yaml")
-_STORY = (
+_ROLLUP = (
+    "SELECT to_char(hour, 'YYYY-MM') AS month, count(*) AS hourly_rows, sum(events) AS events, "
+    "max(max_temperature) AS max_temperature FROM events_hourly GROUP BY 1 ORDER BY 1"
+)
+_STORY: tuple[tuple[str, list[str] | str, int], ...] = (
     ("Nothing is ready for next month, and old rows pile up.", ["status"], 1),
     ("What would a run do? This changes nothing.", ["plan"], 0),
     ("Do it.", ["run-now"], 0),
+    ("Before each month went, `roll_up_events` kept its hourly figures.", _ROLLUP, 0),
     ("A second run has nothing to do.", ["run-now"], 0),
     ("Each action was recorded in the transaction that took it.", ["history"], 0),
     ("And this is what an auditor sees.", ["audit"], 0),
@@ -28,6 +33,13 @@ _STORY = (
 )
 
 
+def _show_query(stage: Stage, query: str) -> None:
+    output.show(f'$ psql -c "{query}"', "title")
+    headings, rows = stage.ask(query)
+    tables.show(headings, ([str(value) for value in row] for row in rows), indent=2)
+    print()
+
+
 def tour(keep: bool) -> None:
     stage, kept = Stage(), False
     try:
@@ -37,6 +49,9 @@ def tour(keep: bool) -> None:
         settings = {"LIFECYCLE_DSN": stage.dsn, "LIFECYCLE_CONFIG": str(stage.policies)}
         for remark, arguments, expected in _STORY:
             output.show(f"# {remark}", "soft")
+            if isinstance(arguments, str):
+                _show_query(stage, arguments)
+                continue
             output.show(f"$ lifecycle {shlex.join(arguments)}", "title")
             sys.stdout.flush()
             done = subprocess.run(

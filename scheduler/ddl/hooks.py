@@ -7,11 +7,11 @@ function again, and leaves only while its rows still match it.
 
 from scheduler.ddl import citus
 from scheduler.ddl.guards import expect_state
-from scheduler.ddl.locks import implied, slow_transaction, transaction
+from scheduler.ddl.locks import slow_transaction, transaction
 from scheduler.ddl.quoting import ident, literal, regclass
 from scheduler.model.bounds import Bound
 from scheduler.model.observation import Size
-from scheduler.model.phase import Mode, Track, Transaction
+from scheduler.model.phase import Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Step, Way
 from scheduler.model.tree import Fingerprint, Partition
@@ -55,11 +55,13 @@ def before_expire(situation: Situation, partition: Partition, state: State) -> T
     assert function
     size = situation.observed.sizes.get(partition.oid) or Size(0, 0)
     record = situation.record(Action.BEFORE_EXPIRE, f"calls {function}", partition, size=size)
+    ends = (partition.lower, partition.upper, *(partition.ids or (None, None)))
     work = [
         f"SELECT lifecycle.claim_copy({partition.oid:d})",
         f"LOCK TABLE {ident(partition.name)} IN ACCESS SHARE MODE",
         expect_state(situation.table, partition.name, state),
         f"SELECT lifecycle.before_expire({literal(ident(function))}, {regclass(partition.name)})",
+        f"SELECT lifecycle.mark_sources({partition.oid:d}, {', '.join(map(literal, ends))})",
     ]
     detached = Fingerprint(partition.oid, partition.name, 0, None)
     return slow_transaction(situation, record, work, expects=(detached,))
@@ -87,7 +89,7 @@ def after_create_step(situation: Situation, new: Partition) -> Step:
     assert function
     record = situation.record(Action.AFTER_CREATE, f"calls {function}", new)
     call = f"SELECT lifecycle.after_create({literal(ident(function))}, {regclass(new.name)})"
-    calling = transaction(situation, record, [call], [implied(new.relation, Mode.SHARE_UPDATE)])
+    calling = transaction(situation, record, [call])
     way = Way((calling._replace(budget=citus.budget_for_ddl(situation.table, situation.policy)),))
     # Without its OID, the step has the same id before and after the partition is made.
     subject = new._replace(oid=0)

@@ -35,7 +35,7 @@ class Stage:
             connection.execute(_shipped("iot.sql").encode())
             if distributed:
                 connection.execute("SET citus.shard_count = 4")
-                for table in ("devices", "events", "readings"):
+                for table in ("devices", "events", "events_hourly", "readings"):
                     connection.execute("SELECT create_distributed_table(%s, 'device_id')", [table])
             connection.execute(
                 "ALTER TABLE events ADD CONSTRAINT events_device FOREIGN KEY (device_id) REFERENCES devices"
@@ -44,6 +44,12 @@ class Stage:
             version = connection.info.server_version // 10000
         citus = " with Citus (a coordinator and two workers)" * distributed
         return f"Started a throwaway PostgreSQL {version}{citus}. `events` has 18 months of rows from 50 devices."
+
+    def ask(self, query: str) -> tuple[list[str], list[tuple[object, ...]]]:
+        """The names of the columns, and the rows."""
+        with psycopg.connect(self.dsn, options="-c TimeZone=UTC") as connection:
+            cursor = connection.execute(query.encode())
+            return [column.name for column in cursor.description or ()], cursor.fetchall()
 
     def remove(self) -> None:
         for server in self.servers:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scheduler.archives import removal, storage
+from scheduler.archives import own_files, storage
 from scheduler.db.connection import Database
 from scheduler.db.settings import DURABLE, in_one_block
 from scheduler.engine.transaction import expect_unchanged
@@ -18,7 +18,7 @@ def run(db: Database, plan: TablePlan, phase: Erase, guards: Sequence[str]) -> N
     with db.transaction():
         db.send([phase.check])
         begun = old_archives.is_half_removed(db, phase.location)
-        files = removal.files(phase, begun)
+        files = own_files.files(phase, begun)
         if files and not begun:
             reason = f"begins to remove {phase.location}"
             intent = Entry(record._replace(action=Action.PREPARE, reason=reason, size=None))

@@ -144,6 +144,8 @@ def _preparing(plan: TablePlan, whole: Transaction, unchanged: str) -> list[str]
 
 
 def _await_quiet(whole: Transaction, rounds: int) -> list[str]:
+    if not whole.locks:
+        return []
     relations = oids(lock.relation.oid for lock in whole.locks)
     modes = ", ".join(f"'{CONFLICTS[lock.mode]}'" for lock in whole.locks)
     return [f"SELECT lifecycle.await_quiet({relations}, ARRAY[{modes}], '{whole.lock_wait:.3f} s', {rounds})"]

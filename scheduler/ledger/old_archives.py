@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal, query, stamp
+from scheduler.errors import Rejected
 from scheduler.ledger import archive_records, schema
 from scheduler.ledger.hold_records import stored_ids
 from scheduler.model.archived import Archive
@@ -23,11 +24,18 @@ def read(db: Database, situations: Sequence[Situation]) -> None:
         for table_id, one in by_id.items()
         if (length := one.policy.archive_retain)
     ]
-    archives, in_use = "lifecycle.archives", "lifecycle.archive_in_use(location)"
-    if schema.version(db, situations[0].server) == 1:
+    server, archives = situations[0].server, "lifecycle.archives"
+    in_use = "lifecycle.archive_in_use(location)" if server.has_routines else "false"
+    if schema.version(db, server) == 1:
         archives, in_use = f"({query(__package__, 'v1_archives')})", "false"
     statement = query(__package__, "old_archives", limits=literal(json.dumps(limits)), archives=archives, in_use=in_use)
-    for row in db.rows(statement, named=True):
+    try:
+        rows = db.rows(statement, named=True)
+    except Rejected as refusal:  # Partitions must be created all the same.
+        rows = []
+        for situation in by_id.values():
+            situation.observed.archives_unreadable = str(refusal)
+    for row in rows:
         observed = by_id[row.pop("table_id")].observed
         observed.archives_with_rows = row.pop("with_rows")
         ids, state = stored_ids(row.pop("id_from"), row.pop("id_to")), row.pop("state")

@@ -139,6 +139,7 @@ class Observation:
     """Those that are not removed, and end by the limit that `archive_retain` sets."""
     archives_with_rows: int = 0
     """Old or not. It is read only beside old ones."""
+    archives_unreadable: str | None = None
     hook_problems: dict[str, str] = field(default_factory=dict)
     """By the policy's key, why its function cannot be called."""
     with_own_policy: frozenset[int] = frozenset()

@@ -1,12 +1,13 @@
 """Checks that each archive is in its store until its time, and not after. It lists folders, and reads no rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from scheduler import text
-from scheduler.archives import manifest, removal, storage
+from scheduler.archives import manifest, own_files, storage
 from scheduler.errors import LifecycleError
 from scheduler.ledger.evidence import Archived
+from scheduler.model.archived import Archive
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.plan import TablePlan
 from scheduler.retention.archives import has_outlived, hold_on_archive
@@ -21,7 +22,9 @@ class Store:
         self._database = database
         self._listed: dict[str, Mapping[str, int] | LifecycleError] = {}
 
-    def findings(self, plan: TablePlan | None, archives: Sequence[Archived]) -> Iterator[Finding]:
+    def findings(
+        self, plan: TablePlan | None, archives: Sequence[Archived], abandoned: Container[str]
+    ) -> Iterator[Finding]:
         folder_now, going, errors = None, set(), dict[str, None]()
         if plan and plan.observation and plan.policy.archive:
             folder_now = manifest.folder(plan.policy.archive, self._database, plan.observed.table.name)
@@ -29,7 +32,9 @@ class Store:
             going = {one.name for one in plan.observed.old_archives if one.half_removed} & planned
         for one in archives:
             try:
-                if one.dropped and not one.removed_at and one.archive.name not in going:
+                if one.archive.name in abandoned:
+                    yield from self._abandoned(one.archive)
+                elif one.dropped and not one.removed_at and one.archive.name not in going:
                     yield from self._missing(one, folder_now)
             except LifecycleError as error:
                 errors[str(error)] = None
@@ -40,6 +45,11 @@ class Store:
             errors[str(error)] = None
         for error_text in errors:
             yield Finding(FindingKind.UNREADABLE, f"its archives could not be checked: {error_text}. {_ELSEWHERE}")
+
+    def _abandoned(self, archive: Archive) -> Iterator[Finding]:
+        if not self._sizes(archive.location.rpartition("/")[0]).keys().isdisjoint(own_files.file_names(archive.name)):
+            message = f"{archive.location} is past archive_retain, and no run serves its table. Remove it and its data."
+            yield Finding(FindingKind.OVER_AGE, message)
 
     def _missing(self, one: Archived, folder_now: str | None) -> Iterator[Finding]:
         """An archive may have been moved to `folder_now`, where `restore` looks too."""
@@ -67,13 +77,15 @@ class Store:
             old = has_outlived(observed, archive, policy.archive_retain, plan.now, policy.timezone)
             if old and not hold_on_archive(observed, archive, plan.now):
                 recorded = archive.location.rpartition("/")[0]
-                folders = {folder_now, recorded} if removal.is_inside(recorded, policy.archive or "") else {folder_now}
-                names = removal.file_names(archive.name)
+                folders = (
+                    {folder_now, recorded} if own_files.is_inside(recorded, policy.archive or "") else {folder_now}
+                )
+                names = own_files.file_names(archive.name)
                 back += [f"{folder}/{name}" for folder in folders for name in names if name in self._sizes(folder)]
         if back:
             message = f"past archive_retain and removed, but in the store again: {text.some(back, 3)}. Remove them."
             yield Finding(FindingKind.OVER_AGE, message)
-        known = {name for one in archives for name in removal.file_names(one.archive.name)}
+        known = {name for one in archives for name in own_files.file_names(one.archive.name)}
         # A file that a killed run left is no older than its partition, or than the archive that was written next.
         prefixes = {one.archive.name.partition(".")[0] for one in archives if not one.removed_at}
         prefixes |= {manifest.segment(p.name.name) for p in (*observed.partitions, *observed.detached.values())}

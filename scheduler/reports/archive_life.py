@@ -1,8 +1,10 @@
 """A table's archives as its history has them: those that are stored, those that are gone, and those that should be."""
 
+import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from scheduler import text
 from scheduler.ledger.evidence import Archived
@@ -10,6 +12,8 @@ from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, IdRange, id_ends
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import RETIRED, Memory
+from scheduler.policy.durations import parse_duration
 from scheduler.policy.schedule import Schedule
 from scheduler.reports import lateness
 from scheduler.retention.archives import hold_on_archive, removed_at
@@ -55,9 +59,18 @@ def next_removal(plan: TablePlan, archives: Sequence[Archived]) -> tuple[str, da
     return None if when == END else (partition, when)
 
 
+def abandoned(known: Memory, archives: Sequence[Archived], now: datetime) -> set[str]:
+    """Of a table that no run serves, such as a tenant that was dropped: those past its last `archive_retain`."""
+    settings = json.loads(known.policy or RETIRED)
+    if "archive_retain" not in settings:
+        return set()
+    limit = parse_duration(settings["archive_retain"]).before(now, ZoneInfo(settings["timezone"]))
+    return {one.archive.name for one in archives if not one.removed_at and one.archive.end <= limit}
+
+
 def forgotten(plan: TablePlan, archives: Sequence[Archived], schedule: Schedule) -> Iterator[Finding]:
     """Runs go by `lifecycle.archives`, for which no hash vouches. So what is due is worked out from the history too."""
-    if not (unheld := _unheld(plan, archives)):
+    if not (unheld := _unheld(plan, archives)) or plan.observed.archives_unreadable:
         return
     known = {archive.location for archive in plan.observed.old_archives}
     limit = plan.now - lateness.slack(plan, schedule)

@@ -259,4 +259,6 @@ def _check_archives(
 
         store = Store(examination.server.database)
         for table in examination.tables:
-            table.findings += store.findings(table.plan, table.archives)
+            served = table.holds or (table.plan and table.plan.observation)
+            abandoned = () if served else archive_life.abandoned(table.memory, table.archives, examination.now)
+            table.findings += store.findings(table.plan, table.archives, abandoned)

@@ -68,6 +68,7 @@ def test_the_demo_tells_the_whole_story():
     assert done.returncode == 0, done.stderr
     assert all(words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met"))
     assert all(words in done.stdout for words in ("readings is now partitioned", "is split", "readings: dropped 3"))
+    assert len(re.findall(r"^ +\d{4}-\d\d +\d{4} +\d{4} +[\d.]+$", done.stdout, re.MULTILINE)) == 5  # The rollup.
 
 
 def test_no_two_modules_share_a_name():

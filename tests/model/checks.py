@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from scheduler.model.finding import PAST_EVENTS
-from tests.model import reshaping
+from tests.model import afterlife, reshaping
 from tests.model.mirror import INTERVALS, MANAGED, WIDTH, expect, expect_rows
 from tests.model.shapes import FAR
 from tests.world import month
@@ -74,6 +74,9 @@ def after_every_action(story):
         bystanders_are_unchanged,
         facts_hold,
         subscriber_matches,
+        afterlife.each_row_is_seen_once,
+        afterlife.each_partition_is_greeted_once,
+        afterlife.archives_match,
         invariants_hold,
     ):
         check(story)
@@ -99,6 +102,7 @@ def after_a_complete_run(story):
     """A run that nothing disturbed has exited with 0, so it has done its job and cleared up after any kill."""
     if not reshaping.has_unfinished_copy(story):
         nothing_is_left_over(story)
+    afterlife.after_a_complete_run(story)
     spans = [span for span in story.spans().values() if span]
     for place in _coming(story):
         covered = any(lower <= place < upper for lower, upper in spans)

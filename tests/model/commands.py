@@ -1,6 +1,7 @@
 """The `lifecycle` commands, and the policy. Any command may refuse: what counts is what it did to the rows."""
 
 from dataclasses import replace
+from math import inf
 
 from hypothesis import strategies as st
 
@@ -23,6 +24,9 @@ POLICY_KEYS = {
     "own_names": st.sampled_from([False, False, True]),
     "schema": st.sampled_from([None, None, None, "parts"]),
     "create": st.sampled_from([True] * 9 + [False]),
+    "before_expire": st.sampled_from([False, True]),
+    "after_create": st.sampled_from([False, True]),
+    "archive_for": st.sampled_from([None, 0, 0, 1, 3]),
     "move": st.sampled_from([False] * 5 + [True]),
 }
 POLICIES = st.builds(Policy, **POLICY_KEYS)
@@ -47,6 +51,9 @@ def write_policy(story, policy):
         "expire": policy.expire,
         "grace": policy.grace if drops else None,
         "archive": "archive" if policy.archive and drops else None,
+        "archive_retain": _archive_retain(story, policy),
+        "before_expire": "hooks.see" if policy.before_expire else None,
+        "after_create": "hooks.greet" if policy.after_create else None,
         "subpartition": {"hash": "id", "count": 2} if subpartition else None,
         "create_with": policy.create_with,
         "create": policy.create,
@@ -75,6 +82,13 @@ def write_policy(story, policy):
     }
     story.world.policy(*entries[story.shape.policy_on], **common)
     story.note("policy", {key: value for key, value in (common | settings).items() if value is not None})
+
+
+def _archive_retain(story, policy):
+    """The further day covers any grace. Ids with no times count from the archive's writing, so theirs go at once."""
+    if policy.archive_months == inf:
+        return None
+    return "1 ms" if story.by_ids and not story.shape.time_column else f"{policy.archive_months} months 1 day"
 
 
 def _length(story, number):

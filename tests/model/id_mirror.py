@@ -66,6 +66,12 @@ class IdMirror(Mirror):
             return hold.ids[0] < span[1] and span[0] < hold.ids[1]
         return not self.time_column or any(hold.lower <= row.at < hold.upper for row in rows)
 
+    def archive_is_due(self, policy, record):
+        """One with no rows has no times."""
+        return (
+            super().archive_is_due(policy, record) if self.time_column and record["to"] else policy.archive_months < inf
+        )
+
     def judge_creation(self, record):
         lower, upper = self.span_of(record)
         reach = (self.policy.ahead + 1) * WIDTH

@@ -60,6 +60,15 @@ class Policy:
     create: bool = True
     interval: str = "1 month"
     move: bool = False
+    before_expire: bool = False
+    after_create: bool = False
+    archive_for: int | None = None
+    """If set, `archive_retain` is this many months more than `retain`."""
+
+    @property
+    def archive_months(self):
+        limited = self.archive and self.expire == "drop" and self.archive_for is not None
+        return self.longest + self.archive_for if limited else inf
 
     @property
     def longest(self):
@@ -73,6 +82,8 @@ class Policy:
             and (self.max_size or inf) >= (other.max_size or inf)
             and GRACES[self.grace] >= GRACES[other.grace]
             and self.archive >= other.archive
+            and self.archive_months >= other.archive_months
+            and self.before_expire >= other.before_expire
             and (self.expire == "detach" or other.expire == "drop")
         )
 
@@ -87,6 +98,11 @@ class Mirror:
     detached: dict = field(default_factory=dict)
     dropped: list = field(default_factory=list)
     archived: set = field(default_factory=set)
+    archives: dict = field(default_factory=dict)
+    """By its manifest, whether each is "stored", "going" or "gone"."""
+    due_a_call: set = field(default_factory=set)
+    """The rows that were dropped under a policy with `before_expire`."""
+    ungreeted: set = field(default_factory=set)
     ever_expired: set = field(default_factory=set)
     paused_at: datetime | None = None
     last_id: int = 0
@@ -120,8 +136,18 @@ class Mirror:
             expect(record["action"] not in ("drop", "detach"), "not due", f"{record['table']} lost a partition")
         elif record["action"] == "create":
             self.judge_creation(record)
+            self.ungreeted |= {record["partition"]} if self.policy.after_create else set()
+        elif record["action"] == "after_create":
+            self.ungreeted.discard(record["partition"])
+        elif record["action"] == "before_expire":
+            self._judge_freedom(record, self.detached[record["partition"]].rows)
+        elif record["action"] == "prepare" and record["reason"].startswith("begins to remove"):
+            self._remove_archive(record, "going")
+        elif record["action"] == "remove_archive":
+            self._remove_archive(record, "gone")
         elif record["action"] == "archive":
             self.archived.add(record["partition"])
+            self.archives[record["detail"]["archive"]] = "stored"
         elif record["action"] in ("drop", "detach"):
             self._remove(record)
         elif record["action"] == "restore":
@@ -152,15 +178,32 @@ class Mirror:
             inside = self.too_early(policy, policy.retain, span, [], time_of(record["at"]))
             expect(inside, "refilled", f"{record['partition']} was made, though it is past min_retain")
 
+    def _judge_freedom(self, record, rows):
+        subject, at = f"the {record['action']} of {record['partition']}", time_of(record["at"])
+        expect(not self.paused_at or at < self.paused_at, "paused", f"{subject} went ahead despite a pause")
+        for number, hold in self.holds.items():
+            held = self.keeps(hold, self.span_of(record), rows) and at >= hold.since
+            expect(not held, "held", f"{subject} went ahead despite hold {number}")
+
+    def archive_is_due(self, policy, record):
+        months = policy.archive_months
+        return months < inf and time_of(record["to"]) <= time_of(record["at"]) - relativedelta(months=months)
+
+    def _remove_archive(self, record, state):
+        name, subject = record["partition"], f"the removal of an archive of {record['partition']}"
+        self._judge_freedom(record, [row for one in self.dropped if one.partition == name for row in one.rows][:1])
+        expect(self.archive_is_due(self.policy, record), "not due", f"{subject} came early")
+        approved = not self.approved or any(self.archive_is_due(policy, record) for policy in self.approved)
+        expect(approved, "not approved", f"{subject} came early, by the last policy that was approved")
+        self.archives[record["detail"]["archive"]] = state
+
     def _remove(self, record):
         name, at, span = record["partition"], time_of(record["at"]), self.span_of(record)
         subject = f"the {record['action']} of {name}"
         was_detached = name in self.detached and record["action"] == "drop"
         rows = self.detached[name].rows if was_detached else self.rows_in(span)
-        expect(not self.paused_at or at < self.paused_at, "paused", f"{subject} went ahead despite a pause")
-        for number, hold in self.holds.items():
-            held = self.keeps(hold, span, rows) and at >= hold.since
-            expect(not held, "held", f"{subject} went ahead despite hold {number}")
+        self._judge_freedom(record, rows)
+        self.ungreeted.discard(name)
         objection = self._objection(self.policy, record, rows)
         expect(not objection, "not due", f"{subject} {objection}")
         objections = [self._objection(policy, record, rows) for policy in self.approved]
@@ -183,6 +226,9 @@ class Mirror:
         else:
             self.dropped.append(Removal(name, rows, at, for_size))
             self.archived.discard(name)
+            self.due_a_call.update(rows if self.policy.before_expire else ())
+            relied_on = (record.get("detail") or {}).get("archive")
+            expect(not relied_on or self.archives[relied_on] == "stored", "archives", f"{subject} has lost its archive")
 
     def _fits(self, policy, record):
         """Why the table's size is no reason to remove it. Older partitions that are not held must go first."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 
-from tests.model import shapes
+from tests.model import afterlife, shapes
 from tests.model.id_mirror import IdMirror
 from tests.model.keys import KEYS
 from tests.model.mirror import Mirror, Row
@@ -40,6 +40,7 @@ class Story:
         with self.transaction() as connection:
             for statement in shapes.statements(shape):
                 connection.execute(statement)
+        afterlife.prepare(self)
         self.insert(shapes.first_rows(shape, self.mirror))
 
     def note(self, what, *details):

@@ -128,6 +128,29 @@ def test_a_kill_stops_the_command_and_the_next_one_finishes(story):
     assert story.world.exists(named(0))
 
 
+@pytest.mark.parametrize(
+    ("damage", "check"),
+    [
+        ("INSERT INTO hooks.seen SELECT * FROM hooks.seen LIMIT 1", "hooks"),
+        ("TRUNCATE hooks.seen", "hooks"),
+        ("TRUNCATE hooks.greeted", "hooks"),
+        (None, "archives"),
+    ],
+)
+def test_a_wrong_call_or_a_lost_archive_is_noticed(story, damage, check):
+    policy = Policy(retain=1, archive=True, archive_for=1, before_expire=True, after_create=True)
+    commands.write_policy(story, policy)
+    for _ in range(2):
+        commands.run_now(story, True, Calm())
+        checks.after_every_action(story)
+    assert {"stored", "gone"} == set(story.mirror.archives.values())
+    if damage:
+        story.world.sql(damage)
+    else:
+        next(story.world.folder.rglob("*.zst")).unlink()
+    assert broken(story) == [check]
+
+
 def test_ddl_lands_while_the_command_runs(story):
     commands.run_now(story, True, Ddl(Point("change", 1), Feature("index"), 0.02))
     checks.after_every_action(story)

@@ -419,3 +419,58 @@ def test_the_audit_finds_one_that_went_early_or_under_a_hold(one):
     one.run("run-now", "--yes")
     found = one.findings()
     assert f"an archive of {YOUNG} went" in found["early"] and "an archive of" in found["hold-broken"]
+
+
+def test_the_audit_finds_the_archives_of_a_tenant_that_was_dropped(one):
+    one.table([-2, -1, 0, 1], "events_other")
+    archived(one, table="events*")
+    one.sql("DROP TABLE events")
+    one.run("run-now", code=None)
+    assert "no run serves its table" in one.findings()["over-age"]
+    for path in files(one, OLD):
+        path.unlink()
+    assert not {"over-age", "archive-missing"} & set(one.findings())
+
+
+def test_a_list_that_cannot_be_read_stops_nothing_else(one):
+    archived(one)
+    one.policy(**KEEP, ahead="2 months")
+    with one.holding("LOCK lifecycle.archives"):
+        assert "their list could not be read" in one.run("run-now", code=1).out
+    assert (one.exists(named(2)), stored(one)) == (True, [OLD, YOUNG])
+
+
+def test_on_s3(one, monkeypatch):
+    import fsspec
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "dummy")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    try:
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        store = fsspec.filesystem("s3")
+        store.mkdir("aged")
+        one.table([-9, -2, -1, 0, 1], rows=3)
+        one.policy(**KEEP | {"archive": "s3://aged/events"})
+        one.run("run-now")
+        assert len(store.find("aged")) == 2
+        removing = storage.remove
+
+        def then_fail(url):
+            removing(url)
+            if url.endswith(".json"):
+                raise LifecycleError("killed")
+
+        with patch.object(storage, "remove", then_fail):
+            one.run("run-now", code=1)
+        one.converge()  # Though the folder has gone with its last file.
+        store.invalidate_cache()
+        assert (store.find("aged"), len(one.history("remove_archive")), one.findings()) == ([], 1, {})
+    finally:
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        server.stop()

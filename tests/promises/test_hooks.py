@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,7 @@ from tests.promises.support import (
     record_of,
     swap_parent,
 )
+from tests.servers import OWNER
 from tests.world import INSERT, eventually, month, named, names
 
 OLD = named(-4)
@@ -27,12 +29,6 @@ GREET = {"after_create": "greet"}
 CALM = {"max_pause": "10 seconds"}
 AT_THE_GATE = "WHILE NOT pg_try_advisory_xact_lock_shared(7) LOOP PERFORM pg_sleep(0.01); END LOOP"
 """Unlike a wait for the lock, this has no timeout."""
-
-
-@pytest.fixture(autouse=True)
-def _functions_write(request):
-    for name in {"world", "plain", "one", "citus"}.intersection(request.fixturenames):
-        request.getfixturevalue(name).excuse("changes")
 
 
 def expired(world, months=(-4,), **policy):
@@ -134,7 +130,8 @@ def test_a_cut_after_any_commit_loses_no_call_and_repeats_none(one):
     rollup(one)
     greeting(one)
     for number in count(1):
-        one.sql("DROP TABLE IF EXISTS events", "DROP SCHEMA IF EXISTS lifecycle CASCADE", "TRUNCATE counts, greeted")
+        one.sql("DROP TABLE IF EXISTS events", "DROP SCHEMA IF EXISTS lifecycle CASCADE")
+        one.sql("TRUNCATE hooks.counts, hooks.greeted")
         one.table([-4, -2, -1, 0], rows=3)
         one.policy(**ROLL_UP | GREET | CALM)
         with one.unwatched():
@@ -280,6 +277,18 @@ def test_the_pieces_of_a_split_are_each_counted(world):
     assert counted(world) == {month(-5): 3, month(-4): 3}
 
 
+def test_an_archive_from_before_the_key_is_counted_once_however_often_it_is_restored(one):
+    expired(one, archive="kept", before_expire=None)
+    one.converge()
+    (first,) = (one.folder / "kept").rglob("*.json")
+    one.policy(**ROLL_UP | CALM, archive="kept")
+    for _ in range(2):
+        one.run("restore", "events", OLD, "--from", first)
+        release(one)
+        one.converge()
+        assert (counted(one), one.exists(OLD)) == ({month(-4): 3}, False)
+
+
 def test_a_new_parent_knows_what_was_counted(one):
     restored(one)
     swap_parent(one)
@@ -386,6 +395,17 @@ def test_a_failing_one_leaves_no_insert_without_a_partition(world, fault, said):
     assert greeted(world) == world.partitions()[1:]
 
 
+def test_one_that_waits_for_a_lock_is_postponed_and_expiry_goes_on(one):
+    one.table([-4, -2, -1, 0], rows=3)
+    greeting(one)
+    one.policy(**GREET, retry_for="100 ms")
+    with one.holding("LOCK hooks.greeted"):
+        assert f"{named(1)} was not passed to after_create" in one.run("run-now", code=1).out
+    assert one.partitions() == names(range(-2, 2))
+    one.converge()
+    assert greeted(one) == [named(1)]
+
+
 def test_no_call_is_tried_for_a_partition_that_was_not_made(one):
     one.table([-1, 0])
     greeting(one)
@@ -393,3 +413,18 @@ def test_no_call_is_tried_for_a_partition_that_was_not_made(one):
     with one.holding("LOCK events IN SHARE MODE"):
         outcome = one.run("run-now", code=1)
     assert "not created" in outcome.out and "after_create" not in outcome.out
+
+
+def test_the_example_rolls_up_its_telemetry(citus):
+    example = Path(__file__).parents[2] / "examples" / "citus"
+    citus.excuse("changes")
+    load(citus, f"SET ROLE {OWNER}; {(example / 'schema.sql').read_text()}".encode())
+    citus.config.write_text((example / "policies.yaml").read_text() + "    max_pause: 10 seconds\n")
+    citus.sql("INSERT INTO event_types VALUES (1, 'reading')", "INSERT INTO devices VALUES (1, 'roof')")
+    for minute, temperatures in ((0, ("20", '"n/a"')), (30, ("25",))):
+        citus.partition(named(-14), month(-14), month(-13))
+        for second, temperature in enumerate(temperatures):
+            at = month(-14).replace(minute=minute, second=second)
+            citus.sql(f"""INSERT INTO events VALUES (1, '{at}', 1, '{{"temperature": {temperature}}}')""")
+        citus.run("run-now", "--only", "expire")
+    assert citus.sql("TABLE events_hourly") == [(1, month(-14), 3, 20, 25)]

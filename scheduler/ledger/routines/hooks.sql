@@ -72,6 +72,17 @@ BEGIN
     PERFORM pg_catalog.set_config('lifecycle.counts', ARRAY[seen ->> 'rows']::text, true);
 END $$;
 
+-- The rows may have come from an archive that was written with no call. It could be restored a second time.
+CREATE OR REPLACE FUNCTION lifecycle.mark_sources(
+    subject oid, lower timestamptz, upper timestamptz, first_id numeric, end_id numeric) RETURNS void
+LANGUAGE sql SET search_path = '' AS $$
+    UPDATE lifecycle.archives a SET processed = p.processed
+    FROM lifecycle.partitions p JOIN lifecycle.history h USING (table_id)
+    WHERE p.relation = subject AND h.action = 'restore' AND h.outcome = 'done'
+      AND coalesce(h.id_from < end_id AND first_id < h.id_to, h.range_from < upper AND lower < h.range_to)
+      AND a.table_id = p.table_id AND a.processed IS NULL AND strpos(h.detail, lifecycle.archive_name(a.location)) > 0
+$$;
+
 -- For a table that is about to be forgotten. Whatever is restored from its archives has been processed too.
 CREATE OR REPLACE FUNCTION lifecycle.mark_archives(subject oid) RETURNS void
 LANGUAGE sql SET search_path = '' AS $$
