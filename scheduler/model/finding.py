@@ -45,6 +45,7 @@ class FindingKind(StrEnum):
     NOT_OWNER = "not-owner"
     PG_PARTMAN = "pg_partman"
     MISSING_TEMPLATE = "missing-template"
+    CANNOT_ARCHIVE = "cannot-archive"
     CANNOT_CREATE = "cannot-create"
     CANNOT_MOVE = "cannot-move"
     CANNOT_COMPRESS = "cannot-compress"
