@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from scheduler.archives import copy_format, manifest, storage
+from scheduler.archives import manifest, storage
 from scheduler.errors import LifecycleError
 from scheduler.ledger.evidence import Archived
 from scheduler.model.finding import Finding, FindingKind
@@ -38,7 +38,7 @@ class Store:
 
     def _fault(self, folder: str, name: str, size: int | None) -> str | None:
         sizes = self._sizes(folder)
-        stored = sizes.get(copy_format.data_of(name))
+        stored = next((sizes[data] for data in manifest.data_names(name) if data in sizes), None)
         if stored is None:
             return "is gone"
         if not sizes.get(name) and not sizes.get(name + manifest.SUPERSEDED):
