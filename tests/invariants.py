@@ -197,6 +197,7 @@ class Change:
         """Whether a record accounts for a whole table: one that is being built, or was detached as soon as made."""
         name = quoted.partition(".")[2].strip('"')
         records = self._done("prepare", "tidy", "create")
+        records += [record for record in self._done("restore") if "into" in (record["detail"] or {})]
         return any(name in json.dumps(record, ensure_ascii=False) for record in records if self._may_build(record))
 
     def _may_build(self, record):
