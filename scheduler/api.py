@@ -1,12 +1,12 @@
 """`Lifecycle`: the one door for the command line, the service and users' own code."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from scheduler import planner, saved_plan, text
 from scheduler.controls import Controls
@@ -23,7 +23,7 @@ from scheduler.model.plan import TablePlan, shown
 from scheduler.model.results import News, Plan, PlannedTable, Result
 from scheduler.model.step import Action, Approval, Step
 from scheduler.policy.names import Pattern, parse_identifier
-from scheduler.selection import checked_reason, storable, utc
+from scheduler.selection import checked_reason, new_table, storable, utc, without_credentials
 
 if TYPE_CHECKING:  # Each command imports only what it needs, since imports are most of an idle run.
     from scheduler.on_demand.convert_command import Convert
@@ -33,8 +33,21 @@ if TYPE_CHECKING:  # Each command imports only what it needs, since imports are 
     from scheduler.reports.inventory import Inventory
     from scheduler.reports.records import History
     from scheduler.reports.status import StatusReport
+    from scheduler.reports.stored_archives import ArchiveReport
 
-__all__ = ["Control", "Lifecycle", "Only"]
+__all__ = ["Control", "Lifecycle", "Only", "RestoreOptions"]
+
+
+class RestoreOptions(TypedDict, total=False):
+    """For an archive. Columns are named as SQL reads them."""
+
+    into: str | None
+    """A new plain table to take the rows, with no hold. Without a schema, it is in the table's."""
+    rename: Mapping[str, str]
+    """From a column of the archive to one of the table."""
+    skip: Iterable[str]
+    set: Mapping[str, str]
+    """SQL for the value of a column. It can read the archive's columns, and is recorded."""
 
 
 class Lifecycle(Controls):
@@ -208,8 +221,15 @@ class Lifecycle(Controls):
         with Database(target.dsn, control.stop) as db:
             return Result((rescue_command.run(db, target, name, _yes_or_no(approve), control),))
 
-    def plan_restore(self, table: str, partition: str, source: str | None = None, approve: bool = False) -> Plan:
-        command = self._restore(table, partition, source, None, approve)
+    def plan_restore(
+        self,
+        table: str,
+        partition: str,
+        source: str | None = None,
+        approve: bool = False,
+        **options: Unpack[RestoreOptions],
+    ) -> Plan:
+        command = self._restore(table, partition, source, None, approve, options)
         return _preview(command.target, command.plan)
 
     def restore(
@@ -220,11 +240,27 @@ class Lifecycle(Controls):
         reason: str | None = None,
         approve: bool = False,
         control: Control | None = None,
+        **options: Unpack[RestoreOptions],
     ) -> Result:
         """Brings back a detached or archived partition, under a hold. `source` is the location of a manifest."""
-        command, control = self._restore(table, partition, source, reason, approve), control or Control()
+        command, control = self._restore(table, partition, source, reason, approve, options), control or Control()
         with Database(command.target.dsn, control.stop) as db:
             return command.run(db, control)
+
+    def archives(
+        self, *tables: str, source: str | None = None, verify: bool = False, control: Control | None = None
+    ) -> "ArchiveReport":
+        """What is stored. `verify` reads it all back. `source` is a folder to look in, with no database asked."""
+        from scheduler.reports import stored_archives
+
+        chosen = [targets.resolve(written, self.policies.policies) for written in tables]
+        if source is None:
+            report = stored_archives.of_policies(self._targets, chosen)
+        else:
+            report = stored_archives.of_folder(without_credentials("--from", source), chosen)
+        if chosen and not report.archives and not report.errors:
+            raise LifecycleError(f"{', '.join(map(str, chosen))}: has no archive.")
+        return stored_archives.verified(report, control or Control()) if verify else report
 
     def plan_convert(self, table: str, by: str, extend_keys: bool = False, *, default: bool = True) -> Plan:
         command = self._convert(table, by, extend_keys, default)
@@ -304,11 +340,21 @@ class Lifecycle(Controls):
 
         return Split(*self._one(table), partition, abort)
 
-    def _restore(self, table: str, partition: str, source: str | None, reason: str | None, approve: bool) -> "Restore":
+    def _restore(
+        self, table: str, partition: str, source: str | None, reason: str | None, approve: bool, options: RestoreOptions
+    ) -> "Restore":
+        from scheduler.on_demand import column_changes
         from scheduler.on_demand.restore_command import Restore
 
+        if unknown := sorted(options.keys() - RestoreOptions.__optional_keys__):
+            raise UsageError(f"restore has no option {unknown[0]}.")
+        changes = column_changes.parse(options.get("rename", {}), options.get("skip", ()), options.get("set", {}))
+        storable("--rename, --skip or --set", "".join([*changes.rename.values(), *changes.set, *changes.set.values()]))
+        (target, name), written = self._one(table), options.get("into")
+        into = None if written is None else new_table("--into", written, name.schema)
+        source = source and without_credentials("--from", source)
         reason = checked_reason(reason or f"restored {storable('PARTITION', partition)}")
-        return Restore(*self._one(table), partition, source, reason, _yes_or_no(approve))
+        return Restore(target, name, partition, source, reason, _yes_or_no(approve), changes, into)
 
     def _convert(self, table: str, by: str, extend_keys: bool, default: bool) -> "Convert":
         from scheduler.actions.convert import Choices

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import copy
 from datetime import UTC, datetime, tzinfo
 from os import PathLike
@@ -17,7 +18,7 @@ from scheduler.errors import UsageError
 from scheduler.policy import file
 from scheduler.policy.fields import Policy
 from scheduler.policy.file import PolicyFile
-from scheduler.policy.names import Name, Pattern
+from scheduler.policy.names import Name, Pattern, parse_identifier
 from scheduler.policy.schedule import Schedule
 from scheduler.policy.times import in_zone
 
@@ -119,6 +120,25 @@ def storable(label: str, written: str) -> str:
     if re.search("[\0\ud800-\udfff]", written):
         raise UsageError(f"{label}: has a character that cannot be stored. Write it as UTF-8, without NUL.")
     return written
+
+
+def without_credentials(label: str, location: str) -> str:
+    if re.search(r"://[^/]*:[^/]*@|://.*\?", location):
+        raise UsageError(f"{label}: must not hold credentials, since it is shown. Pass them in the environment.")
+    return storable(label, location)
+
+
+def new_table(label: str, written: str, schema: str) -> Name:
+    """It is in `schema`, unless it names one."""
+    try:
+        pattern = Pattern.parse(storable(label, written))
+    except ValueError as problem:
+        raise UsageError(f"{label}: {problem}") from None
+    if not pattern.exact:
+        raise UsageError(f"{label}: {pattern} is a pattern. Name one table.")
+    with suppress(ValueError):
+        return Name(schema, parse_identifier(written))
+    return pattern.name
 
 
 def checked_reason(reason: str) -> str:

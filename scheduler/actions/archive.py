@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scheduler.archives import manifest
 from scheduler.ddl import contents, removal
 from scheduler.ddl.quoting import ident, idents, literal
+from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
 from scheduler.model.step import Action, Lane, Step, Way
 from scheduler.model.transfers import Export
@@ -23,10 +24,14 @@ def needs(situation: Situation) -> Needs:
     return Needs(nodes=tuple(one.partition.oid for one in _due(situation)))
 
 
-def plan(situation: Situation) -> Iterator[Step]:
-    observed, root = situation.observed, situation.policy.archive or ""
-    for one in _due(situation):
-        partition, reason = one.partition, f"copies to {root}"
+def plan(situation: Situation) -> Iterator[Step | Finding]:
+    observed, root, due = situation.observed, situation.policy.archive or "", _due(situation)
+    parquet = situation.policy.archive_format == "parquet"
+    if root and parquet and (why := manifest.missing_for_parquet()):
+        message = f"nothing can be archived from this host, and so nothing dropped. {why}"
+        yield Finding(FindingKind.CANNOT_ARCHIVE, message, attention=bool(due))
+    for one in due:
+        partition, reason = one.partition, f"copies to {root}{' as Parquet' if parquet else ''}"
         export = Export(
             situation.record(Action.ARCHIVE, reason, partition),
             partition,
@@ -38,7 +43,7 @@ def plan(situation: Situation) -> Iterator[Step]:
             contents.arguments(partition),
             _copy_out(situation, partition),
             manifest.folder(root, situation.server.database, observed.table.name),
-            manifest.describe(situation.server, observed, partition),
+            manifest.describe(situation.server, observed, partition, parquet),
             observed.fingerprints(partition.oid),
         )
         yield situation.step(

@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from scheduler.archives import manifest as manifests
 from scheduler.ddl import alignment, arrival, citus, new_partition, removal, subscribers
 from scheduler.ddl.attach import Attachment
 from scheduler.ddl.guards import Refusal, expect_none, expect_state
+from scheduler.ddl.loading import Source, declarations, load
 from scheduler.ddl.locks import lock, on_targets, outlast_snapshots, slow_transaction, transaction
-from scheduler.ddl.quoting import ident, idents, literal, set_local
+from scheduler.ddl.quoting import ident, set_local
 from scheduler.ddl.swap import Swap
 from scheduler.errors import LifecycleError
+from scheduler.model.bounds import BEGINNING, END, Bound
 from scheduler.model.copies import PREFIX, Purpose
 from scheduler.model.definitions import Constraint, Definition
 from scheduler.model.observation import Size
 from scheduler.model.phase import Mode, Record, Snapshots, Track, Transaction
 from scheduler.model.remembered import State
-from scheduler.model.step import Action, Lane, Phase, Step
+from scheduler.model.step import Action, Lane, Phase, Step, Way
 from scheduler.model.transfers import Import
 from scheduler.model.tree import Partition
 from scheduler.policy.names import Name
@@ -25,14 +26,13 @@ from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
 
 
-def from_archive(
+def from_archives(
     situation: Situation,
     new: Partition,
     wanted: Definition,
     reason: str,
     moves: int,
-    location: str,
-    manifest: Mapping[str, Any],
+    sources: Sequence[Source],
     half_loaded: bool,
 ) -> Step:
     """`half_loaded` says that a restore which was cut off has left a table of this name."""
@@ -44,7 +44,15 @@ def from_archive(
     opening = f"ALTER TABLE {ident(name)} DROP CONSTRAINT lifecycle_loading"
     # A publication of all tables, or of a schema, would send the rows of a table that no subscriber has.
     published = bool(subscribers.publications(situation.observed.line))
-    build = [*_empty_table(situation, name), new_partition.add_proof(table, name, new.bound.values), closing]
+    # LIKE makes every check valid. Those that are not come after the rows, as they did in the table.
+    can_wait = citus.abilities(table).adding_constraints_later
+    later = [check for check in wanted.checks if can_wait and _is_unproven(check)]
+    build = [
+        *_empty_table(situation, name),
+        *(f"ALTER TABLE {ident(name)} DROP CONSTRAINT {ident(check.name)}" for check in later),
+        new_partition.add_proof(table, name, new.bound.values),
+        closing,
+    ]
     if published:
         build.append(f"ALTER TABLE {ident(name)} SET UNLOGGED")
     loading = Track(name, new.bound, State.LOADING)
@@ -59,12 +67,11 @@ def from_archive(
             notes=(loading,),
         )
     )
-    columns = idents([column["name"] for column in manifest["columns"]])
+    types, size = {column.name: column.type for column in wanted.columns}, _size_of(sources)
+    location, locations = sources[0].location, [source.location for source in sources]
     phases.append(
         Import(
-            _preparing(situation, new, f"loads {location}"),
-            location,
-            manifest,
+            _preparing(situation, new, f"loads {', '.join(locations)}")._replace(size=size),
             (
                 *manifests.PORTABLE,
                 f"LOCK TABLE {ident(name)} IN EXCLUSIVE MODE",
@@ -74,22 +81,63 @@ def from_archive(
                 set_local("lifecycle.contents", location),
                 set_local("lifecycle.loading", "on"),
             ),
-            f"COPY {ident(name)} ({columns}) FROM STDIN (ENCODING {literal(manifest['encoding'])})",
+            tuple(load(source, name, types) for source in sources),
+            (),
             (loading,),
         )
     )
     ours = expect_state(table, name, State.LOADING, location)
-    rework = alignment.rework(table, name, wanted, replace(wanted, indexes=[]))
+    checks = [check for check in wanted.checks if check not in later]
+    rework = alignment.rework(table, name, wanted, replace(wanted, indexes=[], checks=checks))
     if published:
         rework.insert(0, f"ALTER TABLE {ident(name)} SET LOGGED")
     phases += [*_reworking(situation, new, ours, rework), *_adding_keys(situation, new, ours, wanted.foreign_keys)]
-    size = Size(manifest["bytes"], manifest["rows"], counted=True)
-    record = situation.record(
-        Action.RESTORE, f"{reason}; from {location}", new, size=size, detail={"archive": location}
+    detail: dict[str, object] = {"archive": location, **({"archives": locations} if len(sources) > 1 else {})}
+    reason = f"{reason}; from {', '.join(locations)}"
+    record = situation.record(Action.RESTORE, reason, new, size=size, detail=detail | _changes_in(sources))
+    return _step(Attachment(situation, new, record, moves, True, [ours, opening]), phases, [discarding], size.rows)
+
+
+def into_table(
+    situation: Situation, into: Name, types: Mapping[str, str], reason: str, sources: Sequence[Source], published: bool
+) -> Step:
+    """One transaction, so nothing is left if it fails. The table has no constraint that could refuse a row."""
+    table, blueprint, label = situation.table, situation.blueprint, situation.observed.label(into)
+    locations = [source.location for source in sources]
+    # The rows are not back in the table, so the record names neither a period nor an `archive`.
+    detail = {"into": str(into), "sources": locations, **_changes_in(sources)}
+    reason = f"{reason}; into a table of its own, from {', '.join(locations)}"
+    record = Record(Action.RESTORE, reason, label, size=_size_of(sources), detail=detail)
+    prepare = (
+        *manifests.PORTABLE,
+        # A publication of all tables, or of a schema, would send the rows of a table that no subscriber has.
+        f"CREATE {'UNLOGGED ' if published else ''}TABLE {ident(into)} ({declarations(types)})",
+        *new_partition.revokes(table, blueprint, into),
+        arrival.expect_quiet(into),
     )
-    return _step(
-        Attachment(situation, new, record, moves, True, [ours, opening]), phases, [discarding], manifest["rows"]
-    )
+    finish = tuple(new_partition.close_to_direct_readers(blueprint, [into]))
+    phase = Import(record, prepare, tuple(load(source, into, types) for source in sources), finish, ())
+    subject = Partition(0, into, Bound(into.name), BEGINNING, END)
+    return situation.step(Action.RESTORE, "restored", subject, reason, Way((phase,)), lane=Lane.CREATION)
+
+
+def _size_of(sources: Sequence[Source]) -> Size:
+    size, rows = (sum(source.manifest[key] for source in sources) for key in ("bytes", "rows"))
+    return Size(size, rows, counted=True)
+
+
+def _changes_in(sources: Sequence[Source]) -> dict[str, object]:
+    found: dict[str, object] = {
+        "renamed": {old: new for source in sources for old, new in source.changes.rename.items()},
+        "skipped": sorted({name for source in sources for name in source.changes.skip}),
+        "set": {name: sql for source in sources for name, sql in source.changes.set.items()},
+    }
+    return {key: value for key, value in found.items() if value}
+
+
+def _is_unproven(constraint: Constraint) -> bool:
+    """Rows from before it was added may break it."""
+    return constraint.definition.endswith((" NOT VALID", " NOT ENFORCED"))
 
 
 def from_table(
@@ -155,17 +203,20 @@ def _adding_keys(
     situation: Situation, partition: Partition, ours: str, keys: Sequence[Constraint]
 ) -> list[Transaction]:
     """Where they cannot be added ahead, ATTACH adds them and checks every row under its locks."""
+    keys = [key for key in keys if not key.definition.endswith(" NOT ENFORCED")]
     if not keys or not citus.abilities(situation.table).adding_constraints_later:
         return []
     locks = [lock(partition.relation, Mode.EXCLUSIVE), *on_targets(situation.table, Mode.SHARE_ROW)]
     adding, checking = (
         alignment.add_keys(partition.name, keys),
-        alignment.validate(partition.name, [k.name for k in keys]),
+        alignment.validate(partition.name, [key.name for key in keys if not _is_unproven(key)]),
     )
-    return [
-        transaction(situation, _preparing(situation, partition, "adds its foreign keys"), [ours, *adding], locks),
-        slow_transaction(situation, _preparing(situation, partition, "checks its foreign keys"), checking),
-    ]
+    phases = [transaction(situation, _preparing(situation, partition, "adds its foreign keys"), [ours, *adding], locks)]
+    if checking:
+        phases.append(
+            slow_transaction(situation, _preparing(situation, partition, "checks its foreign keys"), checking)
+        )
+    return phases
 
 
 def _step(attachment: Attachment, phases: list[Phase], cleanup: list[Transaction], rows: int) -> Step:

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from scheduler import __version__
 from scheduler.ddl.quoting import stamp
+from scheduler.model.bounds import id_ends
 from scheduler.model.observation import Observation, Server
 from scheduler.model.tree import Column, Partition
 from scheduler.policy.names import Name
 
-NEWEST_FORMAT = 2
-"""Format 1 is UTF-8. Format 2 is the same in another encoding, which a reader of format 1 would get wrong."""
+PARQUET = NEWEST_FORMAT = 3
+"""Format 1 is COPY text in UTF-8. Format 2 is the same in another encoding, which a reader of 1 would get wrong."""
 SUFFIX = ".json"
 SUPERSEDED = ".superseded"
 """Is added to the manifest's name once the partition's rows have changed and been archived again."""
@@ -38,14 +40,29 @@ def folder(root: str, database: str, table: Name) -> str:
     return f"{root.rstrip('/')}/{segment(database)}/{'.'.join(map(segment, table))}"
 
 
-def data_names(manifest_url: str) -> list[str]:
+def missing_for_parquet() -> str | None:
+    return None if find_spec("pyarrow") else 'Parquet needs an extra. Install it with: pip install ".[parquet]"'
+
+
+class DataNames(NamedTuple):
+    copy: str
+    parquet: str
+    superseded: str
+    unfinished: str
+
+
+def stem(manifest_url: str) -> str:
+    return manifest_url.removesuffix(SUPERSEDED).removesuffix(SUFFIX)
+
+
+def data_names(manifest_url: str) -> DataNames:
     """Every name that a manifest's data file can have. At most one is in use, except during a rename.
 
     A Parquet file has a further suffix while it is unfinished and once it is superseded, so that `*.parquet` finds
     each row once.
     """
-    stem = manifest_url.removesuffix(SUPERSEDED).removesuffix(SUFFIX)
-    return [stem + COPY_DATA, *(stem + PARQUET_DATA + suffix for suffix in ("", SUPERSEDED, UNFINISHED))]
+    parquet = stem(manifest_url) + PARQUET_DATA
+    return DataNames(stem(manifest_url) + COPY_DATA, parquet, parquet + SUPERSEDED, parquet + UNFINISHED)
 
 
 def files_of(manifest_url: str, manifest: Mapping[str, Any]) -> list[str]:
@@ -57,13 +74,13 @@ def files_of(manifest_url: str, manifest: Mapping[str, Any]) -> list[str]:
     return parquet if str(manifest.get("file", "")).endswith(PARQUET_DATA) else [copy]
 
 
-def describe(server: Server, observed: Observation, partition: Partition) -> dict[str, Any]:
+def describe(server: Server, observed: Observation, partition: Partition, parquet: bool) -> dict[str, Any]:
     """All of a manifest that is known before the rows are copied."""
     own, tracked = observed.nodes[partition.oid].columns, observed.tracked(partition.oid)
     # Column numbers are the parent's, from when the rows were last part of it.
     layout = tracked.columns if tracked and partition.oid in observed.detached else observed.node.columns
     return {
-        "format": 1 if server.encoding == "UTF8" else 2,
+        "format": PARQUET if parquet else 1 if server.encoding == "UTF8" else 2,
         "written_by": f"lifecycle {__version__}",
         "database": server.database,
         "database_identity": server.identity,
@@ -74,6 +91,7 @@ def describe(server: Server, observed: Observation, partition: Partition) -> dic
         "bound": partition.bound,
         "from": stamp(partition.lower),
         "to": stamp(partition.upper),
+        **(id_ends(partition.ids) if partition.ids else {}),
         "encoding": server.encoding,
         "columns": [{"name": column.name, "type": column.type} for column in own if not column.generated],
         "table_columns": [column._asdict() for column in with_numbers(own, layout)],
@@ -88,4 +106,5 @@ def with_numbers(own: tuple[Column, ...], layout: tuple[Column, ...]) -> list[Co
 
 
 def columns_of(manifest: Mapping[str, Any]) -> list[Column]:
-    return [Column(**column) for column in manifest.get("table_columns") or manifest["columns"]]
+    stored = [Column(column["name"], column["type"]) for column in manifest["columns"]]
+    return [Column(**column) for column in manifest.get("table_columns", ())] or stored

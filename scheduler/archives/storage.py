@@ -3,14 +3,16 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from hashlib import sha256
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import fsspec
 
 from scheduler.errors import LifecycleError
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "az": "azure", "abfs": "azure", "abfss": "azure", "gs": "gcs", "gcs": "gcs"}
+_FIRST_PARTS, _PARTS_AT_FIRST_SIZE = 16 << 20, 1500
 
 
 @contextmanager
@@ -32,14 +34,32 @@ def _is_local(system: Any) -> bool:
     return "file" in system.protocol
 
 
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
+def part_size(written: int) -> int:
+    """S3 takes at most 10,000 parts. These grow with the file, and 9,500 of them hold 5 TB."""
+    return max(_FIRST_PARTS, written // _PARTS_AT_FIRST_SIZE)
+
+
+class _Upload:
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def write(self, data: bytes) -> None:
+        self._file.blocksize = part_size(self._file.tell())
+        self._file.write(data)
+
+
 @contextmanager
-def writing(url: str) -> Iterator[BinaryIO]:
+def writing(url: str) -> Iterator[Writable]:
     """The file appears under its name only when it is whole, and is then durable."""
     with _reaching(url) as (system, path):
         if not _is_local(system):
-            upload = system.open(path, "wb", block_size=16 << 20, autocommit=False)
+            upload = system.open(path, "wb", block_size=part_size(0), autocommit=False)
             try:
-                yield upload
+                yield _Upload(upload)
                 upload.close()
                 upload.commit()
             except BaseException:
@@ -61,9 +81,15 @@ def writing(url: str) -> Iterator[BinaryIO]:
         finally:
             partial.unlink(missing_ok=True)
         for folder in final.parents[:3]:
-            descriptor = os.open(folder, os.O_RDONLY)
-            os.fsync(descriptor)
-            os.close(descriptor)
+            _sync(folder)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def exists(url: str) -> bool:
@@ -77,13 +103,50 @@ def reading(url: str) -> Iterator[BinaryIO]:
         yield file
 
 
-def sizes_in(folder: str) -> dict[str, int]:
-    """By name. A folder that is not there has no files, but one that cannot be read is an error."""
+def _entries(folder: str, kind: str) -> dict[str, int]:
     with _reaching(folder) as (system, path), suppress(FileNotFoundError):
-        return {entry["name"].rpartition("/")[2]: entry["size"] for entry in system.ls(path, detail=True)}
+        listed = system.ls(path, detail=True)
+        if _is_local(system):  # fsspec does not say what a link leads to.
+            listed = [
+                {**system.info(os.path.realpath(entry["name"])), "name": entry["name"]} if entry["islink"] else entry
+                for entry in listed
+                if not entry["islink"] or os.path.exists(entry["name"])
+            ]
+        return {e["name"].rstrip("/").rpartition("/")[2]: e["size"] for e in listed if e["type"] == kind}
     return {}
 
 
-def add_suffix(url: str, suffix: str) -> None:
+def sizes_in(folder: str) -> dict[str, int]:
+    """By name. A folder that is not there has no files, but one that cannot be read is an error."""
+    return _entries(folder, "file")
+
+
+def folders_in(folder: str) -> list[str]:
+    return sorted(_entries(folder, "directory"))
+
+
+def rename(url: str, new_url: str) -> None:
+    """An object store can only copy and delete. There the old file goes once the new one has read back the same."""
     with _reaching(url) as (system, path):
-        system.mv(path, path + suffix)
+        new_path = fsspec.core.url_to_fs(new_url, use_listings_cache=False)[1]
+        if _is_local(system):
+            os.replace(path, new_path)
+            _sync(Path(path).parent)
+            return
+        system.cp_file(path, new_path)
+        if _hash_of(new_url) != _hash_of(url):
+            raise LifecycleError(f"{new_url} is not a true copy of {url}")
+        system.rm_file(path)
+
+
+def _hash_of(url: str) -> bytes:
+    digest = sha256()
+    with reading(url) as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.digest()
+
+
+def discard(url: str) -> None:
+    with _reaching(url) as (system, path):
+        system.rm_file(path)

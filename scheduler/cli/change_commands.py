@@ -85,6 +85,19 @@ def restore(
         str | None, typer.Option("--from", metavar="MANIFEST", help="Use this archive's manifest.")
     ] = None,
     reason: Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="The reason for the hold.")] = None,
+    into: Annotated[
+        str | None, typer.Option("--into", metavar="TABLE", help="Load the archive into this new table, with no hold.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="The table's name for an archived column.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option("--skip", metavar="COLUMN", help="Leave out an archived column.")
+    ] = None,
+    computed: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="COLUMN=SQL", help="A column's value. It can read the archived columns."),
+    ] = None,
     yes: Approve = False,
     dry_run: DryRun = False,
     config: Config = DEFAULT_CONFIG,
@@ -93,17 +106,21 @@ def restore(
 ) -> None:
     """Bring back a detached or archived partition, under a hold.
 
-    PARTITION is its name, as the history shows it.
+    PARTITION is its name, as the history shows it. --rename, --skip and --set can be repeated.
 
     Example: lifecycle restore events events_p2025_11 --reason "case 4711"
     """
+    from scheduler.api import RestoreOptions
     from scheduler.cli import running
-    from scheduler.cli.scope import opened
+    from scheduler.cli.scope import opened, pairs
 
+    options = RestoreOptions(
+        into=into, rename=pairs("--rename OLD=NEW", rename), skip=skip or (), set=pairs("--set COLUMN=SQL", computed)
+    )
     lifecycle = opened(config, dsn, database)
     if dry_run:
-        running.preview(lifecycle.plan_restore(table, partition, source, yes))
-    running.restore(lifecycle, table, partition, source, reason, yes)
+        running.preview(lifecycle.plan_restore(table, partition, source, yes, **options))
+    running.restore(lifecycle, table, partition, source, reason, yes, options)
 
 
 def rescue(

@@ -7,7 +7,7 @@ from typing import NoReturn
 from scheduler import text
 from scheduler.api import Control, Lifecycle
 from scheduler.cli import output
-from scheduler.cli.running import _fail_unless_ok, _watched, run
+from scheduler.cli.running import _fail_unless_ok, run, watched
 from scheduler.cli.scope import finish, stop_on_signal
 from scheduler.cli.splitting import converse
 from scheduler.model.results import Plan, PlannedTable
@@ -52,13 +52,13 @@ def convert(
     if not yes and not result.tables:
         finish(())
     if wide and not yes:  # Someone is there to be asked. Creation comes first, since a split can take hours.
-        _fail_unless_ok(_watched(lambda control: lifecycle.run(table, only="create", control=control), "creating"))
+        _fail_unless_ok(watched(lambda control: lifecycle.run(table, only="create", control=control), "creating"))
         finish((), not converse(lifecycle, table, None, yes=False))
     run(lifecycle, [table], "create", False, "table")
 
 
 def abort(lifecycle: Lifecycle, table: str, yes: bool) -> NoReturn:
-    result = _watched(lambda control: lifecycle.abort_convert(table, yes, control), f"tidying {table}")
+    result = watched(lambda control: lifecycle.abort_convert(table, yes, control), f"tidying {table}")
     _fail_unless_ok(result, f"{table} works as before, and the same command carries on.")
     if result.done:
         output.show(f"What the conversion had built on {result.tables[0].plan.table} is removed.", "good")

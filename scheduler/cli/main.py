@@ -9,6 +9,7 @@ import typer
 
 from scheduler import __version__, logs
 from scheduler.cli import (
+    archive_commands,
     change_commands,
     control_commands,
     file_commands,
@@ -30,6 +31,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(hold_commands.app, name="hold")
+app.add_typer(archive_commands.app, name="archive")
 
 
 def _show_version(wanted: bool) -> None:
@@ -50,8 +52,9 @@ def _root(
 
 def _refuse_stray_passwords(arguments: list[str]) -> None:
     """The parser's own complaint would repeat the argument."""
+    allowed = {"--dsn", "--reason", "--rename", "--set"}  # A column may be called password.
     for before, argument in zip(["", *arguments], arguments, strict=False):
-        if scrub(argument) != argument and not {before, argument.partition("=")[0]} & {"--dsn", "--reason"}:
+        if scrub(argument) != argument and not {before, argument.partition("=")[0]} & allowed:
             raise UsageError("An argument holds a password. A connection string goes after --dsn, in quotes.")
 
 

@@ -3,10 +3,10 @@
 import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from scheduler import logs, text
-from scheduler.api import Control, Lifecycle
+from scheduler.api import Control, Lifecycle, RestoreOptions
 from scheduler.cli import output, plan_view
 from scheduler.cli.scope import finish, stop_on_signal
 from scheduler.errors import LifecycleError, Stopped
@@ -15,8 +15,10 @@ from scheduler.model.results import Plan, Result, TableResult
 from scheduler.model.step import Action, Step, Wait
 from scheduler.service.notify import Notifier, lost, require_apprise
 
+T = TypeVar("T")
 
-def _watched(work: Callable[[Control], Result], doing: str) -> Result:
+
+def watched(work: Callable[[Control], T], doing: str) -> T:
     with output.progress(doing) as update:
         control = Control(on_progress=update)
         stop_on_signal(control.stop)
@@ -32,7 +34,7 @@ def run(
         def work(control: Control) -> Result:
             return where.run(*names, only=only, approve=approve, control=control, ignore_window=ignore_window)
 
-        plan_view.show_result(result := _watched(work, "planning"), form)
+        plan_view.show_result(result := watched(work, "planning"), form)
         return result
 
     require_apprise(lifecycle.policies.notify)
@@ -61,7 +63,7 @@ def _ask(one: TableResult) -> list[Step]:
 
 def apply(lifecycle: Lifecycle, saved: Path, yes: bool, form: str) -> NoReturn:
     require_apprise(lifecycle.policies.notify)
-    result = _watched(lambda control: lifecycle.apply(saved, yes, control), "planning")
+    result = watched(lambda control: lifecycle.apply(saved, yes, control), "planning")
     plan_view.show_result(result, form)
     _finish(lifecycle, [one.plan.table for one in result.tables], result)
 
@@ -95,25 +97,32 @@ def _fail_unless_ok(result: Result, first: str = "") -> None:
 
 
 def restore(
-    lifecycle: Lifecycle, table: str, partition: str, source: str | None, reason: str | None, yes: bool
+    lifecycle: Lifecycle,
+    table: str,
+    partition: str,
+    source: str | None,
+    reason: str | None,
+    yes: bool,
+    options: RestoreOptions,
 ) -> NoReturn:
-    result = _watched(
-        lambda control: lifecycle.restore(table, partition, source, reason, yes, control), f"restoring {partition}"
+    result = watched(
+        lambda control: lifecycle.restore(table, partition, source, reason, yes, control, **options),
+        f"restoring {partition}",
     )
     (one,), hold = result.tables, result.hold
     ending = f"To let it expire: lifecycle hold release {hold.id}" if hold else ""
     back = next((step for step in one.done if step.action is Action.RESTORE), None)
     if hold and back:
         output.show(f"{one.plan.table}: {back.label} is back, under hold {hold.id}. {ending}", "good")
+    elif back and back.partition:
+        output.show(f"{one.plan.table}: the rows of {partition} are in {back.partition.name}. No run drops it.", "good")
     _fail_unless_ok(result, f"Hold {hold.id} stays on the period. {ending}" if hold and not back else "")
     plan_view.findings(one.plan.table, one.findings)
     finish(())
 
 
 def rescue(lifecycle: Lifecycle, table: str, yes: bool) -> NoReturn:
-    result = _watched(
-        lambda control: lifecycle.rescue(table, yes, control), f"reading the default partition of {table}"
-    )
+    result = watched(lambda control: lifecycle.rescue(table, yes, control), f"reading the default partition of {table}")
     (one,) = result.tables
     created = text.plural(sum(step.action is Action.CREATE for step in one.done), "partition")
     summary = f"{one.plan.table}: rescued {text.plural(one.rows_moved, 'row')}, and created {created}."

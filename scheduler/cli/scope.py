@@ -36,6 +36,18 @@ def parsed(label: str, parse: Callable[[str], T], written: str) -> T:
         raise UsageError(f"{label}: {problem}") from None
 
 
+def pairs(usage: str, written: Sequence[str] | None) -> dict[str, str]:
+    """Each is a column, an equals sign and the rest. A column in double quotes may have such a sign too."""
+    found: dict[str, str] = {}
+    for one in written or ():
+        if not (parts := re.fullmatch(r'((?:"[^"]*"|[^="])+)=(.+)', one, re.DOTALL)):
+            raise UsageError(f'"{one}" is not as in: {usage}')
+        if parts[1] in found:
+            raise UsageError(f"{usage}: the column {parts[1]} is named twice.")
+        found[parts[1]] = parts[2]
+    return found
+
+
 def moment(label: str, written: str | None, sign: int = 0) -> datetime | None:
     """It has no zone unless one was written. With a `sign`, a duration counts too: that long from now, or ago."""
     if written is None:

@@ -16,8 +16,7 @@ from psycopg.adapt import Loader
 from psycopg.rows import dict_row, tuple_row
 
 from scheduler import text
-from scheduler.db import address, refusals, settings
-from scheduler.db.copying import flush
+from scheduler.db import address, copying, refusals, settings
 from scheduler.db.watchdog import Watchdog
 from scheduler.ddl.quoting import milliseconds
 from scheduler.errors import LifecycleError, Silent, Stopped, Unreachable
@@ -31,7 +30,6 @@ QUICK = 20.0
 SLOW = 24 * 3600.0
 """Seconds allowed for a statement that reads or writes a whole table."""
 GRACE = 10.0
-_BLOCK = 1 << 20
 _BETWEEN_BLOCKS = 600.0
 _READING, _WRITING = "REPEATABLE READ READ ONLY", "READ COMMITTED READ WRITE"
 
@@ -154,19 +152,13 @@ class Database:
 
     def copy_out(self, statement: str) -> Generator[bytearray, None, None]:
         """Rows of COPY data, joined into blocks. Use inside `transaction`, and close it before that ends."""
-        with self._talking(_BETWEEN_BLOCKS) as connection, connection.cursor() as cursor:
-            block = bytearray()
-            with cursor.copy(statement) as copy:
-                for row in copy:
-                    block += row
-                    if len(block) >= _BLOCK:
-                        if self.stop.is_set():
-                            raise Stopped
-                        yield block
-                        block = bytearray()
-                        self._watchdog.allow(_BETWEEN_BLOCKS)
-            self.rows_copied = cursor.rowcount
-        yield block
+        with self._talking(_BETWEEN_BLOCKS) as connection:
+            for block in copying.blocks_of(connection.pgconn, statement):
+                if self.stop.is_set():
+                    raise Stopped
+                yield block
+                self._watchdog.allow(_BETWEEN_BLOCKS)
+            self.rows_copied = copying.finish(connection.pgconn)
 
     def copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:
         """Returns the number of rows loaded. Use inside `transaction`."""
@@ -186,7 +178,7 @@ class Database:
                     if self.stop.is_set():
                         raise Stopped
                     copy.write(block)
-                    flush(connection.pgconn)
+                    copying.flush(connection.pgconn)
                     self._watchdog.allow(_BETWEEN_BLOCKS)
                 self._watchdog.allow(SLOW)
             return cursor.rowcount

@@ -25,16 +25,40 @@ class Export(NamedTuple):
         return [*self.prepare, self.copy]
 
 
-class Import(NamedTuple):
-    """Loads an archive into a table that is not attached."""
+class Changes(NamedTuple):
+    """How an archive's columns become a table's."""
 
-    record: Record
+    rename: Mapping[str, str]
+    skip: frozenset[str]
+    set: Mapping[str, str]
+    """SQL for each of these columns of the table. It may read the archive's, by the names that they have there."""
+
+    def target_of(self, stored: str) -> str | None:
+        """The column that takes this one's values as they are."""
+        target = self.rename.get(stored, stored)
+        return None if stored in self.skip or target in self.set else target
+
+
+class Load(NamedTuple):
+    """One archive's rows."""
+
     location: str
     manifest: Mapping[str, Any]
-    prepare: tuple[str, ...]
+    before: tuple[str, ...]
     copy: str
+    after: tuple[str, ...]
+
+
+class Import(NamedTuple):
+    """Loads archives into a table that is not attached, all in one transaction."""
+
+    record: Record
+    prepare: tuple[str, ...]
+    loads: tuple[Load, ...]
+    finish: tuple[str, ...]
     notes: tuple[Note, ...]
 
     @property
     def statements(self) -> list[str]:
-        return [*self.prepare, self.copy]
+        loading = (statement for load in self.loads for statement in (*load.before, load.copy, *load.after))
+        return [*self.prepare, *loading, *self.finish]

@@ -1,37 +1,45 @@
 """`restore`: finds a detached table or an archive, makes sure that it is this table's, and plans its way back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from scheduler import planner
 from scheduler.actions import restore, tidy
-from scheduler.archives import copy_format, manifest, storage
-from scheduler.db import blueprints, catalog, defaults, measure
+from scheduler.archives import manifest, storage, stored
+from scheduler.db import catalog, column_types, defaults, measure, restoring
 from scheduler.db.connection import SLOW, Database
 from scheduler.ddl import alignment, citus, subscribers
+from scheduler.ddl.loading import Source, enclosed
 from scheduler.ddl.quoting import ident
 from scheduler.engine import interventions
 from scheduler.engine.dispatch import Control
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
-from scheduler.errors import LifecycleError
+from scheduler.errors import LifecycleError, Rejected, UsageError
 from scheduler.ledger import archive_records, sources
-from scheduler.ledger.archive_records import Trail
+from scheduler.ledger.archive_records import Trail, file_name
 from scheduler.model.bounds import BEGINNING, END, Bound, overlap
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
+from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import Hold
-from scheduler.model.results import Result
-from scheduler.model.step import Step
-from scheduler.model.tree import Column, Partition
+from scheduler.model.results import Result, TableResult
+from scheduler.model.step import Action, Step
+from scheduler.model.transfers import Changes
+from scheduler.model.tree import Partition
+from scheduler.on_demand import archive_choice, column_changes
 from scheduler.on_demand.one_table import carry_out, situation_of, verified
-from scheduler.policy.names import Name, parse_name
+from scheduler.policy.names import Name, parse_name, quoted
 from scheduler.retention.holds import holds_of
 from scheduler.schemes import layout
 from scheduler.schemes.layout import TICK
 from scheduler.situation import Situation
+
+_NEXT_RUN = "The next run tries again."
+_TRY_AGAIN = "Once that is put right, run the same command again."
+_OR_INTO = "To get the rows as they are, in a table of their own, add --into TABLE."
 
 
 @dataclass(frozen=True)
@@ -43,20 +51,24 @@ class Restore:
     source: str | None
     reason: str
     approved: bool
+    changes: Changes
+    into: Name | None
 
     def plan(self, db: Database) -> TablePlan:
         situation = situation_of(db, self.target, self.table, self._needs)
-        observed = situation.observed
-        if any(self._is_wanted(partition.name) for partition in observed.partitions):
-            raise LifecycleError(f"{self.table}: {self.wanted} is attached already, so there is nothing to restore.")
-        trail = Trail([], {}, {}, False, set())
+        observed, trail = situation.observed, Trail([], {}, {}, False, set(), set())
         if observed.memory.id and (ledger := sources.find(db, situation.server)):
-            trail = archive_records.trail(db, ledger.history, observed.memory.id, self.wanted)
+            trail = archive_records.trail(db, ledger, observed.memory.id, self.wanted)
+        if self.into:
+            return planner.assemble(situation, self._into_table(db, situation, trail, self.into), self.approved)
+        if any(self._is_wanted(partition.name) for partition in observed.partitions):
+            rest = "To read its archived rows, add --into TABLE." if trail.outstanding or self.source else None
+            raise LifecycleError(f"{self.table}: {self.wanted} is attached already. {rest or 'Nothing is missing.'}")
         detached = self._detached(situation)
         if detached and trail.emptied:
             self._refuse("its table was emptied for a drop. Let a run drop it, and then restore it from its archive")
-        step = self._from_table(db, situation, detached) if detached else self._from_archive(db, situation, trail)
-        parts: list[Step | Finding] = [*tidy.plan(situation), step]
+        step = self._from_table(db, situation, detached) if detached else self._from_archives(db, situation, trail)
+        parts: list[Step | Finding] = [*tidy.plan(situation), step, *self._left_out(trail, detached)]
         if names := [publication.name for publication in subscribers.publications(observed.line)]:
             message = f"the subscribers of {', '.join(names)} were sent no drop, and are sent no restored rows."
             parts.append(Finding(FindingKind.PUBLISHED, message, attention=False))
@@ -66,7 +78,9 @@ class Restore:
         """The hold comes first, so that no run can remove what is on its way back."""
         server = ready(db)
         plan = self.plan(db)
-        step, hold = plan.steps[-1], None
+        if self.into:
+            return Result((_advised(carry_out(db, server, plan, self.plan, self.approved, control), _TRY_AGAIN),))
+        step, hold, earlier = plan.steps[-1], None, None
         assert step.partition
         if not step.waits:
             ids = step.partition.ids
@@ -77,7 +91,24 @@ class Restore:
             wanted = Hold(0, plan.oid, str(self.table), *period, None, self.reason, server.now, server.role, ids=ids)
             hold = earlier or interventions.place_holds(db, [plan.observed.table], [wanted])[0]
         result = carry_out(db, server, plan, self.plan, self.approved, control)
+        is_archived = not step.partition.oid
+        failed = any(one.action is Action.RESTORE and outcome is Outcome.FAILED for one, outcome in result.missed)
+        if hold and failed and is_archived and not earlier and not catalog.exists(db, step.partition.name):
+            interventions.release(db, hold, "the restore failed, and left nothing to hold")
+            hold = None
+        result = _advised(result, f"{_TRY_AGAIN} {_OR_INTO}" if is_archived and failed else _TRY_AGAIN)
         return Result((verified(db, server, self.target, self.table, result, control)[0],), hold=hold)
+
+    def _left_out(self, trail: Trail, detached: Partition | None) -> Iterator[Finding]:
+        """Rows of the same partition that this restore does not bring back."""
+        for location in trail.outstanding if not self.source else ():
+            if file_name(location) in trail.removed:
+                message = f"some rows of {self.wanted} are gone: {location} was removed under archive_retain."
+            elif detached:
+                message = f"earlier rows of {self.wanted} stay in {location}. To read them, use --from and --into."
+            else:
+                continue
+            yield Finding(FindingKind.RESTORABLE, message, attention=False)
 
     def _needs(self, situation: Situation) -> list[Needs]:
         detached = self._detached(situation)
@@ -98,14 +129,6 @@ class Restore:
         if not self.approved:
             self._refuse(f"{why}. If you are sure that it is right, add --yes")
 
-    def _check_columns(self, situation: Situation, stored: Sequence[Column], same_table: bool) -> None:
-        current = situation.observed.node.columns
-        numbered = same_table and all(column.number for column in stored)
-        if why := alignment.misfit(stored, current, numbered):
-            self._refuse(f"{why}. Load the rows elsewhere by hand")
-        if why := alignment.doubt(stored, current, numbered):
-            self._doubt(why)
-
     def _late_rows(self, db: Database, situation: Situation, partition: Partition) -> int:
         """Those that the default partition has for the period, which must be free."""
         observed = situation.observed
@@ -122,70 +145,129 @@ class Restore:
     def _from_table(self, db: Database, situation: Situation, old: Partition) -> Step:
         observed, tracked = situation.observed, situation.observed.tracked(old.oid)
         own_columns = manifest.with_numbers(observed.nodes[old.oid].columns, tracked.columns if tracked else ())
-        self._check_columns(situation, own_columns, same_table=True)
-        wanted, own = blueprints.definition(db, observed.table.oid), blueprints.definition(db, old.oid)
+        if any(self.changes):
+            self._refuse("it is a detached table, and --rename, --skip and --set are for archives. Use ALTER TABLE")
+        current, numbered = observed.node.columns, all(column.number for column in own_columns)
+        if why := alignment.misfit(own_columns, current, numbered):
+            self._refuse(f"{why}. Change the detached table to match")
+        if why := alignment.doubt(own_columns, current, numbered):
+            self._doubt(why)
+        wanted, own = restoring.definition(db, observed.table.oid), restoring.definition(db, old.oid)
         if why := alignment.other_generation(wanted, own):
             self._refuse(f"{why}. Drop that column from the detached table first")
         moves, rows = self._late_rows(db, situation, old), _rows_in(db, situation, old)
         return restore.from_table(situation, old, wanted, own, self.reason, moves, rows)
 
-    def _from_archive(self, db: Database, situation: Situation, trail: Trail) -> Step:
-        observed, table = situation.observed, situation.table
-        location = self.source or self._find_archive(situation, trail)
-        found = copy_format.verify(location)
+    def _sources(self, db: Database, situation: Situation, trail: Trail) -> list[Source]:
+        """Each has been checked against its hash."""
+        locations = [self.source] if self.source else archive_choice.find(situation, trail, self.wanted)
+        found = [self._manifest(situation, trail, location) for location in locations]
+        types = column_types.known(db, (c["type"] for one in found for c in one["columns"] if self.changes.set))
+        lenient = [{c["name"]: types[c["type"]].lenient for c in one["columns"] if types} for one in found]
+        return list(map(Source, locations, found, column_changes.for_each(self.changes, found), lenient))
+
+    def _manifest(self, situation: Situation, trail: Trail, location: str) -> dict[str, Any]:
+        if file_name(location) in trail.removed and not storage.exists(location):
+            self._refuse(f"{location} was removed under archive_retain")
+        found = stored.check(location)
         self._check_origin(situation, trail, location, found)
-        here = found.get("database_identity") == situation.server.identity and found.get("table_oid") == table.oid
-        self._check_columns(situation, manifest.columns_of(found), same_table=here)
-        written_with, dropped_with = (_sql_for(location, by) for by in (trail.written_with, trail.dropped_with))
-        encoding = found.get("encoding") or citus.encoding_of_old_archive(situation.server, written_with, dropped_with)
+        history = (archive_choice.sql_for(location, by) for by in (trail.written_with, trail.dropped_with))
+        encoding = found.get("encoding") or citus.encoding_of_old_archive(situation.server, *history)
         if not encoding:
             self._refuse(f'{location} does not say how its text is encoded. Add "encoding" to it')
-        name, bound = parse_name(found["partition"]), Bound(found["bound"])
+        return {**found, "encoding": encoding}
+
+    def _check_origin(self, situation: Situation, trail: Trail, location: str, found: dict[str, Any]) -> None:
+        server, name = situation.server, parse_name(found["partition"])
+        if not self._is_wanted(name):
+            self._refuse(f"{location} holds {name}")
+        if archive_choice.of_another_table(situation, trail, location, found):
+            self._refuse(f"{location} has rows of another table, {found['table']}")
+        if not self.into and found.get("key") != situation.table.key:
+            self._refuse(f"{location} is keyed by {found.get('key')}, and the table by {situation.table.key}")
+        if not archive_choice.is_recorded(trail, location) and found.get("database_identity") != server.identity:
+            whose = "was written by another database" if "database_identity" in found else "may be another database's"
+            if not self.source:
+                self._refuse(f"{location} {whose}. To load it all the same, name it with --from")
+            if not self.into and ("database_identity" in found or found.get("database") != server.database):
+                self._doubt(f"{location} {whose}")
+
+    def _from_archives(self, db: Database, situation: Situation, trail: Trail) -> Step:
+        observed, table = situation.observed, situation.table
+        found, wanted = self._sources(db, situation, trail), restoring.definition(db, table.oid)
+        for source in found:
+            origin = (source.manifest.get("database_identity"), source.manifest.get("table_oid"))
+            here = origin == (situation.server.identity, table.oid)
+            numbered = here and all(column.number for column in manifest.columns_of(source.manifest))
+            if why := column_changes.misfit(source, observed.node.columns, wanted, numbered):
+                self._refuse(why)
+            if why := column_changes.doubt(source, observed.node.columns, numbered):
+                self._doubt(why)
+            _types_of_expressions(db, source, {column.name: column.type for column in wanted.columns})
+        if len({source.manifest["bound"] for source in found}) > 1:
+            listed = ", ".join(source.location for source in found)
+            self._refuse(f"its archives have different bounds. Use --into, or choose with --from: {listed}")
+        name, bound = parse_name(found[0].manifest["partition"]), Bound(found[0].manifest["bound"])
         new = layout.as_partition(observed.key, 0, name, bound)
         left = any(table.name == name for table in observed.loading)
         if not left and catalog.exists(db, name):
             self._refuse(f"the name {name} is taken by another table. Rename that first")
-        moves, wanted = self._late_rows(db, situation, new), blueprints.definition(db, table.oid)
-        loaded = {**found, "encoding": encoding}
-        return restore.from_archive(situation, new, wanted, self.reason, moves, location, loaded, left)
+        moves = self._late_rows(db, situation, new)
+        return restore.from_archives(situation, new, wanted, self.reason, moves, found, left)
 
-    def _check_origin(self, situation: Situation, trail: Trail, location: str, found: dict[str, Any]) -> None:
-        """An archive that this table's history names is ours, wherever the database or the file has gone since."""
-        server, name = situation.server, parse_name(found["partition"])
-        if not self._is_wanted(name):
-            self._refuse(f"{location} holds {name}")
-        recorded = any(_same_file(known, location) for known in trail.written_with)
-        if not recorded and found["table"] not in {str(self.table), *trail.names}:
-            self._refuse(f"{location} has rows of another table, {found['table']}")
-        if found.get("key") != situation.table.key:
-            self._refuse(f"{location} is keyed by {found.get('key')}, and the table by {situation.table.key}")
-        if not recorded and found.get("database_identity") != server.identity:
-            whose = "was written by another database" if "database_identity" in found else "may be another database's"
-            if not self.source:
-                self._refuse(f"{location} {whose}. To load it all the same, name it with --from")
-            if "database_identity" in found or found.get("database") != server.database:
-                self._doubt(f"{location} {whose}")
+    def _into_table(self, db: Database, situation: Situation, trail: Trail, into: Name) -> list[Step | Finding]:
+        if self._detached(situation) and not trail.outstanding:
+            self._refuse("it is a detached table, which SQL can read as it is. --into is for archives")
+        if catalog.exists(db, into):
+            self._refuse(f"{into} exists, and --into makes a new table. Choose another name")
+        if not restoring.has_schema(db, into.schema):
+            self._refuse(f"there is no schema {quoted(into.schema)}")
+        found = self._sources(db, situation, trail)
+        types, notices = self._columns_for(db, found)
+        if names := restoring.publishing_new_tables(db, situation.server, into.schema):
+            message = f"{into} is unlogged, so that {', '.join(names)} does not publish it. A crash empties it."
+            notices.append(Finding(FindingKind.PUBLISHED, message, attention=False))
+        step = restore.into_table(situation, into, types, self.reason, found, bool(names))
+        return [step, *notices, *self._left_out(trail, None)]
 
-    def _find_archive(self, situation: Situation, trail: Trail) -> str:
-        """The archive of each drop that no restore has undone, else whatever the policy's folder has."""
-        found = [location for location in trail.outstanding if storage.exists(location)]
-        if not found and situation.policy.archive:
-            folder = manifest.folder(situation.policy.archive, situation.server.database, self.table)
-            prefix = f"{manifest.segment(self.wanted)}."
-            names = [name for name in sorted(storage.sizes_in(folder)) if name.startswith(prefix)]
-            found = [f"{folder}/{name}" for name in names if name.endswith(manifest.SUFFIX)]
-            if trail.outstanding:  # Another archive of the partition would have other rows than those dropped.
-                found = [location for location in found if any(_same_file(location, o) for o in trail.outstanding)]
-        if len(found) > 1:
-            listed = ", ".join(found)
-            raise LifecycleError(f"{self.table}: {self.wanted} has several archives. Choose with --from: {listed}")
-        if not found:
-            lost = f" Its archive is no longer at {trail.outstanding[-1]}." if trail.outstanding else ""
-            raise LifecycleError(
-                f"{self.table}: {self.wanted} is neither a detached partition nor in an archive.{lost} "
-                f"See: lifecycle history {self.table}"
-            )
-        return found[0]
+    def _columns_for(self, db: Database, found: list[Source]) -> tuple[dict[str, str], list[Finding]]:
+        """The columns of a table that takes all of these archives, with their types."""
+        named: dict[str, str] = {}
+        for source in found:
+            for column in source.manifest["columns"]:
+                target = source.carried.get(column["name"])
+                if target and named.setdefault(target, column["type"]) != column["type"]:
+                    self._refuse(f"its archives have {quoted(target)} in different types. Choose one with --from")
+        known = column_types.known(db, named.values())
+        types = {name: known[type].declared for name, type in named.items()}
+        gone = (name for name in named if types[name] != named[name])
+        messages = [f"{quoted(name)} is text, since the database has no type {named[name]}." for name in gone]
+        for source in found:
+            types |= {name: t for name, t in _types_of_expressions(db, source, types).items() if name not in types}
+        if not types:
+            self._refuse("--skip leaves no column")
+        return types, [Finding(FindingKind.RESTORABLE, message, attention=False) for message in messages]
+
+
+def _types_of_expressions(db: Database, source: Source, types: Mapping[str, str]) -> dict[str, str]:
+    """It also finds a mistake in one before anything is changed."""
+    found = {}
+    for name, expression in source.changes.set.items():
+        try:
+            found[name] = column_types.of_expression(db, enclosed(expression), source.staged_types(types))
+        except Rejected as refusal:
+            raise UsageError(f"--set {quoted(name)}: {refusal}. Nothing was changed.") from None
+    return found
+
+
+def _advised(result: TableResult, advice: str) -> TableResult:
+    """No run takes up a restore, so the usual advice would be false."""
+
+    def advise(finding: Finding) -> Finding:
+        cause = finding.message.removesuffix(_NEXT_RUN)
+        return finding if cause == finding.message else replace(finding, message=cause + advice)
+
+    return replace(result, findings=tuple(map(advise, result.findings)))
 
 
 def _rows_in(db: Database, situation: Situation, table: Partition) -> int:
@@ -194,12 +276,3 @@ def _rows_in(db: Database, situation: Situation, table: Partition) -> int:
     counted = measure.probe(db, {table: question}, SLOW)[table] if situation.table.outgoing else None
     size = situation.observed.sizes.get(table.oid)
     return counted if isinstance(counted, int) else size.rows if size else 0
-
-
-def _sql_for(location: str, by_archive: dict[str, str]) -> str | None:
-    return next((sql for known, sql in by_archive.items() if _same_file(known, location)), None)
-
-
-def _same_file(one: str, other: str) -> bool:
-    """The name has a random part, so it tells an archive apart in any folder."""
-    return one.rpartition("/")[2] == other.rpartition("/")[2]
