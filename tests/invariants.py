@@ -224,7 +224,8 @@ class Change:
                 continue
             rows = self.before.rows(old) if old else self.after.rows(new)
             if record["action"] == "restore" and not old:
-                rows -= self.before.rows(self.before.tables)  # Those that joined it from the default partition.
+                partitions = [oid for oid, table in self.before.tables.items() if table.parent]
+                rows -= self.before.rows(partitions)  # Those that joined it from the default partition.
             if record["rows"] != rows.total():
                 yield f"{subject} says exactly {record['rows']} rows, but there were {rows.total()}"
 
