@@ -2,14 +2,15 @@
 
 import sys
 
-from benchmarks import bulk, cluster, rows, shapes, splitting, stalls, tenants_and_ids
+from benchmarks import archives, bulk, cluster, rows, shapes, splitting, stalls, tenants_and_ids
 
 GROUPS = {
     group.__name__: group
     for group in (
         *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.commands),
         *(tenants_and_ids.idle_tenants, tenants_and_ids.idle_ids),
-        *(rows.rescue, rows.archive, rows.convert, rows.audit, rows.drop_or_delete),
+        *(rows.rescue, rows.convert, rows.audit, rows.drop_or_delete),
+        *(archives.archive, archives.archive_wide, archives.archive_memory),
         *(splitting.split, splitting.split_finely, splitting.move),
         *(shapes.shapes, shapes.latency, shapes.soak, cluster.cluster),
     )

@@ -30,6 +30,8 @@ ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
 class Timing:
     seconds: float
     megabytes: float = 0
+    cpu: float = 0
+    """Seconds, of the process itself and not of the server."""
 
 
 def timed(*command: str | Path, codes: tuple[int, ...] = (0,)) -> Timing:
@@ -41,12 +43,16 @@ def timed(*command: str | Path, codes: tuple[int, ...] = (0,)) -> Timing:
         process.returncode = os.waitstatus_to_exitcode(status)
         errors.seek(0)
         assert process.returncode in codes, (command, process.returncode, errors.read()[-2000:].decode())
-    return Timing(seconds, usage.ru_maxrss / 1024)
+    return Timing(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def median(attempt: Callable[[], Timing], rounds: int = ROUNDS) -> Timing:
-    timings = [attempt() for _ in range(rounds)]
-    return Timing(statistics.median(t.seconds for t in timings), max(t.megabytes for t in timings))
+    return median_of([attempt() for _ in range(rounds)])
+
+
+def median_of(timings: list[Timing]) -> Timing:
+    seconds, cpu = statistics.median(t.seconds for t in timings), statistics.median(t.cpu for t in timings)
+    return Timing(seconds, max(t.megabytes for t in timings), cpu)
 
 
 def report(work: str, ours: Timing, peers: dict[str, Timing] | None = None, note: str = "") -> None:

@@ -1,7 +1,5 @@
 """Work that depends on the number of rows, with the data directory on disk."""
 
-import shutil
-
 from benchmarks.bench import (
     HAS_PARTMAN,
     HAS_PARTSMITH,
@@ -12,7 +10,6 @@ from benchmarks.bench import (
     make_tables,
     median,
     report,
-    timed,
 )
 from benchmarks.peers import pg_partman
 from benchmarks.stalls import worst_insert
@@ -72,30 +69,6 @@ def rescue() -> None:
             timings,
             f"our worst insert {max(stalls) * 1000:.0f} ms",
         )
-
-
-def archive() -> None:
-    with bench(in_memory=False) as host, host.database() as template:
-        make_tables(template, 1, range(-2, 5), indexes=0)
-        fill(template, 10_000_000, "current_date - 2")
-        old = template.sql("SELECT 't0_p' || to_char(current_date - 2, 'YYYY_MM_DD')")
-        dump = (host.server.programs / "pg_dump", "-Fc", "-t", old, "-f", template.folder / "dump", template.dsn)
-        restores = []
-
-        def ours() -> Timing:
-            with host.database(template) as db:
-                db.policy(ahead="4 days", retain="1 day", archive="kept")
-                timing = db.lifecycle("run-now")
-                assert db.sql("SELECT row_count FROM lifecycle.history WHERE action = 'drop'") == 10_000_000
-                if not restores:
-                    restores.append(db.lifecycle("restore", "t0", old))
-                shutil.rmtree(db.folder / "kept")
-                return timing
-
-        report(
-            "archive, verify and drop 10 million rows", median(ours), {"`pg_dump -Fc`": median(lambda: timed(*dump))}
-        )
-        report("`restore` them", restores[0])
 
 
 def convert() -> None:

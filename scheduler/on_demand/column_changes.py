@@ -77,7 +77,7 @@ def misfit(source: Source, current: Sequence[Column], wanted: Definition, number
     for column in wanted.columns if source.manifest["rows"] else ():
         if column.not_null and not column.expression and column.name not in filled:
             name = quoted(column.name)
-            return f"the column {name} is NOT NULL and has no default. Give its value with --set {name}=SQL"
+            return f"the column {name} is NOT NULL and has no default. Give its value with --set COLUMN=SQL"
     return None
 
 

@@ -110,7 +110,7 @@ def of_folder(root: str, chosen: Sequence[Pattern]) -> ArchiveReport:
 
 
 def of_policies(targets: Sequence[Target], chosen: Sequence[Pattern]) -> ArchiveReport:
-    stores, notices = _Stores(), list[str]()
+    stores, notices, unreached = _Stores(), list[str](), list[Unreachable]()
     found: dict[str, Archive] = {}
     for target in targets:
         roots = list(dict.fromkeys(policy.archive for policy in target.policies if policy.archive))
@@ -121,6 +121,7 @@ def of_policies(targets: Sequence[Target], chosen: Sequence[Pattern]) -> Archive
             if not roots:
                 raise
             database, recorded, why = "", [], str(error).rstrip(".")
+            unreached.append(error)
         if recorded:
             present = stores.files_below((f"{root.rstrip('/')}/{manifest.segment(database)}" for root in roots), 1)
         else:  # The database may be a new one, under another name.
@@ -131,8 +132,8 @@ def of_policies(targets: Sequence[Target], chosen: Sequence[Pattern]) -> Archive
                 found[file_name(one.location)] = one
     if not found and not any(policy.archive for target in targets for policy in target.policies):
         raise UsageError("No policy has an archive. To look in a folder, add --from.")
-    if notices and not found and not chosen and not stores.errors:
-        raise LifecycleError(f"{notices[0]} It has no archive.")
+    if unreached and not found and not stores.errors:
+        raise unreached[0]
     return _report(found.values(), notices, stores)
 
 

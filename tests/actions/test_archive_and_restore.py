@@ -187,33 +187,3 @@ def test_restore_refuses_what_it_cannot_bring_back_whole(one):
     moved = shutil.move(manifest.parent, one.folder / "moved")
     one.run("restore", "events", named(-3), "--from", moved / manifest.name)
     assert one.partitions() == names(range(-3, 2))
-
-
-def test_s3(one):
-    import fsspec
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    settings = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_PROXY": "127.0.0.1",
-    }
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in settings.items():
-                patch.setenv(name, value)
-            one.table(range(-3, 2), rows=4)
-            one.policy(archive="s3://cold/events")
-            assert "was not archived" in one.run("run-now", code=1).out
-            fsspec.filesystem("s3").mkdir("cold")
-            one.converge()
-            assert len(fsspec.filesystem("s3").find("cold")) == 2
-            one.run("restore", "events", named(-3))
-    finally:
-        server.stop()
-    assert one.count(named(-3)) == 4

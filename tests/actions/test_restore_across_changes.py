@@ -1,0 +1,254 @@
+"""An archive comes back after the years have changed its table."""
+
+import json
+
+import pytest
+
+from scheduler import Lifecycle
+from scheduler.errors import UsageError
+from tests.promises.support import KEYED, PATIENT, contents, lookup_table
+from tests.servers import OWNER
+from tests.world import COLUMNS, month, named, names
+
+OLD = named(-3)
+MORE = f"{COLUMNS}, cents bigint DEFAULT 150, words text DEFAULT E'a\\tb'"
+both_formats = pytest.mark.parametrize("form", ["copy", "parquet"])
+archived_or_detached = pytest.mark.parametrize("policy", [{"archive": "kept"}, {"grace": "1 day"}], ids=str)
+
+
+def archived(world, columns=MORE, form="copy", **table):
+    world.table(range(-3, 2), rows=4, columns=columns, **table)
+    world.policy(archive="kept", archive_format=form, late_rows="expire", **PATIENT)
+    rows = contents(world, OLD)
+    world.converge()
+    return rows
+
+
+def restore(world, *arguments, code=0):
+    return world.run("restore", "events", OLD, *arguments, code=code)
+
+
+def assert_nothing_is_left(world):
+    assert (world.exists(OLD), world.partitions()) == (False, names(range(-2, 2)))
+    assert world.run("hold", "list", "--format", "json").json == []
+
+
+def columns_of(world, table):
+    listed = "SELECT attname || ' ' || format_type(atttypid, atttypmod) FROM pg_attribute"
+    return [
+        row for (row,) in world.sql(f"{listed} WHERE attrelid = '{table}'::regclass AND attnum > 0 ORDER BY attnum")
+    ]
+
+
+@both_formats
+def test_rename_skip_and_set_together(world, form):
+    archived(world, form=form)
+    world.sql(
+        'ALTER TABLE events RENAME words TO "New = Words"',
+        "ALTER TABLE events DROP cents",
+        "ALTER TABLE events ADD dollars numeric(6,2), ADD password boolean NOT NULL DEFAULT true",
+        "ALTER TABLE events ALTER password DROP DEFAULT",
+    )
+    options = ["--rename", 'WORDS="New = Words"', "--skip", "cents", "--set", "dollars=cents / 100.0 -- it's 1%"]
+    assert "--skip" in restore(world, code=1).err
+    assert "password is NOT NULL and has no default" in restore(world, *options, code=1).err
+    options += ["--set", "password=device_id = 1"]
+    assert "cents / 100.0" in restore(world, *options, "--dry-run").out
+    assert_nothing_is_left(world)
+    restore(world, *options)
+    found = world.sql(f'SELECT "New = Words", dollars::text, password FROM {OLD} ORDER BY device_id')
+    assert found == [("a\tb", "1.50", device == 1) for device in range(4)]
+    (record,) = world.history("restore")
+    assert (record["rows"], record["detail"]["skipped"], list(record["detail"]["set"])) == (
+        4,
+        ["cents"],
+        ["dollars", "password"],
+    )
+
+
+def test_swapped_names_and_a_name_that_means_another_column(one):
+    archived(one, f"{COLUMNS}, amount int DEFAULT 12, tax int DEFAULT 1, fee int DEFAULT 5")
+    one.sql(
+        *(
+            f"ALTER TABLE events RENAME {old} TO {new}"
+            for old, new in [["amount", "x"], ["tax", "amount"], ["x", "tax"]]
+        )
+    )
+    one.sql("ALTER TABLE events RENAME fee TO old_fee", "ALTER TABLE events ADD fee int, ADD other int")
+    swap = ("--rename", "amount=tax", "--rename", "tax=amount")
+    assert "has a column tax too" in restore(one, *swap[:2], code=2).err
+    assert "is now old_fee, not other" in restore(one, *swap, "--rename", "fee=other", code=1).err
+    restore(one, *swap, "--rename", "fee=old_fee", "--set", "fee=fee * 2")
+    assert one.sql(f"SELECT DISTINCT tax, amount, old_fee, fee FROM {OLD}") == [(12, 1, 5, 10)]
+
+
+def test_set_carries_values_across_a_change_of_type_or_of_generation(one):
+    one.sql("CREATE TYPE mood AS ENUM ('sad')", "CREATE TYPE gone AS (n int)")
+    generated = "twice bigint GENERATED ALWAYS AS (cents * 2) STORED"
+    archived(one, f"{MORE}, mood mood DEFAULT 'sad', lost gone DEFAULT '(1)', {generated}")
+    one.sql("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", "DROP TYPE gone CASCADE")
+    one.sql("ALTER TABLE events ALTER twice DROP EXPRESSION", "ALTER TABLE events ALTER cents TYPE int")
+    sets = ("mood=replace(mood, 'sad', 'blue')::mood", "cents=cents", "twice=cents * 2")
+    restore(one, "--skip", "lost", *(part for one_set in sets for part in ("--set", one_set)))
+    assert one.sql(f"SELECT DISTINCT cents, mood::text, twice FROM {OLD}") == [(150, "blue", 300)]
+
+
+def test_a_mistake_in_an_option_changes_nothing(one):
+    archived(one)
+    for code, cause, *arguments in [
+        (2, "OLD=NEW", "--rename", "words"),
+        (2, "no column wrods", "--skip", "wrods"),
+        (2, "named twice", "--skip", "words", "--rename", "words=x"),
+        (2, "named twice", "--set", "words=1", "--set", "words=2"),
+        (2, "is not a name", "--skip", "a b"),
+        (2, 'column "none" does not exist', "--set", "words=none"),
+        (2, "set-returning", "--set", "cents=generate_series(1, 2)"),
+        (2, "is a pattern", "--into", "old_*"),
+        (2, "credentials", "--from", "s3://cold/a.json?sig=1"),
+        (1, "no ordinary column x", "--rename", "words=x"),
+        (1, "no ordinary column x", "--set", "x=1"),
+        (1, "--into makes a new table", "--into", "events"),
+        (1, "no schema nowhere", "--into", "nowhere.old"),
+        (1, "division by zero", "--set", "cents=1 / device_id"),
+        (1, "lifecycle_bounds", "--set", "event_time=now()"),
+    ]:
+        assert cause in restore(one, *arguments, code=code).err
+        assert_nothing_is_left(one)
+    api = Lifecycle.from_file(one.config, one.dsn)
+    for options in ({"skip": "words"}, {"set": {"cents": 0}}, {"ino": "old"}):
+        with pytest.raises(UsageError):
+            api.restore("events", OLD, **options)
+    assert api.restore("events", OLD, into="old", skip=["detail"], rename={"words": "w"}, set={"n": "cents + 1"}).ok
+    assert (columns_of(one, "old")[2:], one.value("SELECT sum(n) FROM old")) == (
+        ["cents bigint", "w text", "n bigint"],
+        604,
+    )
+
+
+@both_formats
+def test_into_gives_the_rows_as_they_were_and_leaves_the_archive_to_be_restored(world, form):
+    rows = archived(world, form=form)
+    world.sql("ALTER TABLE events RENAME words TO other")
+    assert 'public."Case 1"' in restore(world, "--into", '"Case 1"').out
+    assert contents(world, '"Case 1"') == rows
+    assert_nothing_is_left(world)
+    (record,) = world.history("restore")
+    assert (record["partition"], record["rows"], record["from"]) == ("Case 1", 4, None)
+    world.converge()
+    assert world.findings() == {}
+    restore(world, "--rename", "words=other")
+    assert contents(world, OLD) == rows
+
+
+def test_into_shows_its_rows_to_no_one_who_could_not_see_them(plain):
+    archived(plain)
+    plain.role("lifecycle_reader")
+    plain.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO lifecycle_reader", "CREATE SCHEMA scratch")
+    plain.sql("ALTER TABLE events ENABLE ROW LEVEL SECURITY")
+    plain.admin("CREATE PUBLICATION everything FOR ALL TABLES")
+    for table in ("public.old", "scratch.old"):
+        assert "unlogged" in restore(plain, "--into", table).out
+        facts = "has_table_privilege('lifecycle_reader', oid, 'SELECT'), relrowsecurity, relowner::regrole::text"
+        assert plain.sql(f"SELECT {facts} FROM pg_class WHERE oid = '{table}'::regclass") == [(False, True, OWNER)]
+    assert plain.count("pg_publication_tables WHERE tablename = 'old'") == 0
+
+
+def test_into_reads_a_type_that_is_gone_as_text_and_runs_nothing_from_a_manifest(plain):
+    plain.sql("CREATE TYPE gone AS (n int)")
+    archived(plain, f"{MORE}, lost gone DEFAULT '(1)', rounded numeric(4,1)")
+    plain.sql("DROP TYPE gone CASCADE")
+    path = next(plain.folder.glob("kept/*/*/*.json"))
+    manifest = json.loads(path.read_text())
+    manifest["columns"][3]["type"], manifest["columns"][4]["type"] = "int, extra int", "text --"
+    path.write_text(json.dumps(manifest))
+    assert "lost is text" in restore(plain, "--into", "old").out
+    assert columns_of(plain, "old")[3:] == ["cents text", "words text", "lost text", "rounded numeric(4,1)"]
+
+
+def test_a_detached_table_takes_none_of_these_options(one):
+    one.table(range(-3, 2), rows=4)
+    one.policy(grace="1 day")
+    one.converge()
+    for option in (("--skip", "detail"), ("--into", "old")):
+        assert "detached table" in restore(one, *option, code=1).err
+    assert one.count(OLD) == 4
+
+
+@archived_or_detached
+def test_old_rows_may_break_a_constraint_that_was_never_validated(plain, policy):
+    plain.table(range(-3, 2), rows=4, columns=f"{COLUMNS}, words text")
+    plain.policy(**policy, **PATIENT)
+    plain.converge()
+    added = ["CHECK (device_id > 9) NOT VALID"]
+    if plain.version >= 18:
+        plain.sql(
+            "CREATE TABLE devices (device_id bigint PRIMARY KEY)", "CREATE TABLE others (LIKE devices INCLUDING ALL)"
+        )
+        added += ["CHECK (device_id > 8) NOT ENFORCED", "NOT NULL words NOT VALID"]
+        added += [f"FOREIGN KEY (device_id) REFERENCES {how}" for how in ("devices NOT VALID", "others NOT ENFORCED")]
+    plain.sql(*(f"ALTER TABLE events ADD {constraint}" for constraint in added))
+    restore(plain)
+    assert plain.count() == 20
+    listed = "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = '{}'::regclass ORDER BY 1"
+    assert plain.sql(listed.format(OLD)) == plain.sql(listed.format("events"))
+
+
+@pytest.mark.parametrize("change", ["referenced row gone", "check added"])
+def test_rows_that_the_table_would_refuse_come_back_with_into(world, change):
+    world.table(range(-3, 2), rows=4)
+    lookup_table(world)
+    world.policy(archive="kept", **PATIENT)
+    world.converge()
+    world.sql("DELETE FROM events WHERE device_id = 3")
+    if change == "check added":
+        world.sql("ALTER TABLE events ADD CONSTRAINT low CHECK (device_id < 3)")
+    else:
+        world.sql("DELETE FROM devices WHERE device_id = 3")
+    said = restore(world, code=1).err
+    assert ("violates" in said, "--into TABLE" in said, "next run" in said, "Hold" in said) == (
+        True,
+        True,
+        False,
+        False,
+    )
+    assert_nothing_is_left(world)
+    assert len(world.history("prepare")) <= 3
+    restore(world, "--into", "old")
+    assert world.count("old") == 4
+
+
+def late_row(world, values):
+    world.sql(f"INSERT INTO events VALUES (9, '{month(-3)}', NULL, {values})")
+    world.converge()
+
+
+def test_both_archives_of_a_period_come_back_though_the_table_changed_between_them(world):
+    archived(world, default=True)
+    world.sql("ALTER TABLE events RENAME words TO note", "ALTER TABLE events ADD flag boolean NOT NULL DEFAULT false")
+    world.sql("ALTER TABLE events ALTER flag DROP DEFAULT")
+    world.policy(archive="kept", archive_format="parquet", late_rows="expire", **PATIENT)
+    late_row(world, "1, 'late', true")
+    expected = [*((device, "a\tb", False) for device in range(4)), (9, "late", True)]
+    for table, into in (("old", ["--into", "old"]), (OLD, [])):
+        restore(world, "--rename", "words=note", "--set", "flag=false", *into)
+        assert world.sql(f"SELECT device_id, note, flag FROM {table} ORDER BY 1") == expected
+    record = world.history("restore")[-1]
+    assert (record["rows"], len(record["detail"]["archives"])) == (5, 2)
+    world.run("hold", "release", 1)
+    world.converge()
+    restore(world)
+    assert world.count(OLD) == 5
+
+
+def test_one_of_two_archives_never_passes_for_both(one):
+    archived(one, f"{KEYED}, cents int", default=True)
+    late_row(one, "1")
+    first, second = (record["detail"]["archive"] for record in one.history("drop"))
+    next(one.folder.rglob(first.rpartition("/")[2])).unlink()
+    assert f"--from {second}" in restore(one, code=1).err
+    assert_nothing_is_left(one)
+    one.sql(f"UPDATE lifecycle.archives SET state = 'removed' WHERE location = '{first}'")
+    assert "removed under archive_retain" in restore(one, "--from", first, code=1).err
+    assert "removed under archive_retain" in restore(one, "--into", "old").out
+    one.sql("UPDATE lifecycle.archives SET state = 'removed'")
+    assert "removed under archive_retain" in restore(one, code=1).err
