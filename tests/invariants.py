@@ -198,6 +198,7 @@ class Change:
         """Whether a record accounts for a whole table: one that is being built, or was detached as soon as made."""
         name = quoted.partition(".")[2].strip('"')
         records = self._done("prepare", "tidy", "create")
+        records += [record for record in self._done("restore") if "into" in (record["detail"] or {})]
         return any(name in json.dumps(record, ensure_ascii=False) for record in records if self._may_build(record))
 
     def _may_build(self, record):
@@ -226,7 +227,8 @@ class Change:
                 continue
             rows = self.before.rows(old) if old else self.after.rows(new)
             if record["action"] == "restore" and not old:
-                rows -= self.before.rows(self.before.tables)  # Those that joined it from the default partition.
+                partitions = [oid for oid, table in self.before.tables.items() if table.parent]
+                rows -= self.before.rows(partitions)  # Those that joined it from the default partition.
             if record["rows"] != rows.total():
                 yield f"{subject} says exactly {record['rows']} rows, but there were {rows.total()}"
 
