@@ -148,5 +148,14 @@ def _hash_of(url: str) -> bytes:
 
 
 def discard(url: str) -> None:
+    """Exactly that file: the name is no pattern. It is gone for good once this returns."""
     with _reaching(url) as (system, path):
         system.rm_file(path)
+        if _is_local(system):
+            _sync(Path(path).parent)
+
+
+def is_there(folder: str) -> bool:
+    """An object store has no empty folders, so there it is the bucket that must exist."""
+    with _reaching(folder) as (system, path):
+        return bool(system.exists(path if _is_local(system) else path.partition("/")[0]))

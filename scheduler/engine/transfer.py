@@ -12,7 +12,7 @@ from scheduler.db.settings import USERS_PATH, in_one_block
 from scheduler.ddl.quoting import stamp
 from scheduler.engine.transaction import expect_unchanged
 from scheduler.errors import LifecycleError, Rejected, Stale, Stopped
-from scheduler.ledger import archive_records, notes
+from scheduler.ledger import archive_records, notes, old_archives
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.observation import Size
 from scheduler.model.plan import TablePlan
@@ -100,7 +100,8 @@ def load(db: Database, plan: TablePlan, phase: Import) -> None:
     history, entry = Recorder.of(plan), Entry(phase.record, phase.statements)
     try:
         with db.transaction():
-            db.send([in_one_block([*USERS_PATH, expect_unchanged(plan.expects), *phase.prepare])])
+            reading = old_archives.reading([one.location for one in phase.loads])
+            db.send([in_one_block([*USERS_PATH, reading, expect_unchanged(plan.expects), *phase.prepare])])
             for location, found, before, copy, after in phase.loads:
                 if before:
                     db.send([in_one_block(before)])
