@@ -6,6 +6,7 @@ from scheduler.archives import own_files, storage
 from scheduler.db.connection import Database
 from scheduler.db.settings import DURABLE, in_one_block
 from scheduler.engine.transaction import expect_unchanged
+from scheduler.errors import LifecycleError
 from scheduler.ledger import old_archives
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.erasure import Erase
@@ -33,6 +34,8 @@ def run(db: Database, plan: TablePlan, phase: Erase, guards: Sequence[str]) -> N
     with db.transaction():
         db.send([in_one_block([phase.check, unchanged, *guards])])
         for url in files:
-            storage.remove(url)
+            storage.discard(url)
+        if left := own_files.files(phase, begun=True):
+            raise LifecycleError(f"{left[0]} is still there")
         db.send([in_one_block([history.statement(entry), *old_archives.ending(phase.location)]), "COMMIT"])
     history.log(entry)

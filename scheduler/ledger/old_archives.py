@@ -48,9 +48,9 @@ def is_half_removed(db: Database, location: str) -> bool:
     return bool(state == _REMOVING)
 
 
-def keeping(location: str) -> str:
-    """For a transaction that reads the archive."""
-    return f"SELECT lifecycle.keep_archive({literal(location)})"
+def reading(locations: list[str]) -> str:
+    """For a transaction that loads these archives."""
+    return f"SELECT lifecycle.read_archives({literal(locations)}::text[])"
 
 
 def beginning(location: str) -> str:

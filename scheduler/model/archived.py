@@ -23,7 +23,7 @@ class Archive(NamedTuple):
     sha256: str
     written_at: datetime
     in_use: bool = False
-    """A drop that is still to come relies on it, or a restore has loaded it and not finished."""
+    """A drop that is still to come relies on it, or its restore has begun and not finished."""
     half_removed: bool = False
 
     @property

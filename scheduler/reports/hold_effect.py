@@ -115,7 +115,8 @@ def _gone(db: Database, ledger: Ledger, observed: Observation, earlier: Sequence
         if action == Action.CREATE:
             succeeded += [same_name] if same_name else []
         elif action == Action.RESTORE:
-            found = [one for one in found if not (archive and _file(one.archive) == _file(archive))]
+            back = set(map(_file, detail.get("archives", [archive]))) if archive else set()
+            found = [one for one in found if _file(one.archive) not in back]
             detached = {label: one for label, one in detached.items() if archive or one.span != (keys or bounds)}
         elif action == Action.DETACH or record["reason"] == DETACHED_BY_HAND:
             detached[name] = Gone(name, *bounds, "was detached, and is no longer there", at, ids=keys)

@@ -359,3 +359,9 @@ def swap_parent(world):
 
 def end_grace(world):
     world.sql("UPDATE lifecycle.partitions SET since = since - interval '8 days'")
+
+
+def release(world):
+    """Every hold."""
+    for hold in world.run("hold", "list", "--format", "json").json:
+        world.run("hold", "release", hold["id"])

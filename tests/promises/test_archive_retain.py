@@ -12,7 +12,8 @@ import pytest
 
 from scheduler.archives import storage
 from scheduler.errors import LifecycleError
-from tests.promises.support import closed_window, dump, load, other_database, verdicts
+from tests.actions.test_object_stores import az, s3, store  # noqa: F401
+from tests.promises.support import closed_window, dump, load, other_database, release, verdicts
 from tests.promises.test_released_formats import released
 from tests.world import eventually, lifecycle, month, named, names
 
@@ -36,17 +37,13 @@ def archived(world, months=(-9, -4), **policy):
     assert stored(world) == names(months)
 
 
-def release(world):
-    for hold in world.run("hold", "list", "--format", "json").json:
-        world.run("hold", "release", hold["id"])
-
-
-def test_it_is_planned_saved_applied_and_recorded(world):
-    archived(world)
-    doomed = files(world, OLD)
+@pytest.mark.parametrize("form", ["copy", "parquet"])
+def test_it_is_planned_saved_applied_and_recorded(world, form):
+    archived(world, archive_format=form)
+    doomed = sorted(files(world, OLD), key=lambda path: path.suffix == ".json")
     outcome = world.run("plan", "--out", world.folder / "plan.json")
     assert "1 archive to remove" in outcome.out and doomed[1].name in outcome.out
-    assert files(world, OLD) == doomed
+    assert files(world, OLD) == sorted(doomed)
     world.run("apply", world.folder / "plan.json")
     assert stored(world) == [YOUNG]
     (record,) = world.history("remove_archive")
@@ -55,7 +52,8 @@ def test_it_is_planned_saved_applied_and_recorded(world):
     world.converge()
     assert verdicts(world) == {"met"}
     assert "its archive was removed" in world.run("hold", "add", "events", "--reason", "late", "--dry-run").out
-    world.run("restore", "events", OLD, code=1)
+    assert "archive_retain" in world.run("restore", "events", OLD, code=1).err
+    world.run("archive", "verify")
 
 
 def test_by_default_they_stay(one):
@@ -104,7 +102,7 @@ def test_so_does_one_that_is_placed_after_the_plan(one, command):
 
 def test_a_hold_waits_for_a_removal_that_is_under_way(one):
     archived(one)
-    removing, placing = storage.remove, []
+    removing, placing = storage.discard, []
 
     def interrupted(url):
         if not placing:
@@ -112,7 +110,7 @@ def test_a_hold_waits_for_a_removal_that_is_under_way(one):
             eventually(lambda: one.value("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"))
         removing(url)
 
-    with patch.object(storage, "remove", interrupted):
+    with patch.object(storage, "discard", interrupted):
         one.run("run-now")
     assert placing[0].wait(60) == 0
     assert one.findings() == {}
@@ -244,26 +242,56 @@ def test_superseded_and_damaged_ones_go_but_not_one_that_a_drop_relies_on(one):
     assert (files(one), one.exists(OLD), one.findings()) == ([], False, {})
 
 
-def test_one_that_a_restore_is_reading_stays(one):
+@pytest.mark.parametrize("into", [(), ("--into", "scratch")], ids=["back", "into"])
+def test_one_that_a_restore_is_reading_stays(one, into):
     archived(one, retry_for="100 ms")
     reading, outcomes = storage.reading, []
 
     def interrupted(url):
-        if not outcomes and one.exists(OLD):
-            in_a_process(one, "hold", "release", 1)
+        if not outcomes and one.value("SELECT count(*) FROM pg_stat_progress_copy WHERE datname = current_database()"):
+            for hold in one.sql("SELECT id FROM lifecycle.holds"):
+                in_a_process(one, "hold", "release", *hold)
             outcomes.append(one.spawn("run-now", "--yes"))
             outcomes[0].wait(60)
         return reading(url)
 
     with patch.object(storage, "reading", interrupted):
-        one.run("restore", "events", OLD)
-    assert "a restore or another run is using the archive" in outcomes[0].log.read_text()
-    assert (one.count(OLD), len(files(one, OLD))) == (3, 2)
+        one.run("restore", "events", OLD, *into)
+    assert not into or "a restore or another run is using the archive" in outcomes[0].log.read_text()
+    assert (one.count("scratch" if into else OLD), len(files(one, OLD))) == (3, 2)
+
+
+def test_a_restored_partition_s_archives_both_go_in_the_end(one):
+    archived(one, archive_format="parquet")
+    one.run("restore", "events", OLD)
+    one.converge()
+    release(one)
+    one.run("run-now", "--only", "expire", "--yes")
+    one.converge("--yes")
+    assert (stored(one), len(one.history("remove_archive")), one.findings()) == ([YOUNG], 2, {})
+
+
+def test_a_superseded_parquet_file_goes_too(one):
+    archived(one, archive_format="parquet", archive_retain=None)
+    one.run("restore", "events", OLD)
+    release(one)
+    one.converge()
+    assert any(path.name.endswith(".parquet.superseded") for path in files(one))
+    one.policy(**KEEP)
+    one.converge("--yes")
+    assert (stored(one), one.findings()) == ([YOUNG], {})
+
+
+def test_a_file_that_the_store_keeps_is_not_recorded_as_removed(one):
+    archived(one)
+    with patch.object(storage, "discard", lambda url: None):
+        assert "is still there" in one.run("run-now", code=1).out
+    assert one.history("remove_archive") == []
 
 
 def cut_short(world, after):
     """A run that ends once it has removed so many files. Its connection is closed with nothing committed."""
-    removing, removed = storage.remove, []
+    removing, removed = storage.discard, []
 
     def interrupted(url):
         if len(removed) < after:
@@ -272,7 +300,7 @@ def cut_short(world, after):
         if len(removed) == after:
             raise LifecycleError("killed")
 
-    with patch.object(storage, "remove", interrupted):
+    with patch.object(storage, "discard", interrupted):
         world.run("run-now", code=1)
     assert (len(files(world, OLD)), world.history("remove_archive")) == (2 - after, [])
 
@@ -440,37 +468,21 @@ def test_a_list_that_cannot_be_read_stops_nothing_else(one):
     assert (one.exists(named(2)), stored(one)) == (True, [OLD, YOUNG])
 
 
-def test_on_s3(one, monkeypatch):
-    import fsspec
-    from moto.server import ThreadedMotoServer
+def test_in_an_object_store(one, store):  # noqa: F811
+    system, bucket = store
+    system.mkdir(bucket)
+    one.table([-9, -2, -1, 0, 1], rows=3)
+    one.policy(**KEEP | {"archive": f"{bucket}/app"})
+    one.run("run-now")
+    assert len(system.find(bucket)) == 2
+    removing = storage.discard
 
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, "dummy")
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    try:
-        fsspec.get_filesystem_class("s3").clear_instance_cache()
-        store = fsspec.filesystem("s3")
-        store.mkdir("aged")
-        one.table([-9, -2, -1, 0, 1], rows=3)
-        one.policy(**KEEP | {"archive": "s3://aged/events"})
-        one.run("run-now")
-        assert len(store.find("aged")) == 2
-        removing = storage.remove
+    def then_fail(url):
+        removing(url)
+        if url.endswith(".json"):
+            raise LifecycleError("killed")
 
-        def then_fail(url):
-            removing(url)
-            if url.endswith(".json"):
-                raise LifecycleError("killed")
-
-        with patch.object(storage, "remove", then_fail):
-            one.run("run-now", code=1)
-        one.converge()  # Though the folder has gone with its last file.
-        store.invalidate_cache()
-        assert (store.find("aged"), len(one.history("remove_archive")), one.findings()) == ([], 1, {})
-    finally:
-        fsspec.get_filesystem_class("s3").clear_instance_cache()
-        server.stop()
+    with patch.object(storage, "discard", then_fail):
+        one.run("run-now", code=1)
+    one.converge()  # Though the folder has gone with its last file.
+    assert (system.find(bucket), len(one.history("remove_archive")), one.findings()) == ([], 1, {})

@@ -19,6 +19,7 @@ from tests.promises.support import (
     lookup_table,
     other_database,
     record_of,
+    release,
     swap_parent,
 )
 from tests.servers import OWNER
@@ -35,11 +36,6 @@ def expired(world, months=(-4,), **policy):
     world.table([*months, -2, -1, 0, 1], rows=3, default=policy.pop("default", False))
     rollup(world)
     world.policy(**ROLL_UP | CALM | policy)
-
-
-def release(world):
-    for hold in world.run("hold", "list", "--format", "json").json:
-        world.run("hold", "release", hold["id"])
 
 
 @contextmanager
@@ -283,10 +279,38 @@ def test_an_archive_from_before_the_key_is_counted_once_however_often_it_is_rest
     (first,) = (one.folder / "kept").rglob("*.json")
     one.policy(**ROLL_UP | CALM, archive="kept")
     for _ in range(2):
-        one.run("restore", "events", OLD, "--from", first)
+        one.run("restore", "events", OLD, "--from", next(first.parent.glob(f"{first.name}*")))
         release(one)
         one.converge()
         assert (counted(one), one.exists(OLD)) == ({month(-4): 3}, False)
+
+
+@pytest.mark.parametrize("form", ["copy", "parquet"])
+def test_a_partition_that_is_restored_with_its_late_rows_and_other_columns(world, form):
+    expired(world, archive="kept", archive_format=form, default=True, late_rows="expire")
+    world.converge()
+    world.insert(month(-4), 2)
+    world.converge()
+    world.sql("ALTER TABLE events RENAME detail TO payload")
+    world.run("restore", "events", OLD, "--into", "scratch")
+    world.run("restore", "events", OLD, "--rename", "detail=payload")
+    assert world.count(OLD) == 5
+    release(world)
+    world.converge()
+    assert (counted(world), world.exists(OLD)) == ({month(-4): 5}, False)
+
+
+def test_one_of_which_only_the_late_rows_were_counted_stays(one):
+    policy = {"archive": "kept", "late_rows": "expire"}
+    expired(one, **policy, default=True, before_expire=None)
+    one.converge()
+    one.policy(**ROLL_UP | CALM | policy)
+    one.insert(month(-4), 2)
+    one.converge()
+    one.run("restore", "events", OLD)
+    release(one)
+    assert "(2 rows then, 5 now)" in one.run("run-now", code=1).out
+    assert counted(one) == {month(-4): 2}
 
 
 def test_a_new_parent_knows_what_was_counted(one):

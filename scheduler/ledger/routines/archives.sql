@@ -4,22 +4,28 @@ LANGUAGE sql IMMUTABLE SET search_path = '' AS $$
     SELECT regexp_replace(split_part(location, '/', -1), '[.]superseded$', '')
 $$;
 
--- Its partition's drop is still to come, or a restore has loaded it and is yet to attach the table.
+-- Its partition's drop is still to come, or its restore has begun and not finished.
 CREATE OR REPLACE FUNCTION lifecycle.archive_in_use(subject text) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = '' AS $$
     SELECT EXISTS (
         SELECT FROM lifecycle.archives a JOIN lifecycle.partitions p USING (table_id)
         WHERE a.location = subject AND CASE p.state
-            WHEN 'loading' THEN lifecycle.archive_name(p.contents) = lifecycle.archive_name(subject)
-            ELSE p.relation = a.relation AND a.contents IS NOT NULL END)
+            WHEN 'loading' THEN a.partition IN (p.name::text, format('%I.%I', p.schema, p.name))
+            ELSE p.relation = a.relation AND a.state = 'stored' END)
 $$;
 
--- For a transaction that reads an archive. Until it ends, that is not removed.
-CREATE OR REPLACE FUNCTION lifecycle.keep_archive(subject text) RETURNS void
+-- Until the transaction ends, none of them is removed. A table that it fills inherits the sum of their tallies.
+CREATE OR REPLACE FUNCTION lifecycle.read_archives(locations text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = '' AS $$
+DECLARE
+    names text[] := ARRAY(SELECT lifecycle.archive_name(location) FROM unnest(locations) location);
+    tallies jsonb[] := ARRAY(SELECT processed::jsonb FROM lifecycle.archives
+                             WHERE processed IS NOT NULL AND lifecycle.archive_name(location) = ANY (names));
 BEGIN
-    PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846824, hashtext(lifecycle.archive_name(subject))),
-                             'a run is removing the archive', '55P03');
+    PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846824, hashtext(name)),
+                             'a run is removing the archive', '55P03')
+    FROM unnest(names) name;
+    PERFORM set_config('lifecycle.processed', coalesce(lifecycle.sum_of(tallies)::text, ''), true);
 END $$;
 
 CREATE OR REPLACE FUNCTION lifecycle.expect_removable(subject text) RETURNS void

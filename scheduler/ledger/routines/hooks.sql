@@ -38,6 +38,16 @@ BEGIN
     RETURN pg_catalog.jsonb_build_object('rows', count, 'sums', pg_catalog.jsonb_object(names, sums));
 END $$;
 
+-- The tally of several tables' rows together, in the columns that all have. NULL if there is none.
+CREATE OR REPLACE FUNCTION lifecycle.sum_of(tallies jsonb[]) RETURNS jsonb
+LANGUAGE sql SET search_path = '' AS $$
+    SELECT jsonb_build_object('rows', sum((tally ->> 'rows')::bigint), 'sums', (
+        SELECT coalesce(jsonb_object_agg(key, total), '{}') FROM (
+            SELECT key, sum(value::numeric)::text AS total FROM unnest(tallies) one, jsonb_each_text(one -> 'sums')
+            GROUP BY key HAVING count(*) = cardinality(tallies)) shared))
+    FROM unnest(tallies) tally HAVING count(*) > 0
+$$;
+
 -- A column that was added, dropped or renamed since makes no difference.
 CREATE OR REPLACE FUNCTION lifecycle.expect_processed(subject regclass) RETURNS void
 LANGUAGE plpgsql AS $$

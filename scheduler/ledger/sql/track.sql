@@ -4,15 +4,12 @@ INSERT INTO lifecycle.partitions AS p
      before_expire_due, contents, processed)
 SELECT {id}, c.oid, e.schema, e.name, coalesce(pg_catalog.pg_get_expr(c.relpartbound, 0), e.bound), e.state,
        pg_catalog.clock_timestamp(), e.unchecked, e.late, e.columns, e.table_bytes, e.after_create_due,
-       e.before_expire_due, source,
-       CASE WHEN source IS NOT NULL THEN (
-           SELECT pg_catalog.max(processed) FROM lifecycle.archives
-           WHERE processed IS NOT NULL AND lifecycle.archive_name(location) = lifecycle.archive_name(source)) END
+       e.before_expire_due, nullif(pg_catalog.current_setting('lifecycle.contents', true), ''),
+       nullif(pg_catalog.current_setting('lifecycle.processed', true), '')
 FROM pg_catalog.json_to_recordset({partitions}::json)
     e (relation regclass, schema name, name name, bound text, state text, unchecked boolean, late boolean,
        columns text, table_bytes bigint, after_create_due boolean, before_expire_due boolean)
 CROSS JOIN LATERAL (SELECT oid, relpartbound FROM pg_catalog.pg_class WHERE oid = e.relation::oid OFFSET 0) c
-CROSS JOIN nullif(pg_catalog.current_setting('lifecycle.contents', true), '') source
 ON CONFLICT (table_id, relation) DO UPDATE
 SET (schema, name, bound, state, since, unchecked, columns, table_bytes, contents) = (
     excluded.schema, excluded.name, excluded.bound, excluded.state, excluded.since, excluded.unchecked,
