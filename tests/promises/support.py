@@ -5,11 +5,13 @@ import time
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from itertools import count
+from unittest.mock import patch
 
 import pytest
 from psycopg.conninfo import make_conninfo
 
 from scheduler import Lifecycle
+from scheduler.db.connection import Database
 from scheduler.demo.server import join_cluster
 from tests.servers import OWNER, execute
 from tests.world import COLUMNS, Outcome, World, eventually, month, named
@@ -173,6 +175,22 @@ def run_after(world, when, *statements, **policy):
         for statement in statements:
             blocker.execute(statement)
     return finished(process)
+
+
+@contextmanager
+def overtaken(world, words):
+    """Just before this process first sends a message with `words` in it, another run does all that is due."""
+    send, others = Database.send, []
+
+    def sending(db, statements, *more, **named):
+        if not others and any(words in statement for statement in statements):
+            others.append(world.spawn("run-now"))
+            assert finished(others[0]).code == 0
+        return send(db, statements, *more, **named)
+
+    with patch.object(Database, "send", sending):
+        yield
+    assert others
 
 
 def old_snapshot(world, dsn=None):

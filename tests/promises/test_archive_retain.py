@@ -13,7 +13,18 @@ import pytest
 from scheduler.archives import storage
 from scheduler.errors import LifecycleError
 from tests.actions.test_object_stores import az, s3, store  # noqa: F401
-from tests.promises.support import closed_window, dump, load, other_database, release, verdicts
+from tests.promises.support import (
+    closed_window,
+    dump,
+    has_attached,
+    hook,
+    kill,
+    load,
+    other_database,
+    overtaken,
+    release,
+    verdicts,
+)
 from tests.promises.test_released_formats import released
 from tests.world import eventually, lifecycle, month, named, names
 
@@ -287,6 +298,42 @@ def test_a_file_that_the_store_keeps_is_not_recorded_as_removed(one):
     with patch.object(storage, "discard", lambda url: None):
         assert "is still there" in one.run("run-now", code=1).out
     assert one.history("remove_archive") == []
+
+
+def test_a_run_with_a_stale_plan_records_no_second_removal(one):
+    archived(one)
+    with overtaken(one, "expect_removable"):
+        one.run("run-now")
+    assert len(one.history("remove_archive")) == 1
+
+
+def test_an_unfinished_restore_keeps_its_archive(one):
+    archived(one)
+    with hook(one, has_attached(OLD), "PERFORM pg_sleep(60)") as probe:
+        process = one.spawn("restore", "events", OLD)
+        eventually(lambda: probe.began)
+        kill(one, process)
+    release(one)
+    assert "has not finished" in one.run("run-now", "--yes", code=1).out
+    assert stored(one) == [OLD, YOUNG]
+    one.run("restore", "events", OLD)
+    assert one.count(OLD) == 3
+
+
+def test_a_range_of_ids_is_dated_by_its_drop(one):
+    one.sql("CREATE TABLE events (id bigserial, at timestamptz) PARTITION BY RANGE (id)")
+    for start in range(0, 40, 10):
+        one.partition(f"events_p{start}", start, start + 10)
+    one.sql("INSERT INTO events (at) SELECT now() FROM generate_series(1, 25)")
+    one.sql(f"UPDATE events SET at = '{month(-4)}' WHERE id < 10")
+    one.policy(key="id", interval="10 ids", ahead="10 ids", time_column="at", retry_for="100 ms", **KEEP)
+    with one.holding("SELECT FROM events"):
+        one.run("run-now", code=1)
+    # As if a row had been given a later time between the plan and the copy.
+    one.sql(f"UPDATE lifecycle.archives SET range_from = '{month(-10)}', range_to = '{month(-9)}'")
+    one.run("run-now")
+    one.converge()
+    assert (one.exists("events_p0"), stored(one)) == (False, ["events_p0"])
 
 
 def cut_short(world, after):

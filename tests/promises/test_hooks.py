@@ -18,6 +18,7 @@ from tests.promises.support import (
     load,
     lookup_table,
     other_database,
+    overtaken,
     record_of,
     release,
     swap_parent,
@@ -117,9 +118,23 @@ def test_a_hold_placed_during_the_call_undoes_it(one):
 def test_a_second_run_makes_no_second_call(one):
     expired(one, expire="detach", retry_for="200 ms")
     with during_the_call(one) as process:
-        assert "another lifecycle run" in one.run("run-now").text
+        assert "another lifecycle run" in finished(one.spawn("run-now")).text
     assert finished(process).code == 0
     assert counted(one) == {month(-4): 3}
+
+
+@pytest.mark.parametrize("key", ["before_expire", "after_create"])
+def test_nor_does_one_with_a_stale_plan(one, key):
+    one.table([-4, -2, -1, 0], rows=3)
+    rollup(one, "RAISE 'not yet'")
+    greeting(one, "RAISE 'not yet'")
+    one.policy(**CALM, expire="detach", **(ROLL_UP if key in ROLL_UP else GREET))
+    one.run("run-now", code=1)
+    rollup(one)
+    greeting(one)
+    with overtaken(one, f"lifecycle.{key}("):
+        one.run("run-now")
+    assert (counted(one), greeted(one)) == (({month(-4): 3}, []) if key in ROLL_UP else ({}, [named(1)]))
 
 
 def test_a_cut_after_any_commit_loses_no_call_and_repeats_none(one):
