@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from scheduler.archives import checksums, storage
+from scheduler.archives import checksums, copy_text, storage
 from scheduler.archives.checksums import Damaged
 from scheduler.archives.parquet_rows import Layout, digest
 from scheduler.archives.threads import ahead
 
-_BATCH = 4 << 20
+_BATCH = 2 << 20
 """Bytes of COPY text that are converted at a time."""
-_BATCHES_IN_GROUP = 6
+_BATCHES_IN_GROUP = 8
+_REPEATS = 4
+"""How often a value must come up, on average, for a dictionary to pay."""
 _BLOCK = 1 << 20
 
 
@@ -37,16 +40,18 @@ def write(
         return table, _Written(len(table), digest(table))
 
     with storage.writing(url) as file:
-        target = checksums.Writer(file)
-        with pq.ParquetWriter(target, layout.schema, **_options(layout)) as writer:
+        target, converted = checksums.Writer(file), ahead(convert, _batches(blocks), waiting=3, threads=2)
+        first = list(islice(converted, 1))
+        options = _options(layout, first[0][0] if first else layout.schema.empty_table())
+        with pq.ParquetWriter(target, layout.schema, **options) as writer:
 
             def store(group: list[tuple[pa.Table, _Written]]) -> list[_Written]:
                 table = pa.concat_tables(part for part, _ in group)
                 writer.write_table(table, row_group_size=len(table))
                 return [written for _, written in group]
 
-            converted = ahead(convert, _batches(blocks), waiting=3, threads=2)
-            full = iter(lambda: list(islice(converted, _BATCHES_IN_GROUP)), [])
+            every = chain(first, converted)
+            full = iter(lambda: list(islice(every, _BATCHES_IN_GROUP)), [])
             with closing(ahead(store, full, waiting=1)) as stored:  # Its thread must end before the writer is closed.
                 for group in stored:
                     groups.append(group)
@@ -67,14 +72,22 @@ def _batches(blocks: Iterable[bytearray]) -> Iterator[bytearray]:
         yield batch
 
 
-def _options(layout: Layout) -> dict[str, Any]:
-    """Times and ids mostly rise in small steps. Other values tend to repeat."""
-    rising = [n for n, form in layout.forms.items() if pa.types.is_timestamp(form.type) or form.type == pa.int64()]
+def _options(layout: Layout, sample: pa.Table) -> dict[str, Any]:
+    """A dictionary suits values that repeat. Other whole numbers, and times, are stored as differences."""
+    repeating, whole_numbers = [], []
+    for name, form in layout.forms.items():
+        values = copy_text.whole(sample[name])
+        if pa.types.is_list(form.type):
+            repeating.append(f"{name}.list.element")
+        elif pc.count_distinct(getattr(values, "storage", values)).as_py() * _REPEATS < len(values):
+            repeating.append(name)
+        elif form.is_whole_number and "." not in name:  # Here a dot would mean a field of another column.
+            whole_numbers.append(name)
     return {
         "compression": "zstd",
         "compression_level": 3,
-        "column_encoding": dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
-        "use_dictionary": [name for name in layout.forms if name not in rising],
+        "column_encoding": dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        "use_dictionary": repeating,
         "write_statistics": [name for name, form in layout.forms.items() if form.ordered],
         "store_decimal_as_integer": True,
         "write_page_checksum": True,

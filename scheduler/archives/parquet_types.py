@@ -32,6 +32,7 @@ _OTHERS = {
     "jsonb": "json",
 }
 _WORDS = ("text", "character varying", "character", "uuid")
+_DIGITS_IN_64_BITS = 18
 _MOST_DIGITS = 38
 """Of a decimal in Spark and DuckDB."""
 
@@ -48,6 +49,13 @@ class Form:
     """Of the text beside the column. None where the form holds every value."""
     ordered = True
     """Whether the least and the greatest value are of use to a reader."""
+
+    @property
+    def is_whole_number(self) -> bool:
+        """As Parquet stores it."""
+        if pa.types.is_decimal(self.type):
+            return bool(self.type.precision <= _DIGITS_IN_64_BITS)
+        return bool(pa.types.is_integer(self.type) or pa.types.is_temporal(self.type))
 
     def parse(self, fields: pa.Array) -> Parsed:
         return Parsed(fields.view(pa.string()).cast(self.type))
@@ -173,6 +181,7 @@ class _List(Form):
     """An array. One with several dimensions, or that does not start at 1, is null here."""
 
     exact_type, ordered = pa.string(), False
+    _WHOLE_ELEMENT = r'^[^"]*$|^"[^"\\]*"$'
     _ELEMENT = re.compile(rb'"((?:[^"\\]|\\.)*)"|([^,]+)', re.DOTALL)
     _ESCAPED = re.compile(rb"\\(.)", re.DOTALL)
 
@@ -185,13 +194,15 @@ class _List(Form):
         arrays = unescape(fields)
         inexact = pc.or_(pc.starts_with(arrays, "["), pc.starts_with(arrays, "{{"))
         inside = pc.binary_slice(pc.if_else(inexact, None, arrays), 1, -1)
-        if b'"' in bytes(content(inside)):
-            lists = pa.array(map(self._elements, inside.to_pylist()), pa.list_(pa.binary()), size=len(inside))
-            elements = lists.values
-        else:
-            empty = pa.scalar([], pa.list_(pa.binary()))
-            lists = pc.if_else(pc.equal(inside, b""), empty, pc.split_pattern(inside, ","))
-            elements = pc.if_else(pc.equal(lists.values, b"NULL"), None, lists.values)
+        empty = pa.scalar([], pa.list_(pa.binary()))
+        lists = pc.if_else(pc.equal(inside, b""), empty, pc.split_pattern(inside, ","))
+        elements = pc.if_else(pc.equal(lists.values, b"NULL"), None, lists.values)
+        if b'"' in bytes(content(elements)):
+            if pc.all(pc.match_substring_regex(elements, self._WHOLE_ELEMENT)).as_py():
+                elements = pc.ascii_trim(elements.view(pa.string()), '"').view(pa.binary())
+            else:  # Some element has a comma or an escape inside its quotes.
+                lists = pa.array(map(self._elements, inside.to_pylist()), pa.list_(pa.binary()), size=len(inside))
+                elements = lists.values
         values = self._element.parse(elements).values if self._element else elements.cast(pa.string())
         return Parsed(pa.ListArray.from_arrays(lists.offsets, values, mask=lists.is_null()), inexact)
 

@@ -6,7 +6,7 @@ import pytest
 
 from scheduler import Lifecycle
 from scheduler.errors import UsageError
-from tests.promises.support import KEYED, PATIENT, contents, lookup_table
+from tests.promises.support import KEYED, PATIENT, contents
 from tests.servers import OWNER
 from tests.world import COLUMNS, month, named, names
 
@@ -195,8 +195,10 @@ def test_old_rows_may_break_a_constraint_that_was_never_validated(plain, policy)
 
 @pytest.mark.parametrize("change", ["referenced row gone", "check added"])
 def test_rows_that_the_table_would_refuse_come_back_with_into(world, change):
+    world.sql("CREATE TABLE devices (device_id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 3)")
+    world.distribute("devices")
     world.table(range(-3, 2), rows=4)
-    lookup_table(world)
+    world.sql("ALTER TABLE events ADD CONSTRAINT device FOREIGN KEY (device_id) REFERENCES devices")
     world.policy(archive="kept", **PATIENT)
     world.converge()
     world.sql("DELETE FROM events WHERE device_id = 3")

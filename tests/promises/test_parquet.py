@@ -18,6 +18,7 @@ from hypothesis import given, settings
 from scheduler.archives import copy_text, parquet_format, storage, stored
 from scheduler.db import column_types
 from scheduler.db.connection import Database
+from scheduler.ddl.quoting import ident, idents
 from scheduler.errors import LifecycleError
 from tests.promises import values
 from tests.promises.support import PATIENT, contents, other_database, record_of
@@ -171,6 +172,15 @@ def test_the_query_in_the_manual_reads_all_files_and_skips_them_by_time(one):
     assert duck(query) == [(0, 2, 3.0), (1, 2, 2.0)]
     with pytest.raises(duckdb.Error):
         duck(query.replace("2025-11-01", "2025-10-01"))
+
+
+def test_columns_may_have_any_name(one):
+    awkward = ["a.b", "a", "a.list.element", "lifecycle_exact.at", 'ü "%s', "A"]
+    types = ["bigint", "int[]", "bigint", "timestamp", "text", "int"]
+    columns = ", ".join(f"{ident(name)} {type}" for name, type in zip(awkward, types, strict=True))
+    expired_table(one, f"{COLUMNS}, {columns}")
+    one.sql(f"UPDATE events SET ({idents(awkward)}) = (device_id, '{{1}}', device_id, event_time, 'x', 1)")
+    archive_and_restore(one)
 
 
 def test_postgis(with_extension):

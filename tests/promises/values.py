@@ -91,7 +91,10 @@ VALUES = {
     "bigint[]": (_SHAPES, _arrays(_integers(64)[1])),
     "float8[]": ([*_SHAPES, _array(_FLOATS)], _arrays(st.floats())),
     "boolean[]": (["{}", "{t,NULL,f}", "[2:2]={t}"], _arrays(st.booleans())),
-    "text[]": ([*_SHAPES, _array(_WORDS), '{""}', '{{"a\\\\b\t"}}'], _arrays(words)),
+    "text[]": (
+        [*_SHAPES, _array(_WORDS), '{""}', '{"a b","NULL",NULL}', '{","}', '{"\\",\\""}', '{{"a\\\\b\t"}}'],
+        _arrays(words),
+    ),
     "numeric[]": ([*_SHAPES, _array(_NUMERICS)], st.nothing()),
     "mood[]": (['{sad,NULL,"NULL"}'], st.nothing()),
 }
