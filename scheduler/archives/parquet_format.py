@@ -29,13 +29,16 @@ class _Written(NamedTuple):
     digest: int
 
 
+_Converted = tuple[pa.Table, _Written]
+
+
 def write(
     url: str, blocks: Iterable[bytearray], manifest: Mapping[str, Any], on_rows: Callable[[int], None]
 ) -> dict[str, Any]:
     """Writes the data, reads it back and compares every value. Returns what the manifest is to say of it."""
     layout, groups, rows = Layout(manifest), [], 0
 
-    def convert(batch: bytearray) -> tuple[pa.Table, _Written]:
+    def convert(batch: bytearray) -> _Converted:
         table = layout.table(batch)
         return table, _Written(len(table), digest(table))
 
@@ -45,14 +48,13 @@ def write(
         options = _options(layout, first[0][0] if first else layout.schema.empty_table())
         with pq.ParquetWriter(target, layout.schema, **options) as writer:
 
-            def store(group: list[tuple[pa.Table, _Written]]) -> list[_Written]:
+            def store(group: list[_Converted]) -> list[_Written]:
                 table = pa.concat_tables(part for part, _ in group)
                 writer.write_table(table, row_group_size=len(table))
                 return [written for _, written in group]
 
-            every = chain(first, converted)
-            full = iter(lambda: list(islice(every, _BATCHES_IN_GROUP)), [])
-            with closing(ahead(store, full, waiting=1)) as stored:  # Its thread must end before the writer is closed.
+            # Its thread must end before the writer is closed.
+            with closing(ahead(store, _groups(chain(first, converted)), waiting=1)) as stored:
                 for group in stored:
                     groups.append(group)
                     rows += sum(batch.rows for batch in group)
@@ -70,6 +72,18 @@ def _batches(blocks: Iterable[bytearray]) -> Iterator[bytearray]:
             batch = bytearray()
     if batch:
         yield batch
+
+
+def _groups(batches: Iterable[_Converted]) -> Iterator[list[_Converted]]:
+    """Each becomes a row group. A batch of very large rows ends one early."""
+    group = []
+    for batch in batches:
+        group.append(batch)
+        if len(group) == _BATCHES_IN_GROUP or batch[0].get_total_buffer_size() > 4 * _BATCH:
+            yield group
+            group = []
+    if group:
+        yield group
 
 
 def _options(layout: Layout, sample: pa.Table) -> dict[str, Any]:

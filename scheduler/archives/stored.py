@@ -90,7 +90,11 @@ def read_manifest(url: str) -> dict[str, Any]:
             raise LifecycleError(f"{url} has format {manifest['format']}, newer than this program. Upgrade lifecycle.")
         if missing := [key for key, kind in _REQUIRED.items() if not isinstance(manifest.get(key), kind)]:
             raise Damaged(f"{url} is not a whole manifest: it lacks {', '.join(sorted(missing))}.")
-        manifests.columns_of(manifest)
+        words = [word for column in manifests.columns_of(manifest) for word in (column.name, column.type)]
+        if manifest["format"] == PARQUET:
+            words += [manifest["encoding"], manifest["exact_column"], *(c["stored_as"] for c in manifest["columns"])]
+        if not all(isinstance(word, str) for word in words):
+            raise TypeError
     except (ValueError, LookupError, TypeError, RecursionError):
         raise Damaged(f"{url} is damaged, or is not the manifest of an archive") from None
     return manifest

@@ -18,6 +18,7 @@ from psycopg.rows import dict_row, tuple_row
 from scheduler import text
 from scheduler.db import address, copying, refusals, settings
 from scheduler.db.watchdog import Watchdog
+from scheduler.ddl.encoding import OWN_ENCODING, USUAL_ENCODING
 from scheduler.ddl.quoting import milliseconds
 from scheduler.errors import LifecycleError, Silent, Stopped, Unreachable
 from scheduler.model.bounds import BEGINNING, END
@@ -152,8 +153,8 @@ class Database:
 
     def copy_out(self, statement: str) -> Generator[bytearray, None, None]:
         """Rows of COPY data, joined into blocks. Use inside `transaction`, and close it before that ends."""
-        with self._talking(_BETWEEN_BLOCKS) as connection:
-            for block in copying.blocks_of(connection.pgconn, statement):
+        with self._in_own_encoding(), self._talking(_BETWEEN_BLOCKS) as connection:
+            for block in copying.blocks_of(connection.pgconn, statement.encode(connection.info.encoding)):
                 if self.stop.is_set():
                     raise Stopped
                 yield block
@@ -162,17 +163,7 @@ class Database:
 
     def copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:
         """Returns the number of rows loaded. Use inside `transaction`."""
-        if not self.citus:
-            return self._copy_in(statement, blocks)
-        # Citus passes text on in the client's encoding, and its workers read it in the database's.
-        speak = "SELECT pg_catalog.set_config('client_encoding', {}, true)"
-        self.send([speak.format("pg_catalog.current_setting('server_encoding')")])
-        loaded = self._copy_in(statement, blocks)
-        self.send([speak.format("'UTF8'")])
-        return loaded
-
-    def _copy_in(self, statement: str, blocks: Iterable[bytes]) -> int:
-        with self._talking(_BETWEEN_BLOCKS) as connection, connection.cursor() as cursor:
+        with self._in_own_encoding(), self._talking(_BETWEEN_BLOCKS) as connection, connection.cursor() as cursor:
             with cursor.copy(statement) as copy:
                 for block in blocks:
                     if self.stop.is_set():
@@ -182,6 +173,15 @@ class Database:
                     self._watchdog.allow(_BETWEEN_BLOCKS)
                 self._watchdog.allow(SLOW)
             return cursor.rowcount
+
+    @contextmanager
+    def _in_own_encoding(self) -> Iterator[None]:
+        """After a failure the transaction is rolled back, and the setting with it."""
+        if self.citus:
+            self.send([OWN_ENCODING])
+        yield
+        if self.citus:
+            self.send([USUAL_ENCODING])
 
     def cancel(self) -> None:
         if self._connection:

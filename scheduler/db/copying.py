@@ -33,9 +33,9 @@ def _result(wire: PGconn) -> PGresult | None:
     return wire.get_result()
 
 
-def blocks_of(wire: PGconn, statement: str) -> Iterator[bytearray]:
+def blocks_of(wire: PGconn, statement: bytes) -> Iterator[bytearray]:
     """The data of a COPY TO, in blocks of whole rows. It is complete only if `finish` then succeeds."""
-    wire.send_query(statement.encode())
+    wire.send_query(statement)
     flush(wire)
     first = _result(wire)
     assert first

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from scheduler.ddl.encoding import OWN_ENCODING, USUAL_ENCODING
 from scheduler.ddl.quoting import ident, idents, literal
 from scheduler.model.transfers import Changes, Load
 from scheduler.policy.names import Name
@@ -59,5 +60,5 @@ def load(source: Source, into: Name, types: Mapping[str, str]) -> Load:
         f"SELECT {values} FROM {ident(_STAGE)} archive"
     )
     creating = f"CREATE TEMPORARY TABLE {ident(_STAGE)} ({declarations(source.staged_types(types))})"
-    dropping = f"DROP TABLE {ident(_STAGE)}"
-    return Load(source.location, manifest, (creating,), copy(_STAGE, source.stored), (inserting, dropping))
+    after = (OWN_ENCODING, inserting, USUAL_ENCODING, f"DROP TABLE {ident(_STAGE)}")
+    return Load(source.location, manifest, (creating,), copy(_STAGE, source.stored), after)

@@ -54,7 +54,8 @@ def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) 
     with db.transaction():
         db.send([in_one_block([claim, archive_records.allow_drop(location, _as_stored(written["rows"], rest))])])
         for old, is_parquet in archive_records.replaced(db, table_id, partition):
-            stored.supersede(old, is_parquet)
+            # Only in this folder: the archive may have been moved here, and another folder may be another database's.
+            stored.supersede(f"{phase.folder}/{old.rpartition('/')[2]}", is_parquet)
         stored.publish(location, written)
     history.log(entry)
 

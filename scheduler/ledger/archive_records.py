@@ -185,7 +185,7 @@ def every(db: Database, ledger: Sources, table_id: int | None = None) -> list[Re
     if ledger.version == 1:
         return []
     statement = f"""
-        SELECT location, t.name, partition, range_from, range_to, id_from::bigint, id_to::bigint, format, bytes,
+        SELECT location, t.name, partition, range_from, range_to, to_json(id_from), to_json(id_to), format, bytes,
                row_count, sha256, state, written_at
         FROM lifecycle.archives JOIN lifecycle.tables t ON t.id = table_id
         WHERE {"true" if table_id is None else f"table_id = {table_id:d}"}"""

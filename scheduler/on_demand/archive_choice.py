@@ -40,7 +40,8 @@ def find(situation: Situation, trail: Trail, partition: str) -> list[str]:
 
 def _where_now(location: str, folder: str | None) -> str | None:
     places = [location, *([f"{folder}/{file_name(location)}{manifest.SUFFIX}"] if folder else [])]
-    return next(filter(storage.exists, places), None)
+    # A copy of the database that shares the folder may have archived the period again.
+    return next(filter(storage.exists, [*places, *(place + manifest.SUPERSEDED for place in places)]), None)
 
 
 def is_recorded(trail: Trail, location: str) -> bool:

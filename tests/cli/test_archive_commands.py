@@ -64,6 +64,7 @@ def test_verify_finds_each_kind_of_damage_and_reads_the_other_archives(one, form
         (data, whole[:-1], "damaged", True),
         (data, None, "missing", True),
         (manifest, None, "missing", True),
+        (manifest, described.replace('"type": "bigint"', '"type": 8').encode(), "damaged", False),
         (manifest, described[:50].encode(), "damaged", False),
         (manifest, described.replace('"rows": 4', '"rows": 5').encode(), "damaged", False),
     ]:

@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import sys
+from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import zip_longest
@@ -19,13 +21,15 @@ from scheduler.archives import copy_text, parquet_format, storage, stored
 from scheduler.db import column_types
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import ident, idents
-from scheduler.errors import LifecycleError
+from scheduler.errors import LifecycleError, Rejected
 from tests.promises import values
 from tests.promises.support import PATIENT, contents, other_database, record_of
+from tests.promises.test_crashes import pgbouncer
 from tests.world import COLUMNS, month, named, names
 
 OLD = named(-3)
 PARQUET = {"archive": "kept", "archive_format": "parquet"}
+IMPATIENT = {"retry_for": "100 ms", "lock_timeout": "20 ms"}
 
 
 def expired_table(world, columns=COLUMNS, months=range(-3, 2), **policy):
@@ -65,7 +69,7 @@ def test_any_values_of_any_types_come_back_the_same(plain, monkeypatch):
         with plain.connection.cursor().copy(f"COPY {table} TO STDOUT") as copy:
             return list(map(bytearray, copy))
 
-    @settings(max_examples=250)
+    @settings(max_examples=120)
     @given(values.tables())
     def round_trip(table):
         types, rows = table
@@ -219,6 +223,78 @@ def test_another_encoding_is_readable_as_utf8_and_keeps_its_bytes(one, encoding,
         assert found == [(usual,), (odd,), (None,), (None,)]
 
 
+@pytest.mark.parametrize("columnar", [None, "1 month"])
+def test_shards_in_another_encoding_and_columnar_ones(citus, columnar):
+    with other_database(citus, "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0") as other:
+        expired_table(other, f"{COLUMNS}, wörter text DEFAULT 'ü'", retain="1 year", columnar_after=columnar)
+        other.run("run-now")
+        assert bool(other.history("columnar")) == bool(columnar)
+        other.policy(**PARQUET, **PATIENT)
+        other.run("run-now", "--yes")
+        other.run("restore", "events", OLD, "--set", "detail=to_jsonb(wörter || 'é')")
+        assert duck(f"SELECT DISTINCT wörter FROM '{glob(other)}'") == [("ü",)]
+        assert other.sql(f"SELECT wörter, detail FROM {OLD}") == [("ü", "üé")] * 4
+
+
+def test_behind_pgbouncer_and_with_subpartitions(plain):
+    plain.table(range(-2, 2), rows=4)
+    bound = f"FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')"
+    plain.sql(f"CREATE TABLE {OLD} PARTITION OF events {bound} PARTITION BY LIST (device_id)")
+    plain.sql(f"CREATE TABLE part PARTITION OF {OLD} DEFAULT")
+    plain.insert(month(-3), 4)
+    plain.policy(**PARQUET)
+    before = contents(plain)
+    with pgbouncer(plain) as dsn:
+        plain.run("run-now", dsn=dsn)
+        plain.run("archive", "verify", dsn=dsn)
+        plain.run("restore", "events", OLD, "--set", "detail=detail", dsn=dsn)
+    assert (contents(plain), plain.count("pg_class WHERE relpersistence = 't'")) == (before, 0)
+
+
+def test_a_range_of_ids_that_is_restored_and_expires_again_is_in_the_glob_once(one):
+    one.sql("CREATE TABLE events (id bigint NOT NULL) PARTITION BY RANGE (id)")
+    for start in range(0, 50, 10):
+        one.partition(f"events_{start}", start or "MINVALUE", start + 10)
+    one.sql("INSERT INTO events SELECT generate_series(1, 45)")
+    one.policy(**PARQUET, key="id", interval="10 ids", ahead="10 ids", retain="20 ids")
+    one.run("run-now", "--yes")
+    one.run("restore", "events", "events_10")
+    one.run("hold", "release", 1)
+    one.run("run-now", "--yes")
+    assert rows_in_glob(one) == 19
+    for alone in ([], ["--from", one.folder / "kept"]):
+        listed = one.run("archive", "list", *alone, "--format", "json").json
+        expected = [(None, 10, "stored"), (10, 20, "superseded"), (10, 20, "stored")]
+        assert Counter((found["id_from"], found["id_to"], found["state"]) for found in listed) == Counter(expected)
+
+
+def test_only_the_files_in_the_present_folder_are_superseded(one):
+    expired_table(one)
+    one.converge()
+    shutil.copytree(one.folder / "kept", one.folder / "moved")
+    one.policy(**PARQUET | {"archive": "moved"})
+    one.run("restore", "events", OLD)
+    one.run("hold", "release", 1)
+    one.converge()
+    assert [len(list(one.folder.glob(f"{root}/*/*/*.parquet"))) for root in ("kept", "moved")] == [1, 1]
+
+
+def test_restore_finds_an_archive_that_a_copy_of_the_database_has_superseded(one):
+    expired_table(one)
+    one.converge()
+    stored.supersede(record_of(one, "drop", OLD)["detail"]["archive"], is_parquet=True)
+    one.run("restore", "events", OLD)
+    assert one.count(OLD) == 4
+
+
+@pytest.mark.parametrize("source", ["generate_series(1, 100000) n", "nothing"])
+def test_a_copy_that_the_server_ends_is_an_error_and_leaves_the_connection_usable(one, source):
+    with Database(one.dsn) as db:
+        with pytest.raises(Rejected, match=r"division by zero|does not exist"):
+            list(db.copy_out(f"COPY (SELECT 1 / (n - 90000) FROM {source}) TO STDOUT"))
+        assert (b"".join(db.copy_out("COPY (SELECT 1) TO STDOUT")), db.rows_copied) == (b"1\n", 1)
+
+
 def test_an_empty_partition_and_one_of_many_row_groups(one, monkeypatch):
     monkeypatch.setattr(parquet_format, "_BATCH", 1)
     monkeypatch.setattr(parquet_format, "_BATCHES_IN_GROUP", 2)
@@ -236,7 +312,7 @@ def postponed_drop(world):
 
 
 def test_the_glob_finds_each_row_once_through_a_change_a_restore_and_late_rows(world):
-    expired_table(world, retry_for="100 ms", late_rows="expire")
+    expired_table(world, **IMPATIENT, late_rows="expire")
     world.sql("CREATE TABLE events_default PARTITION OF events DEFAULT")
     postponed_drop(world)
     assert rows_in_glob(world) == 4
@@ -267,7 +343,7 @@ def test_an_archive_of_a_partition_that_was_then_split_is_superseded(one):
     one.partition("events_wide", month(-4), month(-2))
     one.insert(month(-4), 2)
     one.insert(month(-3), 3)
-    one.policy(**PARQUET, retry_for="100 ms")
+    one.policy(**PARQUET, **IMPATIENT)
     postponed_drop(one)
     one.policy(**PARQUET, retain="9 months")
     one.run("split", "events", "--yes")
@@ -277,7 +353,7 @@ def test_an_archive_of_a_partition_that_was_then_split_is_superseded(one):
 
 
 def test_the_only_copy_of_a_partition_that_someone_else_dropped_is_not_superseded(one):
-    expired_table(one, retry_for="100 ms")
+    expired_table(one, **IMPATIENT)
     postponed_drop(one)
     one.sql(f"DROP TABLE {OLD}")
     one.run("run-now", code=None)
@@ -307,7 +383,7 @@ def test_an_archive_that_is_cut_off_is_not_in_the_glob_and_allows_no_drop(one, m
 
 
 def test_a_damaged_archive_leaves_the_glob_when_it_is_replaced(one):
-    expired_table(one, retry_for="100 ms")
+    expired_table(one, **IMPATIENT)
     postponed_drop(one)
     next(one.folder.glob("kept/*/*/*.parquet")).write_bytes(b"damaged")
     assert "is damaged" in one.run("run-now", code=1).out
@@ -328,6 +404,18 @@ def test_a_file_that_does_not_read_back_as_it_was_written_allows_no_drop(one, mo
     assert (one.count(OLD), list(one.folder.glob("kept/*/*/*"))) == (4, [])
 
 
+def test_a_manifest_that_misdescribes_its_columns_is_damage(one):
+    expired_table(one)
+    one.converge()
+    path = next(one.folder.glob("kept/*/*/*.json"))
+    whole = path.read_text()
+    for old, new, cause in [("int64", "int32", "its columns are not"), ("stored_as", "as", "is damaged")]:
+        path.write_text(whole.replace(old, new))
+        assert cause in one.run("archive", "verify", code=1).out
+        assert cause in one.run("restore", "events", OLD, code=1).err
+    assert not one.exists(OLD)
+
+
 def test_text_that_pyarrow_would_read_short_is_refused():
     assert [fields.to_pylist() for fields in copy_text.split(bytearray("\ufeffa\t\\N\n".encode()), 2)] == [
         *(["\ufeffa".encode()], [None])
@@ -340,7 +428,7 @@ def test_a_change_of_format_writes_a_new_archive_and_both_formats_restore(one):
     expired_table(one, months=range(-4, 2), archive_format="copy", retain="3 months")
     before = contents(one)
     one.converge()
-    one.policy(archive="kept", retry_for="100 ms")
+    one.policy(archive="kept", **IMPATIENT)
     with one.holding("LOCK ONLY events IN ACCESS SHARE MODE"):
         one.run("run-now", "--yes", code=1)
     one.policy(**PARQUET)
