@@ -9,7 +9,9 @@ from urllib.parse import unquote
 from scheduler.archives import manifest, storage
 from scheduler.policy.names import Name
 
-_OURS = re.compile(r"([^.]+\.\d{8}_\d{6}_[0-9a-f]{8})\.(?:json|copy\.zst|parquet)(?:\.superseded|\.unfinished)?")
+_OURS = re.compile(
+    r"([^.]+\.\d{8}_\d{6}_[0-9a-f]{8})\.(?:json|copy\.zst|parquet)(?:\.superseded|\.unfinished)?(?:\.partial)?"
+)
 LEVELS = 2
 """Between a policy's `archive` and the files: the database, and the table."""
 
@@ -35,6 +37,14 @@ class Files(NamedTuple):
     @property
     def data(self) -> str | None:
         return next((name for name in manifest.data_names(self.stem) if name in self.sizes), None)
+
+    @property
+    def leftover(self) -> str | None:
+        """A file that is being written, or was when its run was cut off."""
+        names = manifest.data_names(self.stem)
+        if self.has_manifest and self.data not in (None, names.unfinished):
+            return None
+        return next((name for name in sorted(self.sizes) if name.endswith((manifest.UNFINISHED, ".partial"))), None)
 
     @property
     def table(self) -> Name:

@@ -196,7 +196,7 @@ def _unrecorded(files: Files, has_ledger: bool) -> Archive:
     if not files.has_manifest:
         # COPY data has its final name before its manifest is written. Only the ledger can tell that from a loss.
         cut_off = has_ledger and files.data == manifest.data_names(files.stem).copy
-        return replace(one, state=State.UNFINISHED) if cut_off else _with_files(one, files)
+        return _unfinished(one, f"{files.folder}/{files.data}") if cut_off else _with_files(one, files)
     try:
         return _with_files(_described(one, stored.read_manifest(files.location)), files)
     except LifecycleError as error:
@@ -225,17 +225,23 @@ def _time(written: Any) -> datetime | None:
 
 
 def _with_files(one: Archive, files: Files) -> Archive:
+    if files.leftover:
+        return _unfinished(one, f"{files.folder}/{files.leftover}")
     if not files.data:
         return replace(one, state=State.MISSING, problem=f"the data of {one.location} is gone")
     data, size = f"{files.folder}/{files.data}", files.sizes[files.data]
-    if files.data.endswith(manifest.UNFINISHED):
-        return replace(one, state=State.UNFINISHED)
     if not files.has_manifest:
         return replace(one, state=State.MISSING, problem=f"{data} has no manifest")
     if one.bytes not in (None, size):
         problem = f"{data} is damaged: it has {size:,} bytes, and {one.bytes:,} were written"
         return replace(one, state=State.DAMAGED, problem=problem)
     return one
+
+
+def _unfinished(one: Archive, file: str) -> Archive:
+    return replace(
+        one, state=State.UNFINISHED, problem=f"{file} is being written, or was left by a run that was cut off"
+    )
 
 
 def _failed(one: Archive, error: LifecycleError) -> Archive:
