@@ -65,9 +65,9 @@ def write(
 
 
 def publish(location: str, manifest: Mapping[str, Any]) -> None:
-    """From now on `*.parquet` matches its data."""
-    if manifest["format"] == PARQUET:
-        names = manifests.data_names(location)
+    """From now on `*.parquet` matches its data. It can be repeated."""
+    names = manifests.data_names(location)
+    if manifest["format"] == PARQUET and (storage.exists(names.unfinished) or not storage.exists(names.parquet)):
         storage.rename(names.unfinished, names.parquet)
 
 

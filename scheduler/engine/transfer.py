@@ -39,7 +39,8 @@ def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) 
         earlier = archive_records.current(db, table_id, partition.oid)
         for location, contents in earlier:
             same_rows = contents == _as_stored(count, rest) and location.startswith(f"{phase.folder}/")
-            if same_rows and _is_of(phase, _read_back(db, location)):
+            if same_rows and _is_of(phase, found := _read_back(db, location)):
+                _finish(db, table_id, phase, location, found)
                 return
         location, written = _write(db, plan, phase, int(count))
         detail = {"archive": location, "sha256": written["sha256"]}
@@ -48,16 +49,21 @@ def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) 
         size = Size(written["bytes"], written["rows"], counted=True)
         entry = Entry(phase.record._replace(reason=f"copied to {location}", size=size, detail=detail), phase.statements)
         retiring = [archive_records.retire(old, "superseded") for old in replaced]
-        adding = archive_records.add(table_id, phase, location, written)
+        adding = archive_records.add(table_id, phase, location, written, _as_stored(written["rows"], rest))
         db.send([in_one_block([history.statement(entry), *retiring, adding]), "COMMIT"])
-    # The files' names follow the ledger, so it has them first. The archive allows a drop only once they are right.
-    with db.transaction():
-        db.send([in_one_block([claim, archive_records.allow_drop(location, _as_stored(written["rows"], rest))])])
-        for old, is_parquet in archive_records.replaced(db, table_id, partition):
-            # Only in this folder: the archive may have been moved here, and another folder may be another database's.
-            stored.supersede(f"{phase.folder}/{old.rpartition('/')[2]}", is_parquet)
-        stored.publish(location, written)
     history.log(entry)
+    with db.transaction():
+        db.send([claim])
+        _finish(db, table_id, phase, location, written)
+
+
+def _finish(db: Database, table_id: int, phase: Export, location: str, found: Mapping[str, Any]) -> None:
+    """The files' names follow the ledger, and the archive allows a drop only once they do. Any run can do this."""
+    db.send([archive_records.allow_drop(location)])
+    for old, is_parquet in archive_records.replaced(db, table_id, phase.partition):
+        # Only in this folder: the archive may have been moved here, and another folder may be another database's.
+        stored.supersede(f"{phase.folder}/{old.rpartition('/')[2]}", is_parquet)
+    stored.publish(location, found)
 
 
 def _write(db: Database, plan: TablePlan, phase: Export, rows: int) -> tuple[str, dict[str, Any]]:

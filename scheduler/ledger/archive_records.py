@@ -16,6 +16,10 @@ from scheduler.model.step import Action
 from scheduler.model.transfers import Export
 from scheduler.model.tree import Partition
 
+_PENDING = "pending "
+"""Stands before `contents` until the files have their names, so that no partition's rows match it."""
+_SETTLED = f"pg_catalog.replace(contents, '{_PENDING}', '')"
+
 
 class Current(NamedTuple):
     location: str
@@ -25,10 +29,11 @@ class Current(NamedTuple):
 def current(db: Database, table_id: int, partition: int) -> list[Current]:
     """Use inside a transaction."""
     where = f"table_id = {table_id:d} AND relation = {partition:d}::oid AND contents IS NOT NULL"
-    return [Current(*row) for row in db.send([f"SELECT location, contents FROM lifecycle.archives WHERE {where}"])[0]]
+    return [Current(*row) for row in db.send([f"SELECT location, {_SETTLED} FROM lifecycle.archives WHERE {where}"])[0]]
 
 
-def add(table_id: int, export: Export, location: str, manifest: Mapping[str, Any]) -> str:
+def add(table_id: int, export: Export, location: str, manifest: Mapping[str, Any], contents: str) -> str:
+    """It allows no drop yet."""
     values = {
         "location": location,
         "table_id": table_id,
@@ -41,14 +46,15 @@ def add(table_id: int, export: Export, location: str, manifest: Mapping[str, Any
         "row_count": manifest["rows"],
         "sha256": manifest["sha256"],
         "format": "parquet" if manifest["format"] == PARQUET else "copy",
+        "contents": _PENDING + contents,
     }
     return f"INSERT INTO lifecycle.archives ({', '.join(values)}) VALUES ({', '.join(map(literal, values.values()))})"
 
 
-def allow_drop(location: str, contents: str) -> str:
+def allow_drop(location: str) -> str:
     """It fails if another run has replaced the archive meanwhile."""
     row = f"location = {literal(location)} AND state = 'stored'"
-    update = f"UPDATE lifecycle.archives SET contents = {literal(contents)} WHERE {row}"
+    update = f"UPDATE lifecycle.archives SET contents = {_SETTLED} WHERE {row}"
     return do(f"{update}; PERFORM lifecycle.expect(FOUND, 'another run has archived it since')")
 
 

@@ -1,8 +1,10 @@
 """A Parquet archive gives back every value, and other programs find each row in it once."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 import sys
 from collections import Counter
 from datetime import UTC, date, datetime
@@ -23,9 +25,9 @@ from scheduler.db.connection import Database
 from scheduler.ddl.quoting import ident, idents
 from scheduler.errors import LifecycleError, Rejected
 from tests.promises import values
-from tests.promises.support import PATIENT, contents, other_database, record_of
+from tests.promises.support import PATIENT, contents, finished, other_database, record_of
 from tests.promises.test_crashes import pgbouncer
-from tests.world import COLUMNS, month, named, names
+from tests.world import COLUMNS, eventually, month, named, names
 
 OLD = named(-3)
 PARQUET = {"archive": "kept", "archive_format": "parquet"}
@@ -376,10 +378,33 @@ def test_an_archive_that_is_cut_off_is_not_in_the_glob_and_allows_no_drop(one, m
     with monkeypatch.context() as patch:
         patch.setattr(storage, failing, cut_off)
         assert "cut off" in one.run("run-now", code=1).out
-    assert (rows_in_glob(one), one.count(OLD), one.count("lifecycle.archives WHERE contents IS NOT NULL")) == (0, 4, 0)
+    assert (rows_in_glob(one), one.count(OLD)) == (0, 4)
+    assert one.count("lifecycle.archives WHERE starts_with(contents, '{')") == 0
+    one.converge()
+    assert (rows_in_glob(one), len(one.history("archive"))) == (4, 1)
+    states = sorted(found["state"] for found in one.run("archive", "verify", "--format", "json").json)
+    assert states == (["stored"] if failing == "rename" else ["stored", "unfinished"])
+
+
+def test_a_kill_while_it_is_written_leaves_a_file_that_only_archive_list_shows(one):
+    expired_table(one)
+    dying = (
+        "import os, pyarrow.parquet as pq; pq.ParquetWriter.close = lambda self: os.kill(os.getpid(), 9); "
+        "from scheduler.__main__ import start; start()"
+    )
+    assert subprocess.run([sys.executable, "-c", dying, "run-now"], env=os.environ | one.environment()).returncode == -9
+    eventually(lambda: not one.lifecycle_connections())
+    assert (rows_in_glob(one), one.count(OLD)) == (0, 4)
     one.converge()
     assert rows_in_glob(one) == 4
-    assert sorted(a["state"] for a in one.run("archive", "verify", "--format", "json").json) == ["stored", "unfinished"]
+    assert ".partial is being written, or was left" in one.run("archive", "verify").out
+
+
+def test_replicas_write_each_archive_once(one):
+    expired_table(one, months=range(-20, 2))
+    processes = [one.spawn("run-now", "--yes") for _ in range(3)]
+    assert [finished(process).code for process in processes] == [0, 0, 0]
+    assert (rows_in_glob(one), len(one.history("archive")), one.count()) == (72, 18, 16)
 
 
 def test_a_damaged_archive_leaves_the_glob_when_it_is_replaced(one):

@@ -74,7 +74,7 @@ VALUES = {
     "timetz": (["24:00-15:59", "01:02:03+05:45:10"], st.times()),
     "interval": (
         ["-1 year 2 days -3:04", "178000000 years", "36 hours"],
-        st.integers(-(10**15), 10**15).map("{} us".format),
+        st.integers(-(10**9), 10**9).map("{0} us {0} minutes".format),
     ),
     "json": (["null", ' {"a":1,\n"a": 1e999} ', '"\\u0000"'], _json),
     "jsonb": (["null", '"null"', '{"a": [1.10, null, "\\t\\\\"]}'], _json),
