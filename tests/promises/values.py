@@ -74,7 +74,7 @@ VALUES = {
     "timetz": (["24:00-15:59", "01:02:03+05:45:10"], st.times()),
     "interval": (
         ["-1 year 2 days -3:04", "178000000 years", "36 hours"],
-        st.integers(-(10**15), 10**15).map("{} us".format),
+        st.integers(-(10**9), 10**9).map("{0} us {0} minutes".format),
     ),
     "json": (["null", ' {"a":1,\n"a": 1e999} ', '"\\u0000"'], _json),
     "jsonb": (["null", '"null"', '{"a": [1.10, null, "\\t\\\\"]}'], _json),
@@ -91,7 +91,10 @@ VALUES = {
     "bigint[]": (_SHAPES, _arrays(_integers(64)[1])),
     "float8[]": ([*_SHAPES, _array(_FLOATS)], _arrays(st.floats())),
     "boolean[]": (["{}", "{t,NULL,f}", "[2:2]={t}"], _arrays(st.booleans())),
-    "text[]": ([*_SHAPES, _array(_WORDS), '{""}', '{{"a\\\\b\t"}}'], _arrays(words)),
+    "text[]": (
+        [*_SHAPES, _array(_WORDS), '{""}', '{"a b","NULL",NULL}', '{","}', '{"\\",\\""}', '{{"a\\\\b\t"}}'],
+        _arrays(words),
+    ),
     "numeric[]": ([*_SHAPES, _array(_NUMERICS)], st.nothing()),
     "mood[]": (['{sad,NULL,"NULL"}'], st.nothing()),
 }
