@@ -246,6 +246,7 @@ def test_superseded_and_damaged_ones_go_but_not_one_that_a_drop_relies_on(one):
     postponed()
     (current,) = one.sql("SELECT location FROM lifecycle.archives WHERE state <> 'removed'")[0]
     assert [str(path) for path in files(one)][1:] == [current]
+    assert "remove_archive" not in one.run("plan").out
     with pytest.raises(Exception, match="relies on the archive"):
         one.sql(f"SELECT lifecycle.expect_removable('{current}')")
     one.run("run-now")
