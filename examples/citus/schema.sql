@@ -42,8 +42,8 @@ BEGIN
         INSERT INTO public.events_hourly AS old
         SELECT device_id, date_trunc('hour', event_time), count(*), min(temperature), max(temperature)
         FROM (SELECT device_id, event_time,
-                     CASE jsonb_typeof(detail -> 'temperature')
-                         WHEN 'number' THEN (detail ->> 'temperature')::numeric END AS temperature
+                     CASE WHEN jsonb_typeof(detail -> 'temperature') = 'number'
+                          THEN (detail ->> 'temperature')::numeric END AS temperature
               FROM %s) readings
         GROUP BY 1, 2
         ON CONFLICT (device_id, hour) DO UPDATE

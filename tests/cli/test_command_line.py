@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 COMMANDS = [
     *("demo", "init", "validate", "schema", "plan", "apply", "run-now", "serve", "status", "history", "audit"),
     *("restore", "rescue", "convert", "hold add", "hold list", "hold release", "partitions", "pause", "resume", "ack"),
+    *("archive list", "archive verify"),
 ]
 
 
