@@ -141,6 +141,8 @@ def _fate(plan: TablePlan, partition: Partition, step: Step | None) -> tuple[str
         reasons.append((pause.until or END, f"paused ({pause.reason})"))
     if step and step.waits is Wait.APPROVAL:
         reasons.append((END, "it waits for approval"))
+    if step and step.waits is Wait.REPAIR:
+        reasons.append((END, "before_expire cannot be called"))
     reasons += [(END, f.message) for f in plan.problems if f.kind in _NOTHING_EXPIRES]
     leaves, why = max(reasons, key=lambda reason: reason[0])
     if leaves == END:

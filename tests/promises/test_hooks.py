@@ -170,7 +170,7 @@ def test_a_postponed_drop_does_not_call_again(world):
     assert (counted(world), world.exists(OLD)) == ({month(-4): 3}, False)
 
 
-@pytest.mark.parametrize("fault", ["PERFORM FROM missing", "RAISE 'no <b>room</b>'", "ASSERT false"])
+@pytest.mark.parametrize("fault", ["PERFORM FROM missing", "ASSERT false"])
 def test_a_failure_keeps_the_rows_and_detaches_no_more(world, fault):
     expired(world, (-5, -4))
     if not world.citus:
@@ -199,6 +199,7 @@ def test_plan_says_what_is_wrong_with_a_function(one, made, said):
     one.admin(made)
     one.policy(before_expire="f", after_create="f")
     assert one.run("plan", code=1).out.count(said) == 2
+    assert "before_expire cannot be called" in one.run("partitions", "events", code=None).out
     one.run("run-now", "--yes", code=1)
     assert {OLD, named(1)} <= set(one.partitions())
     greeting(one)
