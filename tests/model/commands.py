@@ -161,7 +161,8 @@ def _reshape(story, arguments, disturbance, then):
 def abort(story, command):
     outcome = _run(story, [command, "events", "--abort"], Calm())
     too_late = command == "convert" and not story.is_plain()
-    expect(outcome.code == 0 or too_late or story.mirror.paused_at, "abort", outcome.text)
+    no_ledger = "the lifecycle schema must be created" in outcome.text  # Then there is nothing to abort either.
+    expect(outcome.code == 0 or too_late or no_ledger or story.mirror.paused_at, "abort", outcome.text)
     return outcome.code == 0
 
 
