@@ -26,7 +26,8 @@ class Broken(AssertionError):
         self.checks = sorted({fault.check for fault in faults})
 
 
-_USERS = "nspname !~ '^(pg_|citus|columnar)' AND nspname NOT IN ('information_schema', 'lifecycle')"
+_USERS = "nspname !~ '^(pg_|citus|columnar)' AND nspname NOT IN ('information_schema', 'lifecycle', 'hooks')"
+"""The schema `hooks` is for the tables that a test's `before_expire` and `after_create` write to."""
 
 # A partition's columns can be in another order than its parent's, so they are sorted by name.
 _TABLES = f"""
@@ -197,6 +198,7 @@ class Change:
         """Whether a record accounts for a whole table: one that is being built, or was detached as soon as made."""
         name = quoted.partition(".")[2].strip('"')
         records = self._done("prepare", "tidy", "create")
+        records += [record for record in self._done("restore") if "into" in (record["detail"] or {})]
         return any(name in json.dumps(record, ensure_ascii=False) for record in records if self._may_build(record))
 
     def _may_build(self, record):
@@ -219,11 +221,14 @@ class Change:
             subject = f"the {record['action']} of {record['partition']}"
             if record["action"] == "create" and new and _moved(record) != (real := self.after.rows(new).total()):
                 yield f"{subject} says that {_moved(record)} rows moved, but {real} did"
+            if record["action"] == "remove_archive":  # Its count is the archive's, and no table's.
+                continue
             if record["rows"] is None or record["rows_estimated"] or not (old or new):
                 continue
             rows = self.before.rows(old) if old else self.after.rows(new)
             if record["action"] == "restore" and not old:
-                rows -= self.before.rows(self.before.tables)  # Those that joined it from the default partition.
+                partitions = [oid for oid, table in self.before.tables.items() if table.parent]
+                rows -= self.before.rows(partitions)  # Those that joined it from the default partition.
             if record["rows"] != rows.total():
                 yield f"{subject} says exactly {record['rows']} rows, but there were {rows.total()}"
 

@@ -136,7 +136,7 @@ class Run:
         return False if self.only is Only.CREATE else self.approval
 
     def _wants(self, step: Step) -> bool:
-        return not self.only or (step.lane is Lane.CREATION) == (self.only is Only.CREATE)
+        return not self.only or step.lane.creates == (self.only is Only.CREATE)
 
     def _adopt(self, db: Database, plans: Sequence[TablePlan]) -> None:
         bookkeeping.enrol(db, plans)
@@ -195,7 +195,8 @@ class Run:
             results.append(result := result_of(job, server, self.only, unfinished=bool(left)))
             with_another_run = any(f.kind is FindingKind.POSTPONED and not f.attention for f in job.findings)
             whole = all(step.optional for step in left) and not with_another_run
-            undone = any(step.removes and step.id not in job.done for step in job.plan.steps)
+            removals = (step for step in job.plan.steps if step.removes and step.lane is Lane.EXPIRY)
+            undone = any(step.id not in job.done for step in removals)
             conclusions.append(Conclusion(job.plan, [f for f in result.findings if f.attention], whole, undone))
         if conclusions:
             bookkeeping.conclude(self.db, conclusions, self.target.policy_file)

@@ -37,7 +37,13 @@ def kinds_of(problem: LifecycleError) -> list[Setback]:
 
 
 def concerns_one_partition(problem: LifecycleError) -> bool:
-    return _sqlstate(problem) in (Refusal.ROWS_REFERRED_TO, Refusal.ROWS_MISPLACED, Refusal.REFUSED, _DEPENDED_ON)
+    of_its_rows = (Refusal.ROWS_REFERRED_TO, Refusal.ROWS_MISPLACED, Refusal.PROCESSED_OTHER_ROWS)
+    return _sqlstate(problem) in (*of_its_rows, Refusal.REFUSED, _DEPENDED_ON)
+
+
+def ends_the_lane(step: Step, problem: LifecycleError) -> bool:
+    """Each further partition would be detached, only for the function to fail on it too."""
+    return step.lane is Lane.EXPIRY and _sqlstate(problem) == Refusal.HOOK_FAILED
 
 
 def lets_others_try(step: Step, refusal: Rejected) -> bool:
@@ -72,7 +78,9 @@ def report(db: Database, plan: TablePlan, attempt: Attempt, others: int, problem
     # The words for a wait name a process and a time, and so differ on every run.
     lasting_cause = type(problem).__name__ if isinstance(problem, Busy | TooSlow) else cause
     try:
-        db.write(Recorder.of(plan).once(f"{step.action} {step.label}", lasting_cause, entry), lock_timeout=10)
+        db.write(
+            Recorder.of(plan).once(f"{step.action} {step.item or step.label}", lasting_cause, entry), lock_timeout=10
+        )
         Recorder.of(plan).log(entry)
     except Rejected as refusal:
         findings.append(Finding(FindingKind.FAILED, f"the history could not be written: {refusal}"))
@@ -118,6 +126,12 @@ def _about_sequences(db: Database, plan: TablePlan, step: Step, problem: Lifecyc
 
 def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
     state, observed = _sqlstate(problem), plan.observed
+    if ends_the_lane(step, problem):
+        return f"{step.label} is detached and keeps its rows, and no other is detached until a call on it succeeds."
+    if state == Refusal.HOOK_FAILED:
+        return "It takes rows all the same, and the next run calls the function again."
+    if state == Refusal.PROCESSED_OTHER_ROWS:
+        return "Undo the change. Or account for it in the function's results, and then drop the table yourself."
     if state == _DEPENDED_ON:
         return "Drop or change what depends on it."
     if state == Refusal.ROWS_REFERRED_TO and step.removes:

@@ -89,7 +89,7 @@ def _covers(hold: Hold, one: Gone) -> bool:
 def _gone(db: Database, ledger: Ledger, observed: Observation, earlier: Sequence[Memory]) -> list[Gone]:
     """All that has left and not come back. `earlier` has the tables that had its name before."""
     ids, found = [known.id for known in (*earlier, observed.memory) if known.id], list[Gone]()
-    actions = [Action.CREATE, Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE]
+    actions = [Action.CREATE, Action.DETACH, Action.DROP, Action.VANISH, Action.RESTORE, Action.REMOVE_ARCHIVE]
     detached: dict[str, Gone] = {}
     succeeded: list[Gone] = []  # Detached, and then a new partition took the name.
     for values in (
@@ -107,11 +107,16 @@ def _gone(db: Database, ledger: Ledger, observed: Observation, earlier: Sequence
             if observed.key.holds_ids
             else None
         )
+        if action == Action.REMOVE_ARCHIVE:
+            how = "was dropped, and its archive was removed"
+            found = [one._replace(how=how, at=at, archive=None) if one.archive == archive else one for one in found]
+            continue
         same_name = detached.pop(name, None)
         if action == Action.CREATE:
             succeeded += [same_name] if same_name else []
         elif action == Action.RESTORE:
-            found = [one for one in found if not (archive and _file(one.archive) == _file(archive))]
+            back = set(map(_file, detail.get("archives", [archive]))) if archive else set()
+            found = [one for one in found if _file(one.archive) not in back]
             detached = {label: one for label, one in detached.items() if archive or one.span != (keys or bounds)}
         elif action == Action.DETACH or record["reason"] == DETACHED_BY_HAND:
             detached[name] = Gone(name, *bounds, "was detached, and is no longer there", at, ids=keys)
