@@ -70,6 +70,7 @@ def az(tmp_path_factory):
 def store(request, tmp_path):
     """The file system, and the URL of a bucket that is yet to be made."""
     with _environment(**request.getfixturevalue(request.param)):
+        fsspec.get_filesystem_class(request.param).clear_instance_cache()  # One may point at an earlier server.
         system = fsspec.filesystem(request.param, use_listings_cache=False)
         yield system, f"{request.param}://cold-{os.urandom(4).hex()}"
 
