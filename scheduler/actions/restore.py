@@ -115,7 +115,7 @@ def into_table(
         *new_partition.revokes(table, blueprint, into),
         arrival.expect_quiet(into),
     )
-    finish = tuple(new_partition.close_to_direct_readers(blueprint, [into]))
+    finish = tuple(new_partition.row_security(blueprint, [into]))
     phase = Import(record, prepare, tuple(load(source, into, types) for source in sources), finish, ())
     subject = Partition(0, into, Bound(into.name), BEGINNING, END)
     return situation.step(Action.RESTORE, "restored", subject, reason, Way((phase,)), lane=Lane.CREATION)

@@ -42,7 +42,7 @@ class Files(NamedTuple):
     def leftover(self) -> str | None:
         """A file that is being written, or was when its run was cut off."""
         names = manifest.data_names(self.stem)
-        if self.has_manifest and self.data not in (None, names.unfinished):
+        if self.has_manifest and self.data != names.unfinished:  # A manifest is written after its data.
             return None
         return next((name for name in sorted(self.sizes) if name.endswith((manifest.UNFINISHED, ".partial"))), None)
 

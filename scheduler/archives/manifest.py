@@ -105,6 +105,13 @@ def with_numbers(own: tuple[Column, ...], layout: tuple[Column, ...]) -> list[Co
     return sorted(numbered, key=lambda column: column.number) if numbers else numbered
 
 
+def with_types(manifest: Mapping[str, Any], types: Mapping[str, str]) -> dict[str, Any]:
+    """The same, but for the types of these columns."""
+    lists = (key for key in ("columns", "table_columns") if key in manifest)
+    changed = {key: [{**one, "type": types.get(one["name"], one["type"])} for one in manifest[key]] for key in lists}
+    return {**manifest, **changed}
+
+
 def columns_of(manifest: Mapping[str, Any]) -> list[Column]:
     stored = [Column(column["name"], column["type"]) for column in manifest["columns"]]
     return [Column(**column) for column in manifest.get("table_columns", ())] or stored

@@ -28,8 +28,7 @@ _OTHERS = {
     "date": "date",
     "timestamp without time zone": "timestamp",
     "timestamp with time zone": "timestamptz",
-    "json": "json",
-    "jsonb": "json",
+    "jsonb": "json",  # Not json, which may hold escapes that DuckDB refuses.
 }
 _WORDS = ("text", "character varying", "character", "uuid")
 _DIGITS_IN_64_BITS = 18
@@ -69,6 +68,7 @@ class _Number(Form):
 
     def __init__(self, name: str) -> None:
         self.type = pa.type_for_alias(name)
+        self.ordered = not pa.types.is_floating(self.type)  # They leave out NaN, and a reader would skip its rows.
 
 
 class _Boolean(Form):

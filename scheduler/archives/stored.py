@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any, Protocol
 
 from scheduler.archives import checksums, copy_format, storage
@@ -58,10 +59,18 @@ def write(
         with suppress(LifecycleError):  # Else each run that fails would leave another.
             storage.discard(url)
         raise
-    whole = {**manifest, "file": final.rpartition("/")[2], **data}
+    whole = {**manifest, "file": final.rpartition("/")[2], **data, "layout_sha256": _layout_hash(manifest)}
+    if below := {c["name"]: base_types[c["name"]] for c in manifest["columns"] if c["type"] != base_types[c["name"]]}:
+        whole["base_types"] = below
     with storage.writing(location) as file:
         file.write(json.dumps(whole, indent=2, ensure_ascii=False).encode())
     return read_manifest(location)
+
+
+def _layout_hash(manifest: Mapping[str, Any]) -> str:
+    """Of what says where each value goes."""
+    parts = [manifest["bound"], *(word for column in manifest["columns"] for word in (column["name"], column["type"]))]
+    return sha256("\0".join(parts).encode()).hexdigest()
 
 
 def publish(location: str, manifest: Mapping[str, Any]) -> None:
@@ -95,6 +104,8 @@ def read_manifest(url: str) -> dict[str, Any]:
             words += [manifest["encoding"], manifest["exact_column"], *(c["stored_as"] for c in manifest["columns"])]
         if not all(isinstance(word, str) for word in words):
             raise TypeError
+        if manifest.get("layout_sha256") not in (None, _layout_hash(manifest)):
+            raise Damaged(f"{url} is damaged: its bound or its columns are not those that were written")
     except (ValueError, LookupError, TypeError, RecursionError):
         raise Damaged(f"{url} is damaged, or is not the manifest of an archive") from None
     return manifest

@@ -32,12 +32,14 @@ def base_types(db: Database, table: int) -> dict[str, str]:
 
 
 class Known(NamedTuple):
-    """A type that a manifest names. Both fields are safe to use as SQL."""
+    """A type that a manifest names. Its fields are safe to use as SQL."""
 
     declared: str
     """The type itself, or text if the database no longer has it."""
     lenient: str
     """One that takes the stored values even if a domain or an enum has been changed since."""
+    base: str | None = None
+    """What it is now, below any domains."""
 
 
 def known(db: Database, names: Iterable[str]) -> dict[str, Known]:
@@ -49,7 +51,7 @@ def _look_up(db: Database, name: str) -> Known | None:
         return None
     statement = f"""
         SELECT CASE WHEN 'e' IN (own.typtype, element.typtype) OR element.typtype = 'd' THEN 'text'
-                    ELSE format_type(base.oid, base.modifier) END
+                    ELSE format_type(base.oid, base.modifier) END, format_type(base.oid, base.modifier)
         FROM {_below_domains(f"to_regtype({literal(name)})::oid, -1")} base
         JOIN pg_type own ON own.oid = base.oid LEFT JOIN pg_type element ON element.oid = own.typelem"""
     try:
@@ -58,7 +60,7 @@ def _look_up(db: Database, name: str) -> Known | None:
         if refusal.sqlstate[:2] not in ("42", "0A", "22"):  # Before 16, to_regtype raises for what is no type name.
             raise
         return None
-    return Known(name, found[0][0]) if found else None
+    return Known(name, *found[0]) if found else None
 
 
 def of_expression(db: Database, expression: str, columns: Mapping[str, str]) -> str:

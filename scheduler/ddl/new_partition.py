@@ -94,6 +94,12 @@ def close_to_direct_readers(blueprint: Blueprint, names: Sequence[Name]) -> list
     return [f"ALTER TABLE {ident(name)} ENABLE ROW LEVEL SECURITY" for name in names if blueprint.row_security]
 
 
+def row_security(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
+    """Forcing it stops the owner too, so this is for a table that has its rows."""
+    forced = [f"ALTER TABLE {ident(name)} FORCE ROW LEVEL SECURITY" for name in names if blueprint.forced_row_security]
+    return [*close_to_direct_readers(blueprint, names), *forced]
+
+
 def close_like(original: Name, copy: Name) -> str:
     """A copy that has the original's grants needs its row security too."""
     secured = f"(SELECT relrowsecurity FROM pg_class WHERE oid = {regclass(original)})"
@@ -102,10 +108,8 @@ def close_like(original: Name, copy: Name) -> str:
 
 def secure(blueprint: Blueprint, names: Sequence[Name]) -> list[str]:
     """Row security and replica identity, once the table has its rows and is attached."""
-    statements = close_to_direct_readers(blueprint, names)
+    statements = row_security(blueprint, names)
     for name in names:
-        if blueprint.forced_row_security:
-            statements.append(f"ALTER TABLE {ident(name)} FORCE ROW LEVEL SECURITY")
         if blueprint.identity in (Identity.FULL, Identity.NOTHING):
             statements.append(f"ALTER TABLE {ident(name)} REPLICA IDENTITY {blueprint.identity.name}")
         elif blueprint.identity is Identity.INDEX and blueprint.identity_index:

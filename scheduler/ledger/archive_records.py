@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scheduler.archives.manifest import PARQUET, stem
 from scheduler.db.connection import Database
-from scheduler.ddl.quoting import do, literal
+from scheduler.ddl.quoting import do, literal, query
 from scheduler.ledger import history
 from scheduler.ledger.sources import Sources
 from scheduler.model.bounds import id_ends
@@ -143,6 +143,10 @@ class Trail(NamedTuple):
     """All that the table has had."""
     removed: set[str]
     """The file names of the archives that `archive_retain` has removed."""
+    superseded: set[str]
+    """And of those whose rows a later one has."""
+    others: list[str]
+    """The partition's other archives that are in force. Their rows left by no drop of ours, and may have come back."""
 
 
 def trail(db: Database, ledger: Sources, table_id: int, partition: str) -> Trail:
@@ -164,8 +168,11 @@ def trail(db: Database, ledger: Sources, table_id: int, partition: str) -> Trail
                 dropped_with[location] = record["sql"]
     # An archive with no rows is worth restoring only where there is no other.
     outstanding = [location for location, count in rows.items() if count] or list(rows)[-1:]
-    removed = {file_name(one.location) for one in every(db, ledger, table_id) if one.state == "removed"}
-    return Trail(outstanding, written_with, dropped_with, emptied, names, removed)
+    recorded = every(db, ledger, table_id)
+    removed, superseded = ({file_name(r.location) for r in recorded if r.state == s} for s in ("removed", "superseded"))
+    in_force = (one.location for one in recorded if (one.partition, one.state) == (partition, "stored") and one.rows)
+    others = [location for location in in_force if outstanding and location not in outstanding]
+    return Trail(outstanding, written_with, dropped_with, emptied, names, removed, superseded, others)
 
 
 class Recorded(NamedTuple):
@@ -184,15 +191,17 @@ class Recorded(NamedTuple):
     sha256: str
     state: str
     written_at: datetime
+    pending: bool
+    """Its files are yet to get their names, so no drop has relied on it."""
 
 
 def every(db: Database, ledger: Sources, table_id: int | None = None) -> list[Recorded]:
-    """The ledger of release 0.1.0 lists none until a run has migrated it."""
+    archives = "lifecycle.archives"
     if ledger.version == 1:
-        return []
+        archives = f"(SELECT *, 'copy' AS format, NULL AS contents FROM ({query(__package__, 'v1_archives')}) listed) a"
     statement = f"""
         SELECT location, t.name, partition, range_from, range_to, to_json(id_from), to_json(id_to), format, bytes,
-               row_count, sha256, state, written_at
-        FROM lifecycle.archives JOIN lifecycle.tables t ON t.id = table_id
+               row_count, sha256, state, written_at, starts_with(contents, '{_PENDING}') IS TRUE
+        FROM {archives} JOIN lifecycle.tables t ON t.id = table_id
         WHERE {"true" if table_id is None else f"table_id = {table_id:d}"}"""
     return [Recorded(*row) for row in db.rows(statement)]

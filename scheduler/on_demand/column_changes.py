@@ -51,6 +51,7 @@ def for_each(changes: Changes, manifests: Sequence[Mapping[str, Any]]) -> list[C
         taken = quoted(changes.rename[unused[0]])
         raise UsageError(f"--rename: the archive has a column {taken} too. Rename or skip that one as well.")
     found = [Changes(rename, changes.skip, {}) for rename in renames]
+    _refuse_namesakes(found, manifests)
     present = [set(map(one.target_of, columns)) for one, columns in zip(found, stored, strict=True)]
     # An expression replaces stored values only if every archive has some. Else it fills in for those that have none.
     everywhere = set.intersection(*present)
@@ -58,6 +59,20 @@ def for_each(changes: Changes, manifests: Sequence[Mapping[str, Any]]) -> list[C
         one._replace(set={name: sql for name, sql in changes.set.items() if name in everywhere or name not in own})
         for one, own in zip(found, present, strict=True)
     ]
+
+
+def _refuse_namesakes(changes: Sequence[Changes], manifests: Sequence[Mapping[str, Any]]) -> None:
+    """A name may have passed to another column between two archives, and the user can have meant only one."""
+    numbered = len({one.get("table_oid") for one in manifests}) == 1 and all("table_columns" in m for m in manifests)
+    seen: dict[str, int | str] = {}
+    for own, one in zip(changes, manifests, strict=True):
+        for column in manifest.columns_of(one):
+            mark = column.number if numbered else column.type
+            if column.name in (*own.rename, *own.skip) and seen.setdefault(column.name, mark) != mark:
+                raise UsageError(
+                    f"--rename and --skip: the period's archives have different columns named {quoted(column.name)}. "
+                    "Load each with --from and --into."
+                )
 
 
 def _renames_for(changes: Changes, stored: set[str]) -> dict[str, str]:

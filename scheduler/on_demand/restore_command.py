@@ -56,7 +56,7 @@ class Restore:
 
     def plan(self, db: Database) -> TablePlan:
         situation = situation_of(db, self.target, self.table, self._needs)
-        observed, trail = situation.observed, Trail([], {}, {}, False, set(), set())
+        observed, trail = situation.observed, Trail([], {}, {}, False, set(), set(), set(), [])
         if observed.memory.id and (ledger := sources.find(db, situation.server)):
             trail = archive_records.trail(db, ledger, observed.memory.id, self.wanted)
         if self.into:
@@ -108,6 +108,13 @@ class Restore:
                 message = f"earlier rows of {self.wanted} stay in {location}. To read them, use --from and --into."
             else:
                 continue
+            yield Finding(FindingKind.RESTORABLE, message, attention=False)
+        for location in trail.others if not self.source else ():
+            message = f"{location} may have other rows of {self.wanted}. To read them, use --from and --into."
+            yield Finding(FindingKind.RESTORABLE, message, attention=False)
+        if self.changes.skip and not self.into:
+            skipped = ", ".join(map(quoted, sorted(self.changes.skip)))
+            message = f"{skipped} will be only in a superseded archive once {self.wanted} expires again."
             yield Finding(FindingKind.RESTORABLE, message, attention=False)
 
     def _needs(self, situation: Situation) -> list[Needs]:
@@ -161,7 +168,7 @@ class Restore:
     def _sources(self, db: Database, situation: Situation, trail: Trail) -> list[Source]:
         """Each has been checked against its hash."""
         locations = [self.source] if self.source else archive_choice.find(situation, trail, self.wanted)
-        found = [self._manifest(situation, trail, location) for location in locations]
+        found = [_past_changed_domains(db, self._manifest(situation, trail, location)) for location in locations]
         types = column_types.known(db, (c["type"] for one in found for c in one["columns"] if self.changes.set))
         lenient = [{c["name"]: types[c["type"]].lenient for c in one["columns"] if types} for one in found]
         return list(map(Source, locations, found, column_changes.for_each(self.changes, found), lenient))
@@ -169,6 +176,8 @@ class Restore:
     def _manifest(self, situation: Situation, trail: Trail, location: str) -> dict[str, Any]:
         if file_name(location) in trail.removed and not storage.exists(location):
             self._refuse(f"{location} was removed under archive_retain")
+        if file_name(location) in trail.superseded and self.source and not self.into:
+            self._refuse(f"a newer archive has the rows of {location}. Leave out --from, or add --into TABLE")
         found = stored.check(location)
         self._check_origin(situation, trail, location, found)
         history = (archive_choice.sql_for(location, by) for by in (trail.written_with, trail.dropped_with))
@@ -242,11 +251,23 @@ class Restore:
         types = {name: known[type].declared for name, type in named.items()}
         gone = (name for name in named if types[name] != named[name])
         messages = [f"{quoted(name)} is text, since the database has no type {named[name]}." for name in gone]
+        computed: dict[str, str] = {}
         for source in found:
-            types |= {name: t for name, t in _types_of_expressions(db, source, types).items() if name not in types}
+            for name, type in _types_of_expressions(db, source, types).items():
+                if name not in types and computed.setdefault(name, type) != type:
+                    self._refuse(f"--set gives {quoted(name)} another type in each archive. Cast it to one")
+        types |= computed
         if not types:
             self._refuse("--skip leaves no column")
         return types, [Finding(FindingKind.RESTORABLE, message, attention=False) for message in messages]
+
+
+def _past_changed_domains(db: Database, found: dict[str, Any]) -> dict[str, Any]:
+    """A domain's name may be gone, or stand for another type by now. Its values are of the type that it had then."""
+    then = found.get("base_types", {})
+    domains = {column["name"]: column["type"] for column in found["columns"] if column["name"] in then}
+    now = column_types.known(db, domains.values())
+    return manifest.with_types(found, {name: then[name] for name in domains if now[domains[name]].base != then[name]})
 
 
 def _types_of_expressions(db: Database, source: Source, types: Mapping[str, str]) -> dict[str, str]:

@@ -106,6 +106,8 @@ def of_folder(root: str, chosen: Sequence[Pattern]) -> ArchiveReport:
         for files in stores.files_below([root], listing.LEVELS).values()
         if _may_match(files, chosen)
     ]
+    if not found and not chosen and not stores.errors:
+        raise LifecycleError(f"{root}: has no archive, in it or up to {listing.LEVELS} folders below.")
     return _report([one for one in found if _matches(one.table, chosen)], [_STORE_ALONE], stores)
 
 
@@ -126,7 +128,7 @@ def of_policies(targets: Sequence[Target], chosen: Sequence[Pattern]) -> Archive
             present = stores.files_below((f"{root.rstrip('/')}/{manifest.segment(database)}" for root in roots), 1)
         else:  # The database may be a new one, under another name.
             present = stores.files_below(roots, listing.LEVELS)
-            notices += [f"{why}. {_STORE_ALONE}"] if present or not database else []
+            notices += [f"{why}. {_STORE_ALONE}"] if roots else []
         for one in _compared(recorded, present, stores, chosen):
             if one.recorded or file_name(one.location) not in found:
                 found[file_name(one.location)] = one
@@ -178,7 +180,7 @@ def _compared(
 
 
 def _recorded(row: Recorded, files: Files | None, unreadable: bool) -> Archive:
-    facts = {name: value for name, value in row._asdict().items() if name not in ("state", "location")}
+    facts = {name: value for name, value in row._asdict().items() if name not in ("state", "location", "pending")}
     state = State.STORED if row.state == "stored" else State.SUPERSEDED
     one = Archive(**facts, location=files.location if files else row.location, state=state, recorded=True)
     if row.state == "damaged":  # No drop can have relied on it.
@@ -187,7 +189,7 @@ def _recorded(row: Recorded, files: Files | None, unreadable: bool) -> Archive:
         return replace(one, state=State.UNREADABLE, problem=f"the folder of {one.location} could not be listed")
     if not files:
         return replace(one, state=State.MISSING, problem=f"{one.location} is gone, and so is its data")
-    return _with_files(one, files)
+    return _with_files(one, files, is_finished=row.state == "stored" and not row.pending)
 
 
 def _unrecorded(files: Files, has_ledger: bool) -> Archive:
@@ -224,8 +226,8 @@ def _time(written: Any) -> datetime | None:
         return None
 
 
-def _with_files(one: Archive, files: Files) -> Archive:
-    if files.leftover:
+def _with_files(one: Archive, files: Files, is_finished: bool = False) -> Archive:
+    if files.leftover and not is_finished:
         return _unfinished(one, f"{files.folder}/{files.leftover}")
     if not files.data:
         return replace(one, state=State.MISSING, problem=f"the data of {one.location} is gone")

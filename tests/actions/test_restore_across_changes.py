@@ -6,7 +6,7 @@ import pytest
 
 from scheduler import Lifecycle
 from scheduler.errors import UsageError
-from tests.promises.support import KEYED, PATIENT, contents
+from tests.promises.support import KEYED, PATIENT, contents, release
 from tests.servers import OWNER
 from tests.world import COLUMNS, month, named, names
 
@@ -160,6 +160,7 @@ def test_into_reads_a_type_that_is_gone_as_text_and_runs_nothing_from_a_manifest
     path = next(plain.folder.glob("kept/*/*/*.json"))
     manifest = json.loads(path.read_text())
     manifest["columns"][3]["type"], manifest["columns"][4]["type"] = "int, extra int", "text --"
+    del manifest["layout_sha256"]
     path.write_text(json.dumps(manifest))
     assert "lost is text" in restore(plain, "--into", "old").out
     assert columns_of(plain, "old")[3:] == ["cents text", "words text", "lost text", "rounded numeric(4,1)"]
@@ -254,3 +255,80 @@ def test_one_of_two_archives_never_passes_for_both(one):
     assert "removed under archive_retain" in restore(one, "--into", "old").out
     one.sql("UPDATE lifecycle.archives SET state = 'removed'")
     assert "removed under archive_retain" in restore(one, code=1).err
+
+
+def archives(world, state):
+    return [one for one in world.run("archive", "list", "--format", "json").json if one["state"] == state]
+
+
+def with_a_late_row(world, values=""):
+    world.sql(f"INSERT INTO events VALUES (9, '{month(-3)}', null{values})")
+    world.converge()
+
+
+@pytest.mark.parametrize(
+    ("change", "options"),
+    [
+        (["DROP code", "ADD code int"], ["--skip", "code"]),
+        (
+            ["RENAME code TO x", "RENAME other TO code", "RENAME x TO other"],
+            ["--rename", "code=other", "--rename", "other=code", "--into", "copy"],
+        ),
+    ],
+)
+def test_a_name_that_has_passed_to_another_column_between_archives_is_refused(one, change, options):
+    archived(one, f"{COLUMNS}, code int DEFAULT 1, other int DEFAULT 2", default=True)
+    one.sql(*(f"ALTER TABLE events {words}" for words in change))
+    with_a_late_row(one)
+    assert "different columns named" in restore(one, *options, code=2).err
+
+
+def test_set_does_not_round_one_archive_to_the_type_of_another(one):
+    archived(one, f"{COLUMNS}, amount int DEFAULT 1", default=True)
+    one.sql("ALTER TABLE events ALTER amount TYPE numeric(8,2)")
+    with_a_late_row(one, ", 2.75")
+    assert "Cast it" in restore(one, "--into", "copy", "--set", "amount=amount", code=1).err
+    restore(one, "--into", "copy", "--set", "amount=amount::numeric")
+    assert one.value("SELECT amount::text FROM copy WHERE device_id = 9") == "2.75"
+
+
+@both_formats
+def test_a_domain_that_now_has_another_base_type_rounds_nothing(one, form):
+    one.sql("CREATE DOMAIN price AS numeric(10,4)")
+    archived(one, f"{COLUMNS}, paid price DEFAULT 1.2345", form)
+    one.sql("ALTER DOMAIN price RENAME TO old", "CREATE DOMAIN price AS numeric(10,2)")
+    one.sql("ALTER TABLE events ALTER paid TYPE price")
+    assert "paid" in restore(one, code=1).err
+    restore(one, "--into", "copy")
+    assert one.value("SELECT paid::text FROM copy") == "1.2345"
+
+
+def test_into_keeps_forced_row_security(one):
+    archived(one)
+    one.sql("ALTER TABLE events ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+    restore(one, "--into", "copy")
+    assert (one.count("copy"), one.admin("SELECT count(*) FROM copy")) == (0, [(4,)])
+
+
+def test_what_was_skipped_stays_in_the_superseded_archive_which_only_into_reads(one):
+    archived(one)
+    one.sql("ALTER TABLE events DROP cents")
+    assert "cents will be only in a superseded archive" in restore(one, "--skip", "cents").text
+    release(one)
+    one.converge()
+    (old,) = archives(one, "superseded")
+    assert "a newer archive" in restore(one, "--from", old["location"], "--skip", "cents", code=1).err
+    restore(one, "--from", old["location"], "--into", "copy")
+    assert one.value("SELECT sum(cents) FROM copy") == 600
+
+
+def test_the_archive_of_a_restored_partition_that_was_dropped_by_hand_is_named(one):
+    archived(one, COLUMNS, default=True)
+    (first,) = archives(one, "stored")
+    restore(one)
+    one.sql(f"DROP TABLE {OLD}")
+    release(one)
+    one.run("run-now", code=None)
+    one.insert(month(-3))
+    one.run("run-now", "--yes", code=None)
+    assert f"{first['location']} may have other rows" in restore(one).text

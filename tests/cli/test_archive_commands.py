@@ -114,3 +114,23 @@ def test_nothing_to_check_is_never_taken_for_all_being_well(one):
 def test_the_archives_of_the_first_release_verify():
     found = lifecycle("archive", "verify", "--from", Path(__file__).parents[1] / "released/archive", "--format", "json")
     assert [one["verified"] for one in found.json] == [True] * 4
+
+
+@both_formats
+@pytest.mark.parametrize("which", [0, 1], ids=["manifest", "data"])
+def test_a_leftover_does_not_excuse_a_lost_file_of_a_dropped_partition(one, form, which):
+    lost = archived(one, form)[which]
+    lost.rename(f"{lost}.partial")
+    assert states(one, "verify", "events", code=1) == ["missing"]
+
+
+def test_a_place_with_no_archive_is_not_called_sound(tmp_path):
+    assert "has no archive" in lifecycle("archive", "verify", "--from", tmp_path, code=1).err
+
+
+@pytest.mark.parametrize("key", ["columns", "bound"])
+def test_a_manifest_whose_columns_or_bound_have_changed_is_damaged(one, key):
+    manifest, _ = archived(one)
+    found = json.loads(manifest.read_text())
+    manifest.write_text(json.dumps(found | {key: found[key][::-1]}))
+    assert states(one, "verify", "events", code=1) == ["damaged"]

@@ -480,3 +480,10 @@ def test_without_the_extra_the_plan_says_so_and_nothing_is_dropped(one, monkeypa
     assert ".[parquet]" in one.run("restore", "events", OLD, code=1).err
     assert one.run("archive", "verify", "--format", "json", code=1).json[0]["state"] == "unreadable"
     one.run("archive", "list")
+
+
+def test_duckdb_finds_nan_and_reads_json_that_only_postgresql_takes(one):
+    expired_table(one, rf"""{COLUMNS}, level float8, raw json DEFAULT '"\ud800"'""")
+    one.sql(f"UPDATE {OLD} SET level = CASE device_id WHEN 0 THEN 'NaN'::float8 ELSE device_id END")
+    one.converge()
+    assert duck(f"SELECT raw FROM '{glob(one)}' WHERE level > 100") == [(r'"\ud800"',)]
