@@ -104,7 +104,8 @@ def test_the_edges_of_every_type_come_back_and_can_be_read_by_others(world):
             copy.write_row((number, month(-3), None, *row))
     rows = world.count(OLD) + 4
     world.run("run-now", "--yes")
-    assert len(pandas.read_parquet(list(world.folder.glob("kept/*/*/*.parquet"))).to_dict("records")) == rows
+    files = world.folder.glob("kept/*/*/*.parquet")
+    assert len(pandas.concat(pandas.read_parquet(f, dtype_backend="pyarrow") for f in files).to_dict("records")) == rows
     assert len(duck(f"SELECT COLUMNS(*)::text FROM '{glob(world)}'")) == rows
     (one, other) = (pq.read_schema(path) for path in world.folder.glob("kept/*/*/*.parquet"))
     assert one == other
