@@ -38,12 +38,14 @@ def _reads(parse: Callable[[str], Any], unset: str = "") -> PlainValidator:
 
 
 def _one_of(*choices: str, unset: str = "") -> tuple[PlainValidator, WithJsonSchema]:
+    allowed = [*choices, unset] if unset else list(choices)
+
     def parse(text: str) -> str:
         if text.lower() not in choices:
-            raise ValueError(f'"{text}" is not one of: {", ".join(choices)}.')
+            raise ValueError(f'"{text}" is not one of: {", ".join(allowed)}.')
         return text.lower()
 
-    return _reads(parse, unset), WithJsonSchema({"enum": [*choices, *filter(None, [unset])]})
+    return _reads(parse, unset), WithJsonSchema({"enum": [*allowed]})
 
 
 def _count(text: str) -> int:

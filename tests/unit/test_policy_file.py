@@ -185,3 +185,8 @@ def test_after_a_late_run_the_next_is_counted_from_now():
     trigger = ScheduleTrigger(Schedule.parse("17 * * * *"))
     late = datetime(2027, 3, 5, 9, 17, tzinfo=UTC)
     assert trigger.get_next_fire_time(late, datetime.now(UTC)) == datetime(2027, 3, 5, 13, 17, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(("key", "default"), [("archive_format", "copy"), ("late_rows", "report"), ("key", "none")])
+def test_the_choices_that_an_error_lists_include_the_default(validate, key, default):
+    assert f", {default}." in validate(f"{CLEAN}    {key}: other\n", code=2)
