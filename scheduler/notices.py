@@ -14,7 +14,7 @@ from scheduler.model.tree import Kind
 from scheduler.policy.names import quoted
 from scheduler.retention import departures, id_findings, limit, size
 from scheduler.retention.age import expired, expires_at, has_expired, is_retained
-from scheduler.retention.holds import hold_on
+from scheduler.retention.holds import hold_on, pause_on
 from scheduler.situation import Situation
 
 
@@ -58,12 +58,14 @@ def _waiting(steps: Sequence[Step], waits: Wait) -> str:
 
 
 def _paused(situation: Situation, steps: Sequence[Step]) -> Iterator[Finding]:
-    if pause := situation.pause:
+    further = (step.hold_reach for step in steps if step.waits is Wait.PAUSE)
+    if pause := situation.pause or pause_on(situation.observed, situation.now, *further):
         zone, left = situation.policy.timezone, _waiting(steps, Wait.PAUSE)
         until = f" until {text.moment(pause.until, zone)}" if pause.until else ""
+        effect = "only creation runs" if situation.pause else f"the archives that it had as {pause.table} stay"
         message = (
-            f"paused by {pause.placed_by} on {text.moment(pause.placed_at, zone)}{until} ({pause.reason}), so only "
-            f"creation runs{': ' + left if left else ''}. To go on: {text.command('resume', pause.table)}"
+            f"paused by {pause.placed_by} on {text.moment(pause.placed_at, zone)}{until} ({pause.reason}), so "
+            f"{effect}{': ' + left if left else ''}. To go on: {text.command('resume', pause.table)}"
         )
         yield Finding(FindingKind.PAUSED, message, attention=False)
 

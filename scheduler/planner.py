@@ -157,7 +157,7 @@ def _ask_about_gap(situation: Situation, steps: list[Step], findings: list[Findi
 
 
 def _waits_for(situation: Situation, step: Step) -> Wait | None:
-    if not step.lane.creates and situation.pause:
+    if not step.lane.creates and holds.pause_on(situation.observed, situation.now, step.hold_reach):
         return Wait.PAUSE
     if step.needs_window and step.waits is not Wait.APPROVAL and situation.window_is_closed:
         return Wait.WINDOW

@@ -25,7 +25,14 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
         yield Finding(FindingKind.UNREADABLE, f"no archive is removed, because their list could not be read: {why}.")
     yield from (_step(situation, archive) for archive in situation.leaving_archives)
     expired = archives.expired(situation.policy, situation.observed, situation.now)
-    if held := [(archive, hold) for archive, hold in expired if hold]:
+    for archive, hold in expired:
+        if hold and archive.half_removed:
+            message = (
+                f"the removal of {archive.location} was cut off before hold {hold.id} ({hold.reason}) reached it, so "
+                "its files may be gone. Copy any that are left. A run finishes the removal once no hold overlaps it."
+            )
+            yield Finding(FindingKind.UNFINISHED, message)
+    if held := [(archive, hold) for archive, hold in expired if hold and not archive.half_removed]:
         holds = "; ".join(dict.fromkeys(f"hold {hold.id} ({hold.reason})" for _, hold in held))
         names = text.some(list(dict.fromkeys(archive.partition for archive, _ in held)))
         yield Finding(FindingKind.HELD, f"past archive_retain, and kept by {holds}: the archives of {names}", False)
@@ -59,4 +66,4 @@ def _step(situation: Situation, archive: Archive) -> Step:
         needs_window=True,
         slow=True,
     )
-    return step._replace(size=size, item=archive.name)
+    return step._replace(size=size, item=archive.name, hold_reach=archives.further_reach(situation.observed, archive))

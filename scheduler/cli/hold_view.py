@@ -55,13 +55,18 @@ def _placed_record(listed: ListedHold) -> output.Record:
         | id_ends(g.ids)
         for g in (effect.gone if effect else ())
     ]
+    archives = [one.location for one in effect.archives] if effect else None
     found = {"partitions": effect.partitions, "bytes": effect.bytes, "gone": gone} if effect else {}
-    return _record(listed) | {"id": listed.hold.id or None, "partitions": None, "bytes": None, "gone": None} | found
+    return (
+        _record(listed)
+        | {"id": listed.hold.id or None, "partitions": None, "bytes": None, "gone": None, "archives": archives}
+        | found
+    )
 
 
 def show_placed(holds: Sequence[ListedHold], zone: tzinfo, form: str) -> None:
     if form != "table":
-        output.records(form, (*_FIELDS, "partitions", "bytes", "gone"), map(_placed_record, holds))
+        output.records(form, (*_FIELDS, "partitions", "bytes", "gone", "archives"), map(_placed_record, holds))
         return
     several = len({one.database for one in holds}) > 1
     for listed in holds:
@@ -85,8 +90,16 @@ def _effect(listed: ListedHold, zone: tzinfo) -> Iterator[tuple[str, str | None]
             f"It keeps {text.plural(len(effect.partitions), 'partition')} ({size}): {text.some(effect.partitions)}",
             None,
         )
-    else:
+    elif not effect.archives:
         yield "It keeps nothing yet: no partition overlaps its range.", "notice"
+    if effect.archives:
+        count, size = text.plural(len(effect.archives), "archive"), text.size(sum(one.bytes for one in effect.archives))
+        yield (
+            f"It keeps {count} ({size}), of {text.some(list(dict.fromkeys(a.partition for a in effect.archives)))}",
+            None,
+        )
+    for archive in effect.half_removed:
+        yield f"It is too late for {archive.location}: a run has begun to remove that, so its files may be gone.", "bad"
     if effect.default_bytes:
         yield f"It also keeps its rows in the default partition, which has {text.size(effect.default_bytes)}.", None
     if effect.partly_covered and (hold.lower, hold.upper) != (BEGINNING, END):

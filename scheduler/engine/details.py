@@ -7,10 +7,11 @@ from scheduler.db import blueprints, catalog, functions, measure, nodes, shards,
 from scheduler.db.connection import Database
 from scheduler.errors import Rejected
 from scheduler.ledger import old_archives
+from scheduler.model.bounds import BEGINNING
 from scheduler.model.observation import Needs
 from scheduler.model.remembered import State
 from scheduler.model.tree import Kind, Table
-from scheduler.policy.names import Name
+from scheduler.policy.names import Name, parse_name
 from scheduler.situation import Situation
 
 Wanted = Sequence[tuple[Situation, Sequence[Needs]]]
@@ -22,7 +23,9 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
     The fingerprints are read before all that they vouch for, so that a change in between makes a step stale.
     """
     functions.check(db, [situation for situation, _ in wanted])
-    old_archives.read(db, [situation for situation, needs in wanted if any(one.archives for one in needs)])
+    archiving = [situation for situation, needs in wanted if any(one.archives for one in needs)]
+    old_archives.read(db, archiving)
+    _read_successors(db, archiving)
     wanted = [(one, [*needs, Needs(tree=True)] if one.observed.old_archives else needs) for one, needs in wanted]
     changed = _read_trees(db, wanted)
     wanted = [(situation, needs) for situation, needs in wanted if situation.table.name not in changed]
@@ -35,6 +38,14 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
                 continue
     building = [situation for situation, needs in wanted if any(one.blueprint for one in needs)]
     return changed | _read_blueprints(db, building, tables) if building else changed
+
+
+def _read_successors(db: Database, situations: Sequence[Situation]) -> None:
+    had = [(one, set(one.observed.memory.names_since(BEGINNING)) - {str(one.table.name)}) for one in situations]
+    if names := [parse_name(name) for _, some in had for name in some]:
+        found = {str(name): table for name, table in catalog.tables(db, situations[0].server, names, only=True).items()}
+        for situation, some in had:
+            situation.observed.successors = {name: found[name] for name in some if name in found}
 
 
 def _read_trees(db: Database, wanted: Wanted) -> set[Name]:

@@ -20,7 +20,8 @@ from scheduler.errors import Busy
 from scheduler.ledger import notes
 from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.phase import Lock, Mode, Transaction
-from scheduler.model.plan import HoldReach, TablePlan
+from scheduler.model.plan import TablePlan
+from scheduler.model.remembered import HoldReach
 from scheduler.model.step import Step
 from scheduler.model.tree import Fingerprint, Partition
 
@@ -51,7 +52,7 @@ def expect_unchanged(fingerprints: Sequence[Fingerprint]) -> str:
 
 def guards(plan: TablePlan, steps: Sequence[Step]) -> list[str]:
     """Statements that fail if a pause or a hold now stands in the way of these steps."""
-    reach, found = plan.hold_reach, []
+    reach, found = plan.hold_reach.joined(step.hold_reach for step in steps), []
     if plan.pausable and any(not step.lane.creates for step in steps):
         relations, names = oids(reach.by_range + reach.whole), literal(list(reach.names))
         found.append(f"SELECT lifecycle.expect_unpaused({relations}, {names}::text[])")

@@ -113,6 +113,7 @@ def _memory(row: dict[str, Any]) -> Memory:
     name_now = row.pop("name_now")
     marks = json.loads(row["id_marks"]) if row["id_marks"] else ()
     row["id_marks"] = tuple(Mark(datetime.fromisoformat(at), position) for at, position in marks)
+    row["former_names"] = {name: datetime.fromisoformat(at) for name, at in json.loads(row["former_names"]).items()}
     return Memory(oid=row.pop("relation"), name_now=name_now and Name(*name_now), trust=trust, **row)
 
 

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import literal, query, stamp
 from scheduler.errors import Rejected
 from scheduler.ledger import archive_records, schema
 from scheduler.ledger.hold_records import stored_ids
+from scheduler.ledger.sources import Sources
 from scheduler.model.archived import Archive
 from scheduler.situation import Situation
 
@@ -38,8 +40,19 @@ def read(db: Database, situations: Sequence[Situation]) -> None:
     for row in rows:
         observed = by_id[row.pop("table_id")].observed
         observed.archives_with_rows = row.pop("with_rows")
-        ids, state = stored_ids(row.pop("id_from"), row.pop("id_to")), row.pop("state")
-        observed.old_archives.append(Archive(**row, ids=ids, half_removed=state == _REMOVING))
+        observed.old_archives.append(_archive(row))
+
+
+def _archive(row: dict[str, Any]) -> Archive:
+    ids, state = stored_ids(row.pop("id_from"), row.pop("id_to")), row.pop("state")
+    return Archive(**row, ids=ids, half_removed=state == _REMOVING)
+
+
+def answering_to(db: Database, ledger: Sources, table_id: int | None, name: str) -> list[Archive]:
+    """Old or not, those that a hold on this table can reach."""
+    archives = "lifecycle.archives" if ledger.version > 1 else f"({query(__package__, 'v1_archives')})"
+    parts = {"archives": archives, "tables": ledger.tables, "id": f"{table_id or 0:d}", "table": literal(name)}
+    return list(map(_archive, db.rows(query(__package__, "named_archives", **parts), named=True)))
 
 
 def is_half_removed(db: Database, location: str) -> bool:

@@ -139,6 +139,8 @@ class Observation:
     """Those that are not removed, and end by the limit that `archive_retain` sets."""
     archives_with_rows: int = 0
     """Old or not. It is read only beside old ones."""
+    successors: dict[str, Table] = field(default_factory=dict)
+    """With `archive_retain`, the tables that have taken a name which this one had."""
     archives_unreadable: str | None = None
     hook_problems: dict[str, str] = field(default_factory=dict)
     """By the policy's key, why its function cannot be called."""

@@ -2,31 +2,15 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
 
 from scheduler.model.finding import Finding
 from scheduler.model.observation import Observation
-from scheduler.model.remembered import Hold, Memory, Trust
+from scheduler.model.remembered import Hold, HoldReach, Memory, Trust
 from scheduler.model.step import Step
 from scheduler.model.tree import Fingerprint, Partition
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import Window
-
-
-class HoldReach(NamedTuple):
-    """The relations whose holds reach a table's partitions."""
-
-    by_range: tuple[int, ...] = ()
-    """A hold on one of these keeps the partitions that it overlaps."""
-    whole: tuple[int, ...] = ()
-    """A hold on one of these keeps every partition, since its range is of another column."""
-    names: tuple[str, ...] = ()
-    """As `by_range`, for a hold on an earlier table of the same name."""
-    compares_ids: bool = True
-    """False below another table of ranges, where a hold's ids may be those of another column."""
-    default: int = 0
-    """Rows move out of the default partition, so a hold on it or below it counts as one on the table."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """What the ledger holds on a table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 from scheduler import text
@@ -73,6 +73,30 @@ class Pause:
 
     def described(self) -> dict[str, object]:
         return {key: getattr(self, key) for key in ("table", "reason", "until", "placed_at", "placed_by")}
+
+
+class HoldReach(NamedTuple):
+    """The relations whose holds reach a table's partitions."""
+
+    by_range: tuple[int, ...] = ()
+    """A hold on one of these keeps the partitions that it overlaps."""
+    whole: tuple[int, ...] = ()
+    """A hold on one of these keeps every partition, since its range is of another column."""
+    names: tuple[str, ...] = ()
+    """As `by_range`, for a hold on an earlier table of the same name."""
+    compares_ids: bool = True
+    """False below another table of ranges, where a hold's ids may be those of another column."""
+    default: int = 0
+    """Rows move out of the default partition, so a hold on it or below it counts as one on the table."""
+
+    def joined(self, others: Iterable["HoldReach"]) -> "HoldReach":
+        every = [self, *others]
+        return self._replace(
+            by_range=tuple(dict.fromkeys(oid for one in every for oid in one.by_range)),
+            whole=tuple(dict.fromkeys(oid for one in every for oid in one.whole)),
+            names=tuple(dict.fromkeys(name for one in every for name in one.names)),
+            compares_ids=all(one.compares_ids for one in every),
+        )
 
 
 class State(StrEnum):
@@ -237,6 +261,12 @@ class Memory:
     """All in the database."""
     tracked: list[Tracked] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
+    former_names: dict[str, datetime] = field(default_factory=dict)
+    """Each name that it had before `name`, and until when."""
+
+    def names_since(self, when: datetime) -> list[str]:
+        former = [name for name, until in self.former_names.items() if until >= when]
+        return [*former, self.name] if self.name else former
 
     @property
     def name_then(self) -> Name:

@@ -6,6 +6,7 @@ from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from scheduler.errors import LifecycleError
+from scheduler.model.archived import Archive
 from scheduler.model.bounds import IdRange, Span
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
@@ -142,6 +143,9 @@ class Effect:
     partly_covered: list[str] = field(default_factory=list)
     default_bytes: int = 0
     gone: list[Gone] = field(default_factory=list)
+    archives: list[Archive] = field(default_factory=list)
+    """Those that it keeps."""
+    half_removed: list[Archive] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypedDict
 from scheduler.model.erasure import Erase
 from scheduler.model.observation import Size
 from scheduler.model.phase import Alone, Transaction
+from scheduler.model.remembered import HoldReach
 from scheduler.model.transfers import Export, Import
 from scheduler.model.tree import Partition
 
@@ -159,6 +160,8 @@ class Step(NamedTuple):
     """The id of an earlier step, without which it is not taken."""
     item: str = ""
     """Tells it from other steps of its action on the same partition, where there can be several."""
+    hold_reach: HoldReach = HoldReach()
+    """Holds and pauses on these stop it too, beside those that reach its table."""
 
     @property
     def id(self) -> str:

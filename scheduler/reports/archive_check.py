@@ -1,7 +1,8 @@
 """Checks that each archive is in its store until its time, and not after. It lists folders, and reads no rows."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from scheduler import text
 from scheduler.archives import manifest, own_files, storage
@@ -18,8 +19,9 @@ _ELSEWHERE = "If the store cannot be reached from here, add --skip-archives."
 class Store:
     """Lists each folder once."""
 
-    def __init__(self, database: str) -> None:
-        self._database = database
+    def __init__(self, database: str, stored: Callable[[], Iterable[Archive]]) -> None:
+        """`stored` reads every table's archives. A folder goes by a name, which several tables may have had."""
+        self._database, self._stored = database, stored
         self._listed: dict[str, Mapping[str, int] | LifecycleError] = {}
 
     def findings(
@@ -90,12 +92,16 @@ class Store:
         prefixes = {one.archive.name.partition(".")[0] for one in archives if not one.removed_at}
         prefixes |= {manifest.segment(p.name.name) for p in (*observed.partitions, *observed.detached.values())}
         strange = sorted(n for n in self._sizes(folder_now) if n not in known and n.partition(".")[0] not in prefixes)
-        if strange:
+        if strange := [name for name in strange if name not in self._recorded]:
             message = (
                 f"{folder_now} has files that the history does not, so their age is unknown and no run removes them: "
                 f"{text.some(strange, 3)}. Remove them, or move them elsewhere."
             )
             yield Finding(FindingKind.UNREADABLE, message)
+
+    @cached_property
+    def _recorded(self) -> set[str]:
+        return {name for archive in self._stored() for name in own_files.file_names(archive.name)}
 
     def _sizes(self, folder: str) -> Mapping[str, int]:
         if folder not in self._listed:

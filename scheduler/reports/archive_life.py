@@ -12,7 +12,7 @@ from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, IdRange, id_ends
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import RETIRED, Memory
+from scheduler.model.remembered import RETIRED, Hold, Memory
 from scheduler.policy.durations import parse_duration
 from scheduler.policy.schedule import Schedule
 from scheduler.reports import lateness
@@ -59,13 +59,15 @@ def next_removal(plan: TablePlan, archives: Sequence[Archived]) -> tuple[str, da
     return None if when == END else (partition, when)
 
 
-def abandoned(known: Memory, archives: Sequence[Archived], now: datetime) -> set[str]:
+def abandoned(known: Memory, archives: Sequence[Archived], holds: Sequence[Hold], now: datetime) -> set[str]:
     """Of a table that no run serves, such as a tenant that was dropped: those past its last `archive_retain`."""
     settings = json.loads(known.policy or RETIRED)
     if "archive_retain" not in settings:
         return set()
     limit = parse_duration(settings["archive_retain"]).before(now, ZoneInfo(settings["timezone"]))
-    return {one.archive.name for one in archives if not one.removed_at and one.archive.end <= limit}
+    held = {name for hold in holds if hold.in_force(now) for name in (hold.table, *hold.names)}
+    old = (one.archive for one in archives if not one.removed_at and one.archive.end <= limit)
+    return {archive.name for archive in old if held.isdisjoint(known.names_since(archive.written_at))}
 
 
 def forgotten(plan: TablePlan, archives: Sequence[Archived], schedule: Schedule) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from scheduler.engine.observe import Depth, Survey, survey
 from scheduler.engine.targets import Target
 from scheduler.errors import Rejected
 from scheduler.ledger.evidence import Archived, Chain, Evidence, Note, Totals
+from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
@@ -92,12 +93,14 @@ class Examination:
     notices: list[Finding] = field(default_factory=list)
     """Of the database as a whole."""
     evidence: Evidence | None = None
+    holds: Sequence[Hold] = ()
+    """Of every table, also those that are not examined."""
 
 
 def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[Pattern], extent: Extent) -> Examination:
     found = survey(db, target, chosen, Depth(scan_for=extent.scan_for, everything=True), at=extent.at)
     now, loose = extent.at or found.server.now, [] if chosen else [str(table.name) for table in found.without_policy]
-    examination = Examination(found.server, now, [], loose)
+    examination = Examination(found.server, now, [], loose, holds=found.ledger.holds or ())
     _as_they_stand(db, found, schedule, extent, examination)
     examination.tables += _without_policy(db, found, target, now, extent)
     if found.ledger.sources:
@@ -195,6 +198,10 @@ def _from_history(examination: Examination, extent: Extent, schedule: Schedule, 
             if table_id in by_id:
                 by_id[table_id].findings.append(finding)
         _check_archives(examination, evidence, by_id, extent, schedule)
+        for table in by_id.values():
+            others = [hold for hold in holds.values() if not table.is_reached_by(hold.placed)]
+            gone = [one for one in table.archives if one.removed_at and extent.since <= one.removed_at < extent.until]
+            table.findings += hold_replay.breaches_by_name(table.memory, gone, others, given_up)
     for table in examination.tables:
         table.findings = [f for f in table.findings if not f.event or (f.kind, f.event) not in settled]
 
@@ -257,8 +264,12 @@ def _check_archives(
     elif archives or limited:
         from scheduler.reports.archive_check import Store  # fsspec and zstandard are slow to import.
 
-        store = Store(examination.server.database)
+        def of_every_table() -> Iterator[Archive]:
+            every = archives if evidence.ids is None else replace(evidence, ids=None).archives()
+            return (one.archive for some in every.values() for one in some if not one.removed_at)
+
+        store, now = Store(examination.server.database, of_every_table), examination.now
         for table in examination.tables:
             served = table.holds or (table.plan and table.plan.observation)
-            abandoned = () if served else archive_life.abandoned(table.memory, table.archives, examination.now)
+            abandoned = () if served else archive_life.abandoned(table.memory, table.archives, examination.holds, now)
             table.findings += store.findings(table.plan, table.archives, abandoned)

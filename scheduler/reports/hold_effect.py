@@ -10,9 +10,10 @@ from scheduler.engine.matching import policy_above
 from scheduler.engine.observe import Depth, observe
 from scheduler.engine.targets import Target
 from scheduler.errors import LifecycleError
-from scheduler.ledger import history
+from scheduler.ledger import history, old_archives
 from scheduler.ledger.history import document
 from scheduler.ledger.memory import Ledger
+from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, overlap
 from scheduler.model.observation import DETACHED_BY_HAND, Observation
 from scheduler.model.phase import Outcome
@@ -23,6 +24,7 @@ from scheduler.model.step import Action
 from scheduler.model.tree import Kind
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
+from scheduler.retention.archives import hold_on_archive
 from scheduler.retention.departures import as_partition
 from scheduler.retention.holds import hold_on
 
@@ -57,7 +59,7 @@ def _any_policy(name: Name) -> Policy:
 
 
 def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) -> Effect:
-    kept, gone = [], list[Gone]()
+    kept, gone, archives = [], list[Gone](), list[Archive]()
     for plan in plans:
         earlier = [entry for entry in ledger.namesakes(plan.name) if entry.id != plan.memory.id]
         loose = (
@@ -68,6 +70,11 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) ->
         partitions = (*observed.detached.values(), *observed.partitions)
         kept += [(observed, p) for p in sorted(partitions, key=lambda p: p.span) if hold_on(observed, p, plan.now)]
         gone += (one for one in _gone(db, ledger, observed, earlier) if _covers(hold, one))
+        if ledger.sources:
+            stored = old_archives.answering_to(db, ledger.sources, plan.memory.id, str(plan.name))
+            archives += (one for one in stored if hold_on_archive(observed, one, plan.now))
+    half_removed = [one for one in archives if one.half_removed]
+    going, how = {one.name for one in half_removed}, "was dropped, and the removal of its archive has begun"
     measure.measure(db, [(observed, p, False) for observed, p in kept if p.kind is not Kind.FOREIGN])
     sizes = [observed.sizes.get(partition.oid) for observed, partition in kept if partition.kind is not Kind.FOREIGN]
     return Effect(
@@ -77,7 +84,9 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) ->
             o.label(p.name) for o, p in kept if not p.ids and (p.lower < hold.lower or hold.upper < p.upper)
         ],
         default_bytes=sum(plan.observed.default_rows.bytes for plan in plans),
-        gone=gone,
+        gone=[one._replace(how=how, at=None, archive=None) if _file(one.archive) in going else one for one in gone],
+        archives=[one for one in archives if not one.half_removed],
+        half_removed=half_removed,
     )
 
 

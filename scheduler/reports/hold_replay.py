@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from scheduler import text
-from scheduler.ledger.evidence import Evidence, HoldRow, Note, Stretch
-from scheduler.model.bounds import BEGINNING, END
+from scheduler.ledger.evidence import Archived, Evidence, HoldRow, Note, Stretch
+from scheduler.model.bounds import BEGINNING, END, overlap
 from scheduler.model.finding import Finding, FindingKind
-from scheduler.model.remembered import Hold
+from scheduler.model.remembered import Hold, Memory
 from scheduler.model.step import Action
 from scheduler.policy.names import parse_name
 
@@ -26,6 +26,9 @@ class Replayed:
         lower, upper = self.placed.lower or BEGINNING, self.placed.upper or END
         reason = self.placed.reason.removeprefix(f"hold {self.id}: ")
         return HoldRow(self.placed.table, lower, upper, self.until, reason, self.placed.role, False, self.placed.ids)
+
+    def ends(self, settled: Mapping[int, datetime]) -> datetime:
+        return min(filter(None, (self.until, self.released, settled.get(self.id))), default=END)
 
 
 def replay(notes: Sequence[Note]) -> dict[int, Replayed]:
@@ -77,7 +80,7 @@ def breaches(
     """`held` pairs tables with the holds that reach them. `settled` says when an altered hold was given up."""
     stretches = []
     for table_id, hold in held:
-        ends = min(filter(None, (hold.until, hold.released, settled.get(hold.id))), default=END)
+        ends = hold.ends(settled)
         with suppress(ValueError):  # A record with no name in it was altered, and its hash says so.
             name, row = parse_name(hold.placed.table), hold.as_row
             stretches.append(Stretch(table_id, name, hold.id, row.lower, row.upper, hold.placed.at, ends, row.ids))
@@ -85,3 +88,20 @@ def breaches(
         what = f"{drop.partition} was dropped" if drop.action == Action.DROP else f"an archive of {drop.partition} went"
         message = f"{what} on {text.moment(drop.at)}, while hold {number} was in force."
         yield drop.table_id, Finding(FindingKind.HOLD_BROKEN, message, event=f"{drop.key} in hold {number}")
+
+
+def breaches_by_name(
+    known: Memory, archives: Sequence[Archived], holds: Sequence[Replayed], settled: Mapping[int, datetime]
+) -> Iterator[Finding]:
+    """Archives that went in spite of a hold on another table, which took a name that their own had."""
+    for hold in (hold for hold in holds if hold.placed.table in known.former_names):
+        row = hold.as_row
+        for archive, _, _, at, _ in archives:
+            by_id = not (row.ids and archive.ids) or overlap(row.ids, archive.ids)
+            covered = by_id and overlap((row.lower, row.upper), (archive.lower, archive.upper))
+            named = known.former_names[row.table] >= archive.written_at
+            if covered and named and at and hold.placed.at < at < hold.ends(settled):
+                message = (
+                    f"an archive of {archive.partition} went on {text.moment(at)}, while hold {hold.id} was in force."
+                )
+                yield Finding(FindingKind.HOLD_BROKEN, message, event=f"removal of {archive.name} in hold {hold.id}")

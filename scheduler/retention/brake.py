@@ -67,18 +67,19 @@ def judge(
     trust = replace(known, terms=_strictest(observed, known.terms, terms) if known.terms else terms)
     if not leaving and not archives:
         return Judgement(trust)
-    reasons = []
+    reasons, weakenings = [], list[str]()
     if old := known.terms:
+        weakenings = _weakenings(observed, old, terms)
         sooner = any(not has_outlived(observed, one, old.archive_retain, now, terms.zone) for one in archives)
         if sooner or any(_goes_beyond(observed, old, terms, one, now) for one in leaving):
-            reasons += _weakenings(observed, old, terms)
+            reasons += weakenings or ["the policy was changed, and the old one would have kept these"]
     if known.moved:
         reasons.append("the lifecycle schema was written in another database, so this may be a restored copy")
     counted = _with_rows(policy, observed, leaving, now, worst_case=False)
     reasons += [*_too_many(observed, counted), *_too_many_archives(observed, archives, now)]
     if reasons:
-        # An approval accepts the new terms as a whole, though no archive may be due under them yet.
-        reasons = list(dict.fromkeys([*reasons, *(_of_archives(old, terms) if old else ())]))
+        # An approval accepts the new terms as a whole, also those under which nothing is due yet.
+        reasons = list(dict.fromkeys([*reasons, *weakenings]))
         return Judgement(trust, " and ".join(reasons), _if_approved(observed, terms, counted.going))
     if any(_too_many(observed, _with_rows(policy, observed, leaving, now, worst_case=True))):
         return Judgement(trust, unsure=True)
@@ -104,11 +105,6 @@ def _too_many_archives(observed: Observation, archives: Sequence[Archive], now: 
     total = observed.archives_with_rows + sum(partition.lower <= now for partition in observed.partitions if going)
     if going >= 2 and 2 * going > total:
         yield f"{going} archives are over half of the table's {total} archives and partitions"
-
-
-def _of_archives(old: Terms, new: Terms) -> Iterator[str]:
-    if is_shorter(new.archive_retain, old.archive_retain):
-        yield f"archive_retain was shortened from {old.archive_retain or 'forever'} to {new.archive_retain}"
 
 
 def _with_rows(
@@ -219,7 +215,8 @@ def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
         found.append(f"grace was shortened from {old.grace} to {new.grace or 'none'}")
     if old.archives and not new.archives:
         found.append("archive was removed")
-    found += _of_archives(old, new)
+    if is_shorter(new.archive_retain, old.archive_retain):
+        found.append(f"archive_retain was shortened from {old.archive_retain or 'forever'} to {new.archive_retain}")
     if old.calls and not new.calls:
         found.append("before_expire was removed")
     if new.drops and not old.drops:
@@ -228,4 +225,4 @@ def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
         found.append(f"key was changed from {old.reading} to {new.reading}")
     if _zone_changed(observed, old, new):
         found.append(f"timezone was changed from {old.zone} to {new.zone}")
-    return found or ["the policy was changed, and the old one would have kept these"]
+    return found

@@ -5,8 +5,7 @@ from datetime import datetime
 
 from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, Range, overlap
 from scheduler.model.observation import Observation
-from scheduler.model.plan import HoldReach
-from scheduler.model.remembered import Hold, Pause
+from scheduler.model.remembered import Hold, HoldReach, Pause
 from scheduler.model.tree import Partition, Strategy, Table
 
 
@@ -33,8 +32,8 @@ def holds_of(observed: Observation, now: datetime) -> list[Hold]:
     return [hold for hold in observed.memory.holds or () if hold.in_force(now) and _is_on_table(hold, reached)]
 
 
-def holds_on(observed: Observation, partition: Partition, now: datetime) -> Iterator[Hold]:
-    reached = reach(observed.table)
+def holds_on(observed: Observation, partition: Partition, now: datetime, *further: HoldReach) -> Iterator[Hold]:
+    reached = reach(observed.table).joined(further)
     for hold in observed.memory.holds or ():
         on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
         overlaps = hold.lower < partition.upper and partition.lower < hold.upper
@@ -61,10 +60,10 @@ def held_ranges(observed: Observation, partition: Partition, now: datetime) -> l
     return [(BEGINNING, END) if hold.relation in whole else (hold.lower, hold.upper) for hold in holds]
 
 
-def pause_on(observed: Observation, now: datetime) -> Pause | None:
+def pause_on(observed: Observation, now: datetime, *further: HoldReach) -> Pause | None:
     """A pause reaches as far as a hold does. `lifecycle.expect_unpaused` asks the same again."""
     for pause in observed.memory.pauses:
-        reached = reach(observed.table)
+        reached = reach(observed.table).joined(further)
         applies = pause.relation in reached.by_range + reached.whole or {pause.table, pause.last_name} & {
             *reached.names
         }

@@ -20,9 +20,11 @@ from tests.promises.support import (
     hook,
     kill,
     load,
+    nested_table,
     other_database,
     overtaken,
     release,
+    swap_parent,
     verdicts,
 )
 from tests.promises.test_released_formats import released
@@ -146,6 +148,23 @@ def test_an_approval_of_something_else_names_it_too(one):
     one.run("run-now", "--only", "create")
     one.policy(**KEEP)
     assert "archive_retain was shortened" in one.run("run-now", code=1).out
+
+
+@pytest.mark.parametrize("going", ["archives", "partitions"])
+def test_an_approval_names_a_weakening_under_which_nothing_is_due(one, going):
+    if going == "archives":
+        archived(one, range(-12, -7))
+        one.policy(**KEEP, grace="7 days")
+        one.run("run-now", code=1)
+        one.policy(**KEEP)
+    else:
+        one.table([-9, -8, 0], rows=3)
+        one.policy(retain="5 months")
+        one.run("run-now", "--only", "create")
+        one.policy(retain="4 months")
+    said = one.run("run-now", code=1).out
+    assert ("grace was shortened" if going == "archives" else "retain was shortened from 5 months") in said
+    assert "would have kept" not in said
 
 
 def test_so_does_removing_most_of_what_there_is(one):
@@ -364,13 +383,137 @@ def test_the_next_run_finishes_a_removal_that_was_cut_short(one, after):
     assert "gone already" not in one.history("remove_archive")[0]["reason"]
 
 
-def test_a_hold_on_a_half_removed_archive_is_not_said_to_keep_it(one):
+@pytest.mark.parametrize("after", [1, 2])
+def test_a_hold_on_a_half_removed_archive_is_not_said_to_keep_it(one, after):
     archived(one)
-    cut_short(one, 1)
-    one.run("hold", "add", "events", "--reason", "too late")
-    one.run("run-now")
-    assert len(files(one, OLD)) == 1
+    cut_short(one, after)
+    said = one.run("hold", "add", "events", "--reason", "too late").out
+    assert "It is too late for" in said and "It keeps 1 archive " in said and said.count("It was archived to") == 1
+    for command in ("run-now", "status"):
+        said = one.run(command, code=1).out
+        assert "its files may be gone" in said and "kept by hold" not in said
+    assert len(files(one, OLD)) == 2 - after
     assert "archive-missing" in one.findings()
+    release(one)
+    one.converge()
+    assert stored(one) == [YOUNG]
+
+
+def test_a_new_hold_names_the_archives_that_it_keeps(one):
+    archived(one)
+    command = ("hold", "add", "events", "--from", f"{month(-9):%F}", "--to", f"{month(-8):%F}", "--reason", "a case")
+    said = one.run(*command, "--dry-run").out
+    assert "It keeps 1 archive " in said and f"of {OLD}" in said and "keeps nothing" not in said
+    (placed,) = one.run(*command, "--format", "json").json
+    assert placed["archives"] == [str(files(one, OLD)[1])]
+
+
+def replaced(world, seen=True, **policy):
+    """A new table takes the name, and both have a policy. With `seen`, a run has followed the old one."""
+    world.sql("ALTER TABLE events RENAME TO events_was")
+    world.sql(*(f"ALTER TABLE {name} RENAME TO was_{name}" for name in names([-2, -1, 0, 1])))
+    world.table([-2, -1, 0, 1])
+    world.policy(**KEEP | {"table": "events*"} | policy)
+    if seen:
+        world.run("run-now", "--only", "create")
+
+
+@pytest.mark.parametrize("seen", [True, False])
+def test_a_hold_keeps_what_an_earlier_table_archived_under_the_name(world, seen):
+    archived(world)
+    replaced(world, seen)
+    assert "It keeps 2 archives" in world.run("hold", "add", "events", "--reason", "x").out
+    for _ in range(2):
+        assert f"kept by hold 1 (x): the archives of {OLD}" in world.run("run-now").out
+    assert (stored(world), world.findings()) == ([OLD, YOUNG], {})
+    release(world)
+    world.converge()
+    assert (stored(world), world.findings()) == ([YOUNG], {})
+
+
+def test_so_does_a_pause(one):
+    archived(one)
+    replaced(one)
+    one.run("pause", "events", "--reason", "a bad night")
+    assert "the archives that it had as public.events stay" in one.run("run-now").out
+    assert stored(one) == [OLD, YOUNG]
+
+
+def test_so_does_the_hold_of_a_restore(one):
+    archived(one)
+    replaced(one)
+    one.run("restore", "events", OLD)
+    one.run("run-now")
+    assert stored(one) == [OLD, YOUNG]
+
+
+@pytest.mark.parametrize("command", [("hold", "add"), ("pause",)])
+def test_so_does_one_on_the_name_that_is_placed_after_the_plan(one, command):
+    archived(one)
+    replaced(one)
+    listing = storage.sizes_in
+
+    def interrupted(folder):
+        in_a_process(one, *command, "events", "--reason", "just in time")
+        return listing(folder)
+
+    with patch.object(storage, "sizes_in", interrupted):
+        one.run("run-now")
+    assert (stored(one), one.history("prepare")) == ([OLD, YOUNG], [])
+
+
+@pytest.mark.parametrize("command", [("hold", "add"), ("pause",)])
+def test_so_does_one_above_the_table_that_took_the_name(one, command):
+    archived(one)
+    one.sql("ALTER TABLE events RENAME TO events_was")
+    one.sql(*(f"ALTER TABLE {name} RENAME TO was_{name}" for name in names([-2, -1, 0, 1])))
+    nested_table(one, [-2, -1, 0, 1], 3)
+    one.policy({"table": "events_was"}, {"table": "tenants"}, **KEEP)
+    one.run("run-now", "--only", "create")
+    one.run(*command, "tenants", "--reason", "a case")
+    one.run("run-now")
+    assert stored(one) == [OLD, YOUNG]
+
+
+def test_but_not_what_that_table_archived_afterwards(one):
+    archived(one)
+    replaced(one)
+    one.partition(named(-10), month(-10), month(-9), "events_was")
+    one.insert(month(-10), 3, "events_was")
+    one.run("hold", "add", "events", "--reason", "a case")
+    one.run("run-now", "--yes")
+    assert stored(one) == [named(-10), OLD, YOUNG]
+    assert "It keeps 2 archives" in one.run("hold", "add", "events", "--reason", "x", "--dry-run").out
+    one.converge("--yes")
+    assert (stored(one), one.findings()) == ([OLD, YOUNG], {})
+
+
+def test_the_audit_finds_one_that_went_under_a_hold_on_its_name(one):
+    archived(one)
+    replaced(one)
+    one.run("hold", "add", "events", "--reason", "a case")
+    one.sql("UPDATE lifecycle.holds SET released_at = now()")
+    one.run("run-now")
+    assert f"an archive of {OLD} went" in one.findings()["hold-broken"]
+
+
+def test_the_audit_does_not_ask_to_remove_what_a_hold_on_its_name_keeps(one):
+    archived(one)
+    replaced(one)
+    one.sql("DROP TABLE events_was")
+    one.run("run-now", code=None)
+    assert "no run serves its table" in one.findings()["over-age"]
+    one.run("hold", "add", "events", "--reason", "a case")
+    assert "over-age" not in one.findings()
+
+
+@pytest.mark.parametrize("table", ["events", "events*"])
+def test_the_audit_knows_an_earlier_table_s_archives_in_the_folder(one, table):
+    archived(one, archive_retain="5 years")
+    swap_parent(one)
+    one.policy(**KEEP | {"table": table, "archive_retain": "5 years"})
+    one.run("run-now", code=None)
+    assert "unreadable" not in {*one.findings(), *one.findings("events")}
 
 
 @pytest.mark.parametrize("dated", [True, False])

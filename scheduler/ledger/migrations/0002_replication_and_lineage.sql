@@ -12,10 +12,17 @@ ALTER TABLE lifecycle.tables
     ADD policy_file text,
     ADD root text,
     ADD id_marks text,
+    ADD former_names jsonb NOT NULL DEFAULT '{}',
     ADD due_since timestamptz;
 UPDATE lifecycle.tables
 SET approved_terms = CASE WHEN approved_terms IS NOT NULL
                           THEN (coalesce(policy, '{}')::jsonb || jsonb_build_object('retain', approved_terms))::text END;
+-- Each name that the table had before, and until when.
+UPDATE lifecycle.tables t SET former_names = had.names
+FROM (SELECT table_id, jsonb_object_agg(table_name, until) AS names
+      FROM (SELECT table_id, table_name, max(at) AS until FROM lifecycle.history GROUP BY 1, 2) named GROUP BY 1) had
+WHERE had.table_id = t.id;
+UPDATE lifecycle.tables SET former_names = former_names - name;
 UPDATE lifecycle.tables t SET key_confirmed = seen.removed, default_unchecked = seen.fenced
 FROM (SELECT table_id, bool_or(action IN ('drop', 'detach') AND row_count > 0) IS TRUE AS removed,
              bool_or(strpos(sql, 'lifecycle_fence_') > 0) IS TRUE AS fenced

@@ -14,7 +14,9 @@ WITH wanted AS (
     -- A plain partition that has lost its name keeps its row, so that its policy goes on keeping it.
     UPDATE lifecycle.tables t
     SET relation = coalesce(nullif(w.oid, 0), (SELECT oid FROM pg_class WHERE oid = t.relation), 0), name = w.name,
-        key_confirmed = key_confirmed AND t.relation = w.oid
+        key_confirmed = key_confirmed AND t.relation = w.oid,
+        former_names = CASE t.name WHEN w.name THEN former_names
+                       ELSE former_names || jsonb_build_object(t.name, clock_timestamp()) END
     FROM wanted w WHERE t.id = w.id
     RETURNING t.name, t.id
 ), renumbered AS (

@@ -1,5 +1,6 @@
 SELECT t.id, t.relation::oid, t.name, t.policy, t.enrolled_at, t.last_run, t.last_success, t.attention, t.analyzed_at,
        NULL::text AS policy_file, NULL::text AS root, NULL::text AS id_marks, NULL::timestamptz AS due_since,
+       '{{}}'::jsonb AS former_names,
        CASE WHEN applied_retain IS NOT NULL
             THEN (coalesce(t.policy, '{{}}')::jsonb || jsonb_build_object('retain', applied_retain))::text
        END AS approved_terms,
