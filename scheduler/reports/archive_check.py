@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 from scheduler import text
 from scheduler.archives import manifest, own_files, storage
@@ -16,10 +17,16 @@ from scheduler.retention.archives import has_outlived, hold_on_archive
 _ELSEWHERE = "If the store cannot be reached from here, add --skip-archives."
 
 
+class Stored(NamedTuple):
+    archive: Archive
+    left_by: str | None
+    """Its table, if that has no policy any more and no hold."""
+
+
 class Store:
     """Lists each folder once."""
 
-    def __init__(self, database: str, stored: Callable[[], Iterable[Archive]]) -> None:
+    def __init__(self, database: str, stored: Callable[[], Iterable[Stored]]) -> None:
         """`stored` reads every table's archives. A folder goes by a name, which several tables may have had."""
         self._database, self._stored = database, stored
         self._listed: dict[str, Mapping[str, int] | LifecycleError] = {}
@@ -91,8 +98,9 @@ class Store:
         # A file that a killed run left is no older than its partition, or than the archive that was written next.
         prefixes = {one.archive.name.partition(".")[0] for one in archives if not one.removed_at}
         prefixes |= {manifest.segment(p.name.name) for p in (*observed.partitions, *observed.detached.values())}
-        strange = sorted(n for n in self._sizes(folder_now) if n not in known and n.partition(".")[0] not in prefixes)
-        if strange := [name for name in strange if name not in self._recorded]:
+        others = sorted(name for name in self._sizes(folder_now) if name not in known)
+        yield from _left_by_others(plan, {self._recorded[name] for name in others if name in self._recorded})
+        if strange := [n for n in others if n not in self._recorded and n.partition(".")[0] not in prefixes]:
             message = (
                 f"{folder_now} has files that the history does not, so their age is unknown and no run removes them: "
                 f"{text.some(strange, 3)}. Remove them, or move them elsewhere."
@@ -100,8 +108,8 @@ class Store:
             yield Finding(FindingKind.UNREADABLE, message)
 
     @cached_property
-    def _recorded(self) -> set[str]:
-        return {name for archive in self._stored() for name in own_files.file_names(archive.name)}
+    def _recorded(self) -> dict[str, Stored]:
+        return {name: one for one in self._stored() for name in own_files.file_names(one.archive.name)}
 
     def _sizes(self, folder: str) -> Mapping[str, int]:
         if folder not in self._listed:
@@ -112,3 +120,18 @@ class Store:
         if isinstance(found := self._listed[folder], LifecycleError):
             raise found
         return found
+
+
+def _left_by_others(plan: TablePlan, found: Iterable[Stored]) -> Iterator[Finding]:
+    """`restore` takes these for the table's own, but its runs do not remove them."""
+    observed, policy, by_table = plan.observed, plan.policy, dict[str, list[str]]()
+    for archive, table in found:
+        old = has_outlived(observed, archive, policy.archive_retain, plan.now, policy.timezone)
+        if table and old and not hold_on_archive(observed, archive, plan.now):
+            by_table.setdefault(table, []).append(archive.name)
+    for table, names in sorted(by_table.items()):
+        message = (
+            f"its folder has archives of {table} that are past archive_retain: {text.some(sorted(names), 3)}. "
+            "No run removes them while that table has no policy. Give it one, or remove them and their data."
+        )
+        yield Finding(FindingKind.OVER_AGE, message)

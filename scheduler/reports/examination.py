@@ -10,13 +10,13 @@ from scheduler.db.connection import Database
 from scheduler.engine.observe import Depth, Survey, survey
 from scheduler.engine.targets import Target
 from scheduler.errors import Rejected
+from scheduler.ledger import memory
 from scheduler.ledger.evidence import Archived, Chain, Evidence, Note, Totals
-from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Server
 from scheduler.model.plan import TablePlan
-from scheduler.model.remembered import Hold, Memory
+from scheduler.model.remembered import RETIRED, Hold, Memory
 from scheduler.model.step import Action, Step
 from scheduler.model.tree import Kind
 from scheduler.policy.names import Pattern
@@ -262,11 +262,17 @@ def _check_archives(
             message = "archive_retain was not checked against the store, as was asked."
             table.findings.append(Finding(FindingKind.UNREADABLE, message))
     elif archives or limited:
-        from scheduler.reports.archive_check import Store  # fsspec and zstandard are slow to import.
+        from scheduler.reports.archive_check import Store, Stored  # fsspec and zstandard are slow to import.
 
-        def of_every_table() -> Iterator[Archive]:
+        def of_every_table() -> Iterator[Stored]:
             every = archives if evidence.ids is None else replace(evidence, ids=None).archives()
-            return (one.archive for some in every.values() for one in some if not one.removed_at)
+            left = {
+                known.id: str(known.name_now or known.name)
+                for known in memory.read(evidence.db, examination.server).entries
+                if known.policy == RETIRED and not unmanaged.holds_on(known, examination.holds, examination.now)
+            }
+            for table_id, some in every.items():
+                yield from (Stored(one.archive, left.get(table_id)) for one in some if not one.removed_at)
 
         store, now = Store(examination.server.database, of_every_table), examination.now
         for table in examination.tables:

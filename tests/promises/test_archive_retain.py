@@ -513,7 +513,19 @@ def test_the_audit_knows_an_earlier_table_s_archives_in_the_folder(one, table):
     swap_parent(one)
     one.policy(**KEEP | {"table": table, "archive_retain": "5 years"})
     one.run("run-now", code=None)
-    assert "unreadable" not in {*one.findings(), *one.findings("events")}
+    assert not {"unreadable", "over-age"} & {*one.findings(), *one.findings("events")}
+
+
+@pytest.mark.parametrize("held", ["events", "events_was"])
+def test_and_finds_them_too_old_once_that_table_has_no_policy(one, held):
+    archived(one)
+    swap_parent(one)
+    one.run("run-now")
+    for chosen in ((), ("events",)):
+        said = one.findings(*chosen)["over-age"]
+        assert "archives of public.events_was" in said and OLD in said and YOUNG not in said
+    one.run("hold", "add", held, "--reason", "a case")
+    assert one.findings() == {}
 
 
 @pytest.mark.parametrize("dated", [True, False])
