@@ -566,6 +566,17 @@ def test_archives_of_the_first_release(one):
     assert not {"archive-missing", "early", "over-age"} & set(old.findings("events"))
 
 
+def test_the_first_release_s_archives_answer_to_the_name_in_their_records(one):
+    old = released(one)
+    old.sql(
+        "ALTER TABLE events RENAME TO events_was",
+        "UPDATE lifecycle.tables SET name = 'public.events_was' WHERE name = 'public.events'",
+        "CREATE TABLE events (at timestamptz) PARTITION BY RANGE (at)",
+    )
+    (placed,) = old.run("hold", "add", "events", "--reason", "a case", "--format", "json").json
+    assert any("events_p2015" in location for location in placed["archives"])
+
+
 def test_an_idle_run_leaves_the_store_alone(one):
     archived(one)
     one.converge()
