@@ -193,6 +193,8 @@ class Recorded(NamedTuple):
     written_at: datetime
     pending: bool
     """Its files are yet to get their names, so no drop has relied on it."""
+    former_names: list[str]
+    """The other names that its table has had since it was written."""
 
 
 def every(db: Database, ledger: Sources, table_id: int | None = None) -> list[Recorded]:
@@ -201,7 +203,8 @@ def every(db: Database, ledger: Sources, table_id: int | None = None) -> list[Re
         archives = f"(SELECT *, 'copy' AS format, NULL AS contents FROM ({query(__package__, 'v1_archives')}) listed) a"
     statement = f"""
         SELECT location, t.name, partition, range_from, range_to, to_json(id_from), to_json(id_to), format, bytes,
-               row_count, sha256, state, written_at, starts_with(contents, '{_PENDING}') IS TRUE
-        FROM {archives} JOIN lifecycle.tables t ON t.id = table_id
+               row_count, sha256, state, written_at, starts_with(contents, '{_PENDING}') IS TRUE,
+               ARRAY(SELECT key FROM jsonb_each_text(t.former_names) WHERE value::timestamptz >= written_at)
+        FROM {archives} JOIN {ledger.tables} t ON t.id = table_id
         WHERE {"true" if table_id is None else f"table_id = {table_id:d}"}"""
     return [Recorded(*row) for row in db.rows(statement)]

@@ -171,7 +171,8 @@ def _compared(
     for row in recorded:
         folder, stem = row.location.rpartition("/")[0], file_name(row.location)
         files = present.pop(stem, None)
-        if _matches(row.table, chosen) and row.state in ("stored", "superseded", "damaged"):
+        is_chosen = any(_matches(name, chosen) for name in (row.table, *row.former_names))
+        if is_chosen and row.state in ("stored", "superseded", "damaged"):
             files = files or stores.files_in(folder).get(stem)
             if files or row.state == "stored":
                 yield _recorded(row, files, unreadable=folder in stores.errors)
@@ -180,7 +181,8 @@ def _compared(
 
 
 def _recorded(row: Recorded, files: Files | None, unreadable: bool) -> Archive:
-    facts = {name: value for name, value in row._asdict().items() if name not in ("state", "location", "pending")}
+    not_shown = ("state", "location", "pending", "former_names")
+    facts = {name: value for name, value in row._asdict().items() if name not in not_shown}
     state = State.STORED if row.state == "stored" else State.SUPERSEDED
     one = Archive(**facts, location=files.location if files else row.location, state=state, recorded=True)
     if row.state == "damaged":  # No drop can have relied on it.

@@ -700,3 +700,10 @@ def test_in_an_object_store(one, store):  # noqa: F811
         one.run("run-now", code=1)
     one.converge()  # Though the folder has gone with its last file.
     assert (system.find(bucket), len(one.history("remove_archive")), one.findings()) == ([], 1, {})
+
+
+def test_the_list_has_what_an_earlier_table_archived_under_the_name(one):
+    archived(one)
+    replaced(one)
+    found = one.run("archive", "list", "events", "--format", "json").json
+    assert [(row["table"], row["partition"]) for row in found] == [("public.events_was", name) for name in (OLD, YOUNG)]
