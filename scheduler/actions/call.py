@@ -37,8 +37,8 @@ def _detached(situation: Situation) -> list[tuple[Partition, State]]:
     leaving, limit = {one.partition.oid for one in situation.leaving}, situation.policy.limit(situation.now)
     for tracked in observed.memory.tracked:
         table = None if tracked.oid in observed.with_own_policy else observed.detached.get(tracked.oid)
-        awaits = not tracked.processed and (tracked.state is State.DETACHED or tracked.before_expire_due)
-        if not table or not awaits or hold_on(observed, table, situation.now):
+        awaits = tracked.state is State.DETACHED or tracked.before_expire_due
+        if not table or not awaits or observed.is_processed(tracked.oid) or hold_on(observed, table, situation.now):
             continue
         if table.oid in leaving or has_expired(observed, table, limit):
             found.append((table, tracked.state))

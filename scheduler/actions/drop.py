@@ -129,8 +129,8 @@ def _after_detaching(situation: Situation, partition: Partition, record: Record)
 
 
 def _forgetting(situation: Situation, partition: Partition) -> Forget:
-    tracked = situation.observed.tracked(partition.oid)
-    return Forget(partition.relation, processed=bool(situation.policy.before_expire or (tracked and tracked.processed)))
+    processed = bool(situation.policy.before_expire) or situation.observed.is_processed(partition.oid)
+    return Forget(partition.relation, processed=processed)
 
 
 def _once_detached(situation: Situation, partition: Partition, record: Record) -> tuple[Transaction, ...]:

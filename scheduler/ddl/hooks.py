@@ -21,8 +21,7 @@ from scheduler.situation import Situation
 
 def is_processed(situation: Situation, partition: Partition) -> bool:
     """Whether the policy has a `before_expire`, and this table's rows have been through one."""
-    tracked = situation.observed.tracked(partition.oid)
-    return bool(situation.policy.before_expire and tracked and tracked.processed)
+    return bool(situation.policy.before_expire) and situation.observed.is_processed(partition.oid)
 
 
 def needs_call(situation: Situation, partition: Partition) -> bool:

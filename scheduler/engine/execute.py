@@ -31,7 +31,7 @@ def execute(db: Database, plan: TablePlan, phases: Sequence[Phase], guards: Sequ
     if isinstance(first, Erase):
         erase.run(db, plan, first, guards)
     elif isinstance(first, Export):
-        transfer.export(db, plan, first, guards)
+        return Committed(needless=not transfer.export(db, plan, first, guards))
     elif isinstance(first, Import):
         transfer.load(db, plan, first)
     return Committed()

@@ -45,6 +45,8 @@ class Job:
     steps: deque[Step] = field(default_factory=deque)
     findings: list[Finding] = field(default_factory=list)
     done: dict[str, Step] = field(default_factory=dict)
+    needless: set[str] = field(default_factory=set)
+    """Those of `done` that found their work done by an earlier run."""
     missed: list[tuple[Step, Outcome]] = field(default_factory=list)
     rows_moved: int = 0
     retries: int = 0
@@ -105,11 +107,11 @@ class Job:
             taken = {None, *self.done, *(step.id for step in self.steps)}
             self.steps = deque(step for step in self.steps if step.follows in taken)
 
-    def _put_last(self, step: Step) -> None:
+    def _put_last(self, step: Step, whole_lane: bool) -> None:
         """With the steps that must come after it."""
 
         def goes_with_it(other: Step) -> bool:
-            return other.label == step.label or other.follows == step.id
+            return other.label == step.label or other.follows == step.id or (whole_lane and other.lane is step.lane)
 
         self.steps = deque(sorted(self.steps, key=goes_with_it))
 
@@ -166,6 +168,10 @@ class Job:
                 raise Stopped
             committed = execute(db, self.plan, [attempt.next_phase() for attempt in batch], guards)
             held, self.rows_moved = committed.held, self.rows_moved + committed.rows_moved
+            if committed.needless and first.step.id not in self.done:
+                self.needless.add(first.step.id)
+            else:
+                self.needless.discard(first.step.id)
             for attempt in batch:
                 attempt.phases_done += 1
         for attempt in batch:
@@ -237,18 +243,18 @@ class Job:
             # A statement that stands alone may have been left half done, which the next plan finishes.
             self.outdated |= setbacks.may_be_half_done(attempt)
             if setbacks.lets_others_try(step, refusal):
-                self._put_last(step)
+                self._put_last(step, whole_lane=setbacks.is_at_before_expire(attempt))
 
     def _fail(self, db: Database, attempt: Attempt, problem: LifecycleError) -> None:
         """The other partitions are still tried, unless the cause is likely to be the same for each."""
         if not setbacks.concerns_one_partition(problem):
             self._failures += 1
         self._patience.progress()
-        whole_lane = self._failures >= _MOST_FAILURES or setbacks.ends_the_lane(attempt.step, problem)
-        self._give_up(db, attempt, problem, whole_lane=whole_lane)
+        self._give_up(db, attempt, problem, whole_lane=self._failures >= _MOST_FAILURES)
 
     def _give_up(self, db: Database, attempt: Attempt, problem: LifecycleError, whole_lane: bool) -> None:
-        step = attempt.step
+        step, uncalled = attempt.step, setbacks.is_at_before_expire(attempt)
+        whole_lane |= uncalled
         lane = (other for other in self.steps if other.lane is step.lane and other.optional == step.optional)
         waiting = [other for other in lane if whole_lane or (other.label, other.item) == (step.label, step.item)]
         self._given_up |= {other.id for other in waiting}
@@ -260,7 +266,7 @@ class Job:
         if step.optional and isinstance(problem, Busy):
             return
         others = len({other.label for other in waiting}) - 1
-        self.findings += setbacks.report(db, self.plan, attempt, others, problem)
+        self.findings += setbacks.report(db, self.plan, attempt, others, problem, uncalled)
         self.missed += [(other, setbacks.outcome_of(problem)) for other in waiting]
 
     def _clean_up(self, db: Database, attempt: Attempt, even_if_not_begun: bool = False) -> None:

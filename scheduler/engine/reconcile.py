@@ -61,7 +61,7 @@ def result_of(job: Job, server: Server, only: Only | None = None, unfinished: bo
     planned = PlannedTable.of(job.plan, server)
     found = [finding for finding in planned.findings if finding.kind not in _LEFT_OUT[only]]
     found += [replace(finding, table=planned.table, database=server.label) for finding in job.findings]
-    done, missed = tuple(job.done.values()), tuple(job.missed)
+    done, missed = tuple(step for step in job.done.values() if step.id not in job.needless), tuple(job.missed)
     return TableResult(planned, tuple(found), done, missed, job.rows_moved, job.retries, unfinished)
 
 

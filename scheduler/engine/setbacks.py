@@ -12,7 +12,7 @@ from scheduler.ledger.history import Entry, Recorder
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.phase import Alone, Outcome, Record, Transaction
 from scheduler.model.plan import TablePlan
-from scheduler.model.step import Lane, Setback, Step
+from scheduler.model.step import Action, Lane, Setback, Step
 from scheduler.policy.names import quoted
 
 _DEPENDED_ON, _FORBIDDEN, _NO_IDENTITY = "2BP01", "42501", "42P10"
@@ -41,9 +41,12 @@ def concerns_one_partition(problem: LifecycleError) -> bool:
     return _sqlstate(problem) in (*of_its_rows, Refusal.REFUSED, _DEPENDED_ON)
 
 
-def ends_the_lane(step: Step, problem: LifecycleError) -> bool:
-    """Each further partition would be detached, only for the function to fail on it too."""
-    return step.lane is Lane.EXPIRY and _sqlstate(problem) == Refusal.HOOK_FAILED
+def is_at_before_expire(attempt: Attempt) -> bool:
+    """Whatever keeps that call from succeeding, each further partition would be detached only to meet it too."""
+    if not attempt.step.ways or attempt.step.waits or attempt.finished:
+        return False
+    record = attempt.way.phases[attempt.phases_done].record
+    return bool(record and record.action is Action.BEFORE_EXPIRE)
 
 
 def lets_others_try(step: Step, refusal: Rejected) -> bool:
@@ -59,12 +62,20 @@ def outcome_of(problem: LifecycleError) -> Outcome:
     return Outcome.POSTPONED if isinstance(problem, Busy) else Outcome.FAILED
 
 
-def report(db: Database, plan: TablePlan, attempt: Attempt, others: int, problem: LifecycleError) -> list[Finding]:
-    """Records it, unless another run has the work in hand. `others` more partitions wait with this one."""
+def report(
+    db: Database, plan: TablePlan, attempt: Attempt, others: int, problem: LifecycleError, uncalled: bool
+) -> list[Finding]:
+    """Records it, unless another run has the work in hand. `others` more partitions wait with this one.
+
+    `uncalled` says that it ended at the call of `before_expire`.
+    """
     step, outcome, cause = attempt.step, outcome_of(problem), str(problem).rstrip(".")
     advice = _about_sequences(db, plan, step, problem) or _advice(plan, step, problem)
     if isinstance(problem, TooSlow) and not step.optional:
         cause, advice = _too_slow(db, plan, attempt)
+    if uncalled and not isinstance(problem, AnotherRun):
+        stays = f"{step.label} is detached and keeps its rows, and no other is detached until a call on it succeeds."
+        advice = stays if _sqlstate(problem) == Refusal.HOOK_FAILED else f"{advice} {stays}"
     name = step.label or "the table"
     subject = f"{name} and {others:,} more were" if others else f"{name} was"
     message = f"{subject} not {step.past_tense}: {cause}. {advice}"
@@ -126,8 +137,6 @@ def _about_sequences(db: Database, plan: TablePlan, step: Step, problem: Lifecyc
 
 def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
     state, observed = _sqlstate(problem), plan.observed
-    if ends_the_lane(step, problem):
-        return f"{step.label} is detached and keeps its rows, and no other is detached until a call on it succeeds."
     if state == Refusal.HOOK_FAILED:
         return "It takes rows all the same, and the next run calls the function again."
     if state == Refusal.PROCESSED_OTHER_ROWS:

@@ -36,6 +36,8 @@ class Committed(NamedTuple):
     held: float = 0
     """Seconds for which it held others up."""
     rows_moved: int = 0
+    needless: bool = False
+    """An earlier run had done it, and has the record."""
 
 
 def claim(plan: TablePlan) -> str:

@@ -21,8 +21,8 @@ from scheduler.model.transfers import Export, Import
 _CHECK_VIOLATION = "23514"
 
 
-def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) -> None:
-    """An archive that has exactly today's rows is read back and used again. None is ever overwritten.
+def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) -> bool:
+    """Whether it wrote one. An archive with exactly today's rows is read back and used again, and none is overwritten.
 
     No snapshot is shared between the sum of the rows and their copy, since Citus has none. A row that is in the sum
     both before the copy and at the drop was there throughout, and the copy's own count shows that it has no other.
@@ -41,7 +41,7 @@ def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) 
             same_rows = contents == _as_stored(count, rest) and location.startswith(f"{phase.folder}/")
             if same_rows and _is_of(phase, found := _read_back(db, location)):
                 _finish(db, table_id, phase, location, found)
-                return
+                return False
         location, written = _write(db, plan, phase, int(count))
         detail = {"archive": location, "sha256": written["sha256"]}
         if replaced := list(dict.fromkeys([*given_back, *(old.location for old in earlier)])):
@@ -55,6 +55,7 @@ def export(db: Database, plan: TablePlan, phase: Export, guards: Sequence[str]) 
     with db.transaction():
         db.send([claim])
         _finish(db, table_id, phase, location, written)
+    return True
 
 
 def _finish(db: Database, table_id: int, phase: Export, location: str, found: Mapping[str, Any]) -> None:

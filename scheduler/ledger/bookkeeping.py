@@ -64,7 +64,8 @@ def enrol(db: Database, plans: Sequence[TablePlan]) -> None:
         for tracked in plan.memory.tracked:
             _notice(db, plan, tracked)
     if unknown := [p for p in managed if p.memory.known != _count(p) or p.memory.tracked]:
-        db.write(_in_turn(unknown), HASHED, query(__package__, "learn", ids=_ids(unknown)), lock_timeout=10)
+        learning = (query(__package__, name, ids=_ids(unknown)) for name in ("learn", "renumber_tallies"))
+        db.write(_in_turn(unknown), HASHED, *learning, lock_timeout=10)
 
 
 def _count(plan: TablePlan) -> int:
@@ -101,6 +102,8 @@ def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
     elif tracked.found is Place.REBUILT:
         entries.append(_entry(plan, tracked, Action.REBUILD, _REBUILT))
     marking = [f"SELECT lifecycle.mark_archives({tracked.oid:d})"] if tracked.processed else []
+    if tracked.found is Place.ELSEWHERE:
+        marking.append(f"SELECT lifecycle.keep_tally({tracked.oid:d})")
     try:
         db.write(_in_turn([plan]), *marking, once, *map(history.statement, entries), lock_timeout=10)
     except Stale:
@@ -190,6 +193,7 @@ def conclude(db: Database, conclusions: Sequence[Conclusion], policy_file: str) 
         query(__package__, "conclude", results=literal(json.dumps(rows)), policy_file=literal(policy_file)),
         *records,
         hold_records.following(),
+        "SELECT lifecycle.follow_tallies()",
         LINK,
         lock_timeout=10,
     )

@@ -35,6 +35,7 @@ class Ledger:
     entries: list[Memory] = field(default_factory=list)
     parts: frozenset[int] = frozenset()
     """The partitioned tables that it lists as a partition of any table, attached or not."""
+    processed: frozenset[int] = frozenset()
 
     def __post_init__(self) -> None:
         self._by_oid = {entry.oid: entry for entry in reversed(self.entries) if entry.name_now}
@@ -51,7 +52,7 @@ class Ledger:
         renamed = (entry for entry in earlier if not oid and entry.renamed_to and not has_policy(entry.renamed_to))
         gone = (entry for entry in earlier if not entry.name_now)
         found = self._by_oid.get(oid) or next(chain(renamed, gone), None) or Memory()
-        found.holds, found.pauses = self.holds, self.pauses
+        found.holds, found.pauses, found.processed = self.holds, self.pauses, self.processed
         if not found.trust.terms:  # Else swapping two tables would be a way round the brake.
             found.trust = replace(found.trust, terms=next(filter(None, (e.trust.terms for e in earlier)), None))
         return found
@@ -84,13 +85,18 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None, root
     statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
     nested = f"SELECT relation FROM {found.partitions} p WHERE relation IN (SELECT partrelid FROM pg_partitioned_table)"
     copying = "SELECT * FROM lifecycle.copies" if found.version > 1 else "SELECT WHERE false"
-    _, tables, tracked, listed, copies = db.read(HASHED, *statements, nested, copying, named=True)
+    tallied = (
+        f"SELECT relation FROM {found.partitions} p WHERE processed IS NOT NULL "
+        f"UNION SELECT relation FROM {found.tallies} t"
+    )
+    _, tables, tracked, listed, copies, counted = db.read(HASHED, *statements, nested, copying, tallied, named=True)
     by_id = {row["id"]: _memory(row) for row in tables}
     for row in tracked:
         by_id[row["table_id"]].tracked.append(_tracked(row))
     for row in (row for row in copies if row["table_id"] in by_id):
         by_id[row.pop("table_id")].copies.append(Copy.read(**row))
-    return Ledger(found, holds, pauses, list(by_id.values()), frozenset(row["relation"] for row in listed))
+    partitioned, processed = (frozenset(row["relation"] for row in rows) for rows in (listed, counted))
+    return Ledger(found, holds, pauses, list(by_id.values()), partitioned, processed)
 
 
 def hand_on(db: Database, ledger: Ledger, memory: Memory, oid: int) -> None:

@@ -65,7 +65,8 @@ def _succession(table_id: int, note: Succession) -> list[str]:
         f"UPDATE lifecycle.tables SET relation = {later} WHERE relation = {earlier}",
         f"UPDATE lifecycle.holds SET relation = {later} WHERE relation = {earlier}",
         f"UPDATE lifecycle.holds SET parts = parts || {later} WHERE {earlier} = ANY (parts) AND released_at IS NULL",
-        "UPDATE lifecycle.partitions p SET (after_create_due, processed) = (old.after_create_due, old.processed) "
+        "UPDATE lifecycle.partitions p SET after_create_due = old.after_create_due, processed = "
+        f"lifecycle.tally_for({later}, lifecycle.tally_for({earlier}, lifecycle.processed({earlier})))::text "
         f"FROM lifecycle.partitions old WHERE (p.table_id, p.relation) = ({table_id:d}, {later}) "
         f"AND (old.table_id, old.relation) = ({table_id:d}, {earlier})",
         _link(later),

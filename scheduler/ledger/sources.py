@@ -12,7 +12,8 @@ from scheduler.model.observation import Server
 
 LINK = (
     "INSERT INTO lifecycle.links SELECT relation, relation FROM (SELECT relation FROM lifecycle.tables "
-    "UNION SELECT relation FROM lifecycle.holds UNION SELECT relation FROM lifecycle.partitions "
+    "UNION SELECT relation FROM lifecycle.holds UNION SELECT relation FROM lifecycle.tallies "
+    "UNION SELECT relation FROM lifecycle.partitions "
     "WHERE state <> 'attached' OR processed IS NOT NULL) followed WHERE relation <> 0 ORDER BY 1 ON CONFLICT DO NOTHING"
 )
 """Keeps the links that let a restored dump find its tables again."""
@@ -24,6 +25,7 @@ class Sources(NamedTuple):
     tables: str = "lifecycle.tables"
     holds: str = "lifecycle.holds"
     partitions: str = "lifecycle.partitions"
+    tallies: str = "lifecycle.tallies"
     history: str = "lifecycle.history"
 
 
@@ -42,7 +44,8 @@ def find(db: Database, server: Server) -> Sources | None:
         return Sources(version)
     # A standby cannot read an unlogged table.
     links = "(SELECT 0::oid AS stored, 0::regclass AS relation)" if server.standby else "lifecycle.links"
-    moved = (f"({query(__package__, f'moved_{name}', links=links)})" for name in ("tables", "holds", "partitions"))
+    with_oids = ("tables", "holds", "partitions", "tallies")
+    moved = (f"({query(__package__, f'moved_{name}', links=links)})" for name in with_oids)
     return Sources(version, False, *moved)
 
 
@@ -62,6 +65,8 @@ def settle(db: Database, server: Server) -> None:
         # The count makes the DELETE finish first, since a new OID may be another row's old one.
         f"WITH gone AS (DELETE FROM lifecycle.partitions WHERE {away} RETURNING 1) INSERT INTO lifecycle.partitions "
         f"SELECT * FROM {found.partitions} m WHERE (SELECT count(*) FROM gone) > 0 ON CONFLICT DO NOTHING",
+        f"WITH gone AS (DELETE FROM lifecycle.tallies WHERE {away} RETURNING 1) INSERT INTO lifecycle.tallies "
+        f"SELECT * FROM {found.tallies} m WHERE (SELECT count(*) FROM gone) > 0 ON CONFLICT DO NOTHING",
         f"UPDATE lifecycle.archives SET contents = NULL, relation = NULL WHERE relation IS NOT NULL AND {away}",
         f"DELETE FROM lifecycle.links WHERE {away}",
         LINK,

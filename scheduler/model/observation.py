@@ -190,6 +190,11 @@ class Observation:
     def _tracked(self) -> dict[int, Tracked]:
         return {tracked.oid: tracked for tracked in reversed(self.memory.tracked)}
 
+    def is_processed(self, oid: int) -> bool:
+        """Whether the table's rows have been through `before_expire`. Citus's copy of such a table counts too."""
+        tracked = self.tracked(oid)
+        return oid in self.memory.processed or bool(tracked and tracked.processed)
+
     def tracked(self, oid: int) -> Tracked | None:
         return self._tracked.get(oid)
 

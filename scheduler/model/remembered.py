@@ -235,6 +235,8 @@ class Memory:
     """All in the database. None when they could not be read."""
     pauses: list[Pause] = field(default_factory=list)
     """All in the database."""
+    processed: frozenset[int] = frozenset()
+    """All tables in the database whose rows have been through `before_expire`, under whichever parent."""
     tracked: list[Tracked] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
 

@@ -116,6 +116,8 @@ def _finding(plan: TablePlan, suspect: _Suspect, answer: str | Rejected, exact: 
         )
     if suspect.abandoned:
         message = f"the detached table {name} has rows past retention. Drop it, or place a hold on all of its period."
+        if plan.policy.before_expire and not plan.observed.is_processed(partition.oid):
+            message += " before_expire has not been called on it."
         return Finding(FindingKind.OVER_AGE, message)
     dated = text.moment(measure.as_time(plan.observed.timed, answer) or BEGINNING, zone)
     message = f"{name} has rows older than {_limit_in_words(plan)}, {'the oldest' if exact else 'one'} dated {dated}."

@@ -89,6 +89,11 @@ class Unmanaged:
         cutoff = self._policy.cutoff(self.now) if self._policy else None
         return bool(cutoff and self._range(tracked)[1] <= cutoff)
 
+    def _awaits_call(self, tracked: Tracked) -> bool:
+        terms = self.known.trust.terms
+        calls = bool(terms and terms.calls) or bool(self._policy and self._policy.before_expire)
+        return not tracked.processed and (tracked.before_expire_due or (calls and tracked.state is not State.KEPT))
+
     def _losses(self) -> Iterator[Finding]:
         if self._is_lost:  # A later table of this name carries on the history, and its loss is another event.
             event = f"all of table {self.known.id} after {self.known.last_run}"
@@ -119,6 +124,10 @@ class Unmanaged:
         if too_old:
             held = any(map(self._has_held_rows, too_old))
             advice = "A hold may cover some of its rows" if held else "Drop that, or give this table a policy"
+            if uncalled := [str(tracked.name) for tracked in too_old if self._awaits_call(tracked)]:
+                missing = f"before_expire has not been called on {text.some(uncalled)}"
+                remedy = "Give this table a policy with that key, or call the function yourself before you drop that"
+                advice = f"{missing}. {advice if held else remedy}"
             names = text.some([str(tracked.name) for tracked in too_old])
             yield Finding(
                 FindingKind.OVER_AGE, f"no run will drop {names}, which expired and was detached from it. {advice}."

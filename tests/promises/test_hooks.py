@@ -24,9 +24,10 @@ from tests.promises.support import (
     swap_parent,
 )
 from tests.servers import OWNER
-from tests.world import INSERT, eventually, month, named, names
+from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
 OLD = named(-4)
+BOUND = f"FOR VALUES FROM ('{month(-4)}') TO ('{month(-3)}')"
 GREET = {"after_create": "greet"}
 CALM = {"max_pause": "10 seconds"}
 AT_THE_GATE = "WHILE NOT pg_try_advisory_xact_lock_shared(7) LOOP PERFORM pg_sleep(0.01); END LOOP"
@@ -185,6 +186,59 @@ def test_a_failure_keeps_the_rows_and_detaches_no_more(world, fault):
     assert (counted(world), world.partitions()[0]) == ({month(-5): 3, month(-4): 3}, named(-2))
 
 
+@pytest.mark.parametrize("policy", [{}, {"expire": "detach"}], ids=["drop", "detach"])
+@pytest.mark.parametrize("fault", ["lock", "write"])
+def test_nor_does_a_call_that_is_postponed_or_undone(one, policy, fault):
+    expired(one, (-5, -4), **policy, retry_for="100 ms")
+    if fault == "write":
+        rollup(one, "EXECUTE format('DELETE FROM %s', part)")
+    with one.holding("LOCK hooks.counts" if fault == "lock" else "SELECT"):
+        for _ in range(2):
+            assert "no other is detached" in one.run("run-now", "--yes", code=1).out
+            assert (one.count(named(-5)), one.partitions()[0]) == (3, OLD)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "SET LOCAL timezone = 'Europe/Berlin'",
+        "SET timezone = 'Europe/Berlin'",
+        "SET LOCAL bytea_output = 'escape'",
+        "SET default_transaction_read_only = on; SET search_path = hooks; SET datestyle = 'German'",
+    ],
+)
+def test_what_a_function_sets_does_not_change_the_tally(world, setting):
+    world.table([-4, -2, -1, 0, 1], rows=3, columns=f"{COLUMNS}, raw bytea DEFAULT '\\xff00'")
+    rollup(world, setting)
+    world.policy(**ROLL_UP | CALM)
+    world.run("run-now")
+    assert (counted(world), world.exists(OLD)) == ({month(-4): 3}, False)
+
+
+def test_nor_does_a_setting_of_the_role(one):
+    one.table([-4, -2, -1, 0, 1], rows=3, columns=f"{COLUMNS}, raw bytea DEFAULT '\\xff00'")
+    rollup(one)
+    one.policy(**ROLL_UP | CALM, grace="7 days")
+    one.converge()
+    one.admin(f"ALTER ROLE {OWNER} IN DATABASE {one.value('SELECT current_database()')} SET bytea_output = 'escape'")
+    end_grace(one)
+    one.run("run-now")
+    assert not one.exists(OLD)
+
+
+@pytest.mark.parametrize("setting", ["SET ROLE reporter", "SET LOCAL ROLE reporter", "SET work_mem = '77MB'"])
+def test_what_a_function_sets_ends_with_its_call(world, setting):
+    world.role("reporter")
+    world.admin(f"GRANT reporter TO {OWNER}")
+    world.table([-5, -4, -2, -1], rows=3)
+    then = f"ASSERT current_setting('work_mem') <> '77MB'; {setting}"
+    rollup(world, then)
+    greeting(world, then)
+    world.policy(**ROLL_UP | GREET | CALM)
+    world.run("run-now", "--yes")
+    assert (counted(world), greeted(world)) == ({month(-5): 3, month(-4): 3}, names([0, 1]))
+
+
 @pytest.mark.parametrize(
     ("made", "said"),
     [
@@ -234,14 +288,18 @@ def test_restored_rows_are_not_counted_again(world, policy):
 
 @pytest.mark.parametrize(
     "change",
-    [f"INSERT INTO events VALUES (9, '{month(-4)}')", "UPDATE events SET detail = NULL WHERE device_id = 1"],
-    ids=["insert", "update"],
+    [
+        f"INSERT INTO events VALUES (9, '{month(-4)}')",
+        "UPDATE events SET detail = NULL WHERE device_id = 1",
+        "ALTER TABLE events ALTER device_id TYPE int; UPDATE events SET device_id = 9 WHERE device_id = 1",
+    ],
+    ids=["insert", "update", "retyped"],
 )
 def test_a_restored_partition_that_was_written_to_stays(world, change):
     expired(world, archive="kept")
     world.converge()
     world.run("restore", "events", OLD)
-    world.sql(change)
+    world.sql(*change.split("; "))
     release(world)
     assert "a second call would count some twice" in world.run("run-now", "--yes", code=1).out
     assert (counted(world), OLD in world.partitions()) == ({month(-4): 3}, True)
@@ -262,6 +320,43 @@ def restored(world):
     expired(world, archive="kept")
     world.converge()
     world.run("restore", "events", OLD)
+
+
+def test_values_that_changed_rows_are_noticed(one):
+    restored(one)
+    one.sql("ALTER TABLE events ADD extra int", f"UPDATE {OLD} SET device_id = 3 - device_id WHERE device_id IN (1, 2)")
+    release(one)
+    assert "would count some twice" in one.run("run-now", code=1).out
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ("DROP detail", "ADD detail jsonb"),
+        ("RENAME detail TO was", "ADD detail jsonb"),
+        ("ALTER device_id TYPE numeric(20, 2)",),
+    ],
+    ids=["added again", "name reused", "type"],
+)
+def test_a_change_of_columns_is_no_change_of_rows(one, changes):
+    restored(one)
+    one.sql(*(f"ALTER TABLE events {change}" for change in changes))
+    for _ in range(2):
+        release(one)
+        one.run("run-now")
+        assert (counted(one), one.exists(OLD)) == ({month(-4): 3}, False)
+        one.run("restore", "events", OLD)
+    one.sql(f"UPDATE {OLD} SET event_time = event_time + interval '1 second'")
+    release(one)
+    assert "would count some twice" in one.run("run-now", code=1).out
+
+
+def test_an_archive_that_is_used_again_is_not_reported_as_written(one):
+    restored(one)
+    one.insert(month(-4))
+    release(one)
+    assert "archived 1" in one.run("run-now", code=1).out
+    assert "archived 1" not in one.run("run-now", code=1).out
 
 
 def test_a_restored_partition_is_not_split_and_nor_are_its_pieces_counted(one):
@@ -337,16 +432,86 @@ def test_a_new_parent_knows_what_was_counted(one):
     assert (counted(one), one.exists(OLD)) == ({month(-4): 3}, False)
 
 
-def test_so_does_a_restored_dump(one):
+def test_so_does_a_parent_of_another_name(world):
+    restored(world)
+    world.table([], "others")
+    for name, bound in world.bounds().items():
+        world.sql(f"ALTER TABLE events DETACH PARTITION {name}", f"ALTER TABLE others ATTACH PARTITION {name} {bound}")
+    release(world)
+    world.policy(**ROLL_UP | CALM, table="others")
+    assert "calls public.roll_up" not in world.run("plan", code=None).out
+    world.run("run-now", "--yes")
+    assert (counted(world), world.exists(OLD)) == ({month(-4): 3}, False)
+
+
+def taken_over(world, change, **policy):
+    """A run has seen that someone renamed the counted table."""
+    expired(world, **policy)
+    world.converge()
+    world.sql(f"ALTER TABLE {OLD} {change}")
+    world.run("run-now")
+
+
+@pytest.mark.parametrize("policy", [{"expire": "detach"}, {"grace": "7 days"}], ids=["detach", "grace"])
+@pytest.mark.parametrize(("change", "name"), [("RENAME TO mine", "mine"), ("SET SCHEMA hooks", f"hooks.{OLD}")])
+def test_a_table_that_comes_back_under_another_name_is_not_counted_again(world, policy, change, name):
+    taken_over(world, change, **policy)
+    world.sql(f"ALTER TABLE events ATTACH PARTITION {name} {BOUND}")
+    world.converge()
+    assert (counted(world), world.count()) == ({month(-4): 3}, 12)
+
+
+@pytest.mark.parametrize("links", ["kept", "lost"])
+def test_nor_is_it_in_a_restored_dump(one, links):
+    taken_over(one, "RENAME TO mine", expire="detach")
+    one.sql("ALTER TABLE mine RENAME TO ours")
+    if links == "lost":
+        one.run("run-now")
+        one.sql("TRUNCATE lifecycle.links")
+    with other_database(one) as copy:
+        load(copy, dump(one))
+        copy.sql(f"ALTER TABLE events ATTACH PARTITION ours {BOUND}")
+        copy.run("run-now", "--yes")
+        assert (counted(copy), copy.count()) == ({month(-4): 3}, 12)
+
+
+def test_a_tally_goes_with_its_table(one):
+    taken_over(one, "RENAME TO mine", expire="detach")
+    one.sql("DROP TABLE mine")
+    one.run("run-now")
+    assert one.sql("TABLE lifecycle.tallies") == []
+
+
+@pytest.mark.parametrize("called", [False, True])
+def test_the_advice_to_drop_a_table_names_a_missing_call(one, called):
+    expired(one, grace="7 days")
+    rollup(one, "NULL" if called else "RAISE 'not yet'")
+    one.run("run-now", code=int(not called))
+    swap_parent(one)
+    one.run("run-now")
+    assert ("before_expire has not been called" in one.findings()["over-age"]) is not called
+
+
+def test_so_does_that_on_a_table_that_someone_else_detached(one):
+    expired(one)
+    one.run("run-now", "--only", "create")
+    one.sql(f"ALTER TABLE events DETACH PARTITION {OLD}")
+    one.run("run-now")
+    assert "before_expire has not been called" in one.findings()["over-age"]
+
+
+def test_a_restored_dump_knows_what_was_counted(one):
     restored(one)
     with other_database(one) as copy:
         load(copy, dump(one))
+        copy.run("run-now", "--only", "create")
+        copy.sql("ALTER TABLE events DROP detail", "ALTER TABLE events ADD detail jsonb")
         release(copy)
         copy.run("run-now", "--yes")
         assert (counted(copy), copy.exists(OLD)) == ({month(-4): 3}, False)
 
 
-def test_and_a_table_that_citus_has_resharded(citus):
+def test_so_does_a_table_that_citus_has_resharded(citus):
     restored(citus)
     citus.sql("SELECT alter_distributed_table('events', shard_count => 3, cascade_to_colocated => false)")
     release(citus)

@@ -74,6 +74,9 @@ WHERE state = 'attached' AND (table_id, name) IN (
     SELECT table_id, partition::name FROM lifecycle.history
     WHERE outcome = 'done' AND (action = 'convert' OR action = 'create' AND reason LIKE '%, by relabelling it'));
 
+-- The `processed` of a table that someone took out of its parent, for as long as it exists. It may come back.
+CREATE TABLE lifecycle.tallies (relation oid PRIMARY KEY, schema name NOT NULL, name name NOT NULL, processed text NOT NULL);
+
 -- The database in which the OIDs are true.
 CREATE TABLE lifecycle.home (identity text PRIMARY KEY);
 

@@ -9,7 +9,7 @@ SELECT p.table_id,
        CASE WHEN link.relation IS NULL AND named.oid IS NOT NULL AND p.state = 'detached' THEN 'kept' ELSE p.state END
            AS state,
        p.since, p.unchecked, p.late, NULL::text AS columns, NULL::text AS contents, p.table_bytes,
-       p.after_create_due, p.before_expire_due, p.processed
+       p.after_create_due, p.before_expire_due, (p.processed::jsonb - 'relation')::text AS processed
 FROM lifecycle.partitions p
 LEFT JOIN {links} link ON link.stored = p.relation AND (p.state <> 'attached' OR p.processed IS NOT NULL)
 LEFT JOIN LATERAL (

@@ -5,7 +5,7 @@ INSERT INTO lifecycle.partitions AS p
 SELECT {id}, c.oid, e.schema, e.name, coalesce(pg_catalog.pg_get_expr(c.relpartbound, 0), e.bound), e.state,
        pg_catalog.clock_timestamp(), e.unchecked, e.late, e.columns, e.table_bytes, e.after_create_due,
        e.before_expire_due, nullif(pg_catalog.current_setting('lifecycle.contents', true), ''),
-       nullif(pg_catalog.current_setting('lifecycle.processed', true), '')
+       lifecycle.tally_for(c.oid, nullif(pg_catalog.current_setting('lifecycle.processed', true), '')::jsonb)::text
 FROM pg_catalog.json_to_recordset({partitions}::json)
     e (relation regclass, schema name, name name, bound text, state text, unchecked boolean, late boolean,
        columns text, table_bytes bigint, after_create_due boolean, before_expire_due boolean)

@@ -1,0 +1,1 @@
+SELECT 0::oid AS relation WHERE false
