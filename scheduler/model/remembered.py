@@ -259,6 +259,8 @@ class Memory:
     """All in the database. None when they could not be read."""
     pauses: list[Pause] = field(default_factory=list)
     """All in the database."""
+    processed: frozenset[int] = frozenset()
+    """All tables in the database whose rows have been through `before_expire`, under whichever parent."""
     tracked: list[Tracked] = field(default_factory=list)
     copies: list[Copy] = field(default_factory=list)
     former_names: dict[str, datetime] = field(default_factory=dict)
