@@ -390,10 +390,11 @@ def test_an_archive_from_before_the_key_is_counted_once_however_often_it_is_rest
     (first,) = (one.folder / "kept").rglob("*.json")
     one.policy(**ROLL_UP | CALM, archive="kept")
     for _ in range(2):
-        one.run("restore", "events", OLD, "--from", next(first.parent.glob(f"{first.name}*")))
+        one.run("restore", "events", OLD)
         release(one)
         one.converge()
         assert (counted(one), one.exists(OLD)) == ({month(-4): 3}, False)
+        assert "a newer archive" in one.run("restore", "events", OLD, "--from", f"{first}.superseded", code=1).err
 
 
 @pytest.mark.parametrize("form", ["copy", "parquet"])
