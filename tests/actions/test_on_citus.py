@@ -10,6 +10,7 @@ from scheduler.ddl import citus as citus_ddl
 from scheduler.policy.durations import parse_interval
 from scheduler.schemes.naming import candidates
 from scheduler.schemes.periods import Grid
+from tests.promises.support import load
 from tests.servers import OWNER
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
@@ -30,7 +31,8 @@ def called_citus(world):
 @pytest.mark.parametrize("how", ["auto", "attach"])
 def test_the_model_schema(citus, how):
     citus.sql("SET citus.shard_count = 32")
-    citus.sql(*(EXAMPLE / "schema.sql").read_text().split(";"), "INSERT INTO event_types VALUES (1, 'reading')")
+    load(citus, f"SET ROLE {OWNER}; SET citus.shard_count = 32; {(EXAMPLE / 'schema.sql').read_text()}".encode())
+    citus.sql("INSERT INTO event_types VALUES (1, 'reading')")
     citus.sql("INSERT INTO devices SELECT n, 'sensor' FROM generate_series(0, 50) n")
     citus.partition(named(-3), month(-3), month(-2))
     citus.insert(month(-3), 100)

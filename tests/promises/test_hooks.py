@@ -291,12 +291,13 @@ def test_restored_rows_are_not_counted_again(world, policy):
     [
         f"INSERT INTO events VALUES (9, '{month(-4)}')",
         "UPDATE events SET detail = NULL WHERE device_id = 1",
-        "ALTER TABLE events ALTER device_id TYPE int; UPDATE events SET device_id = 9 WHERE device_id = 1",
+        "ALTER TABLE events ALTER level TYPE int; UPDATE events SET level = 9 WHERE device_id = 1",
     ],
     ids=["insert", "update", "retyped"],
 )
 def test_a_restored_partition_that_was_written_to_stays(world, change):
     expired(world, archive="kept")
+    world.sql("ALTER TABLE events ADD level bigint DEFAULT 1")
     world.converge()
     world.run("restore", "events", OLD)
     world.sql(*change.split("; "))
