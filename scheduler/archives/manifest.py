@@ -44,6 +44,11 @@ def missing_for_parquet() -> str | None:
     return None if find_spec("pyarrow") else 'Parquet needs an extra. Install it with: pip install ".[parquet]"'
 
 
+def format_name(manifest: Mapping[str, Any]) -> str:
+    """As `archive_format` has it."""
+    return "parquet" if manifest["format"] == PARQUET else "copy"
+
+
 class DataNames(NamedTuple):
     copy: str
     parquet: str

@@ -68,7 +68,7 @@ class _Number(Form):
 
     def __init__(self, name: str) -> None:
         self.type = pa.type_for_alias(name)
-        self.ordered = not pa.types.is_floating(self.type)  # They leave out NaN, and a reader would skip its rows.
+        self.ordered = not pa.types.is_floating(self.type)  # Statistics omit NaN, so readers would skip its rows.
 
 
 class _Boolean(Form):

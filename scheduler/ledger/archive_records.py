@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from scheduler.archives.manifest import PARQUET, stem
+from scheduler.archives.manifest import format_name, stem
 from scheduler.db.connection import Database
-from scheduler.ddl.quoting import do, literal, query
+from scheduler.ddl.quoting import do, literal
 from scheduler.ledger import history
 from scheduler.ledger.sources import Sources
 from scheduler.model.bounds import id_ends
@@ -45,7 +45,7 @@ def add(table_id: int, export: Export, location: str, manifest: Mapping[str, Any
         "bytes": manifest["bytes"],
         "row_count": manifest["rows"],
         "sha256": manifest["sha256"],
-        "format": "parquet" if manifest["format"] == PARQUET else "copy",
+        "format": format_name(manifest),
         "contents": _PENDING + contents,
     }
     return f"INSERT INTO lifecycle.archives ({', '.join(values)}) VALUES ({', '.join(map(literal, values.values()))})"
@@ -198,13 +198,11 @@ class Recorded(NamedTuple):
 
 
 def every(db: Database, ledger: Sources, table_id: int | None = None) -> list[Recorded]:
-    archives = "lifecycle.archives"
-    if ledger.version == 1:
-        archives = f"(SELECT *, 'copy' AS format, NULL AS contents FROM ({query(__package__, 'v1_archives')}) listed) a"
+
     statement = f"""
         SELECT location, t.name, partition, range_from, range_to, to_json(id_from), to_json(id_to), format, bytes,
                row_count, sha256, state, written_at, starts_with(contents, '{_PENDING}') IS TRUE,
                ARRAY(SELECT key FROM jsonb_each_text(t.former_names) WHERE value::timestamptz >= written_at)
-        FROM {archives} JOIN {ledger.tables} t ON t.id = table_id
+        FROM {ledger.archives} a JOIN {ledger.tables} t ON t.id = table_id
         WHERE {"true" if table_id is None else f"table_id = {table_id:d}"}"""
     return [Recorded(*row) for row in db.rows(statement)]

@@ -50,8 +50,7 @@ def _archive(row: dict[str, Any]) -> Archive:
 
 def answering_to(db: Database, ledger: Sources, table_id: int | None, name: str) -> list[Archive]:
     """Old or not, those that a hold on this table can reach."""
-    archives = "lifecycle.archives" if ledger.version > 1 else f"({query(__package__, 'v1_archives')})"
-    parts = {"archives": archives, "tables": ledger.tables, "id": f"{table_id or 0:d}", "table": literal(name)}
+    parts = {"archives": ledger.archives, "tables": ledger.tables, "id": f"{table_id or 0:d}", "table": literal(name)}
     return list(map(_archive, db.rows(query(__package__, "named_archives", **parts), named=True)))
 
 

@@ -27,6 +27,7 @@ class Sources(NamedTuple):
     partitions: str = "lifecycle.partitions"
     tallies: str = "lifecycle.tallies"
     history: str = "lifecycle.history"
+    archives: str = "lifecycle.archives"
 
 
 def _home(server: Server) -> str:

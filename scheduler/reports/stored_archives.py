@@ -215,7 +215,7 @@ def _described(one: Archive, found: dict[str, Any]) -> Archive:
         upper=_time(found.get("to")),
         id_from=found.get("id_from"),
         id_to=found.get("id_to"),
-        format="parquet" if found["format"] == manifest.PARQUET else "copy",
+        format=manifest.format_name(found),
         written_at=_time(found.get("written_at")),
         **{key: found[key] for key in ("rows", "bytes", "sha256")},
     )

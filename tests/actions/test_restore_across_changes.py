@@ -261,11 +261,6 @@ def archives(world, state):
     return [one for one in world.run("archive", "list", "--format", "json").json if one["state"] == state]
 
 
-def with_a_late_row(world, values=""):
-    world.sql(f"INSERT INTO events VALUES (9, '{month(-3)}', null{values})")
-    world.converge()
-
-
 @pytest.mark.parametrize(
     ("change", "options"),
     [
@@ -279,14 +274,14 @@ def with_a_late_row(world, values=""):
 def test_a_name_that_has_passed_to_another_column_between_archives_is_refused(one, change, options):
     archived(one, f"{COLUMNS}, code int DEFAULT 1, other int DEFAULT 2", default=True)
     one.sql(*(f"ALTER TABLE events {words}" for words in change))
-    with_a_late_row(one)
+    late_row(one, "DEFAULT")
     assert "different columns named" in restore(one, *options, code=2).err
 
 
 def test_set_does_not_round_one_archive_to_the_type_of_another(one):
     archived(one, f"{COLUMNS}, amount int DEFAULT 1", default=True)
     one.sql("ALTER TABLE events ALTER amount TYPE numeric(8,2)")
-    with_a_late_row(one, ", 2.75")
+    late_row(one, "2.75")
     assert "Cast it" in restore(one, "--into", "copy", "--set", "amount=amount", code=1).err
     restore(one, "--into", "copy", "--set", "amount=amount::numeric")
     assert one.value("SELECT amount::text FROM copy WHERE device_id = 9") == "2.75"

@@ -100,8 +100,11 @@ def in_a_process(world, *arguments):
 
 
 @pytest.mark.parametrize("command", [("hold", "add"), ("pause",)])
-def test_so_does_one_that_is_placed_after_the_plan(one, command):
+@pytest.mark.parametrize("name_was_taken_over", [False, True])
+def test_so_does_one_that_is_placed_after_the_plan(one, command, name_was_taken_over):
     archived(one)
+    if name_was_taken_over:
+        replaced(one)
     listing = storage.sizes_in
 
     def interrupted(folder):
@@ -445,21 +448,6 @@ def test_so_does_the_hold_of_a_restore(one):
     one.run("restore", "events", OLD)
     one.run("run-now")
     assert stored(one) == [OLD, YOUNG]
-
-
-@pytest.mark.parametrize("command", [("hold", "add"), ("pause",)])
-def test_so_does_one_on_the_name_that_is_placed_after_the_plan(one, command):
-    archived(one)
-    replaced(one)
-    listing = storage.sizes_in
-
-    def interrupted(folder):
-        in_a_process(one, *command, "events", "--reason", "just in time")
-        return listing(folder)
-
-    with patch.object(storage, "sizes_in", interrupted):
-        one.run("run-now")
-    assert (stored(one), one.history("prepare")) == ([OLD, YOUNG], [])
 
 
 @pytest.mark.parametrize("command", [("hold", "add"), ("pause",)])

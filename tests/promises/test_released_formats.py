@@ -182,7 +182,7 @@ def assert_can_take_over(replica):
     assert (replica.exists("events_p2019"), replica.count("events_p2017"), altered(replica)) == (False, 3, [])
 
 
-def test_verify_misses_an_archive_before_the_ledger_is_migrated(old):
+def test_verify_notices_a_lost_archive_before_the_ledger_is_migrated(old):
     for file in old.folder.glob("archive/*/*/events_p2015*"):
         file.unlink()
     assert "is gone" in old.run("archive", "verify", code=1).text
