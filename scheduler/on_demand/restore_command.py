@@ -62,8 +62,8 @@ class Restore:
         if self.into:
             return planner.assemble(situation, self._into_table(db, situation, trail, self.into), self.approved)
         if any(self._is_wanted(partition.name) for partition in observed.partitions):
-            rest = "To read its archived rows, add --into TABLE." if trail.outstanding or self.source else None
-            raise LifecycleError(f"{self.table}: {self.wanted} is attached already. {rest or 'Nothing is missing.'}")
+            rest = " To read its archived rows, add --into TABLE." if trail.dropped_with or self.source else ""
+            raise LifecycleError(f"{self.table}: {self.wanted} is attached already.{rest}")
         detached = self._detached(situation)
         if detached and trail.emptied:
             self._refuse("its table was emptied for a drop. Let a run drop it, and then restore it from its archive")

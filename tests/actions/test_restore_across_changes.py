@@ -327,3 +327,13 @@ def test_the_archive_of_a_restored_partition_that_was_dropped_by_hand_is_named(o
     one.insert(month(-3))
     one.run("run-now", "--yes", code=None)
     assert f"{first['location']} may have other rows" in restore(one).text
+
+
+def test_an_empty_partition_of_the_same_name_is_not_said_to_be_whole(one):
+    archived(one)
+    restore(one)
+    one.sql(f"DROP TABLE {OLD}")
+    one.partition(OLD, month(-3), month(-2))
+    assert restore(one, code=1).err.endswith("is attached already. To read its archived rows, add --into TABLE.\n")
+    restore(one, "--into", "old")
+    assert one.count("old") == 4
