@@ -14,7 +14,7 @@ from scheduler.model.observation import Needs
 from scheduler.model.phase import Forget, Lock, Mode, Note, Record, Snapshots, Succession, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Step, Way
-from scheduler.model.tree import Kind, Node, Partition
+from scheduler.model.tree import Kind, Node
 from scheduler.policy.names import Name
 from scheduler.schemes import layout
 from scheduler.schemes.naming import names_for
@@ -24,17 +24,13 @@ from scheduler.situation import Situation
 ORDER = 25
 
 
-def _due(situation: Situation) -> list[Partition]:
-    return [partition for partition in situation.observed.partitions if partition.is_copy]
-
-
 def needs(situation: Situation) -> Needs:
-    due = _due(situation)
+    due = situation.observed.copies
     return Needs(nodes=tuple(partition.oid for partition in due), blueprint=bool(due))
 
 
 def plan(situation: Situation) -> Iterator[Step]:
-    if not (due := _due(situation)):
+    if not (due := situation.observed.copies):
         return
     nodes = [node for partition in due for node in situation.observed.family(partition.oid)]
     phases = [_lifting(situation, node) for node in nodes if node.kind is Kind.PARTITIONED]

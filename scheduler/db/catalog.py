@@ -1,6 +1,6 @@
 """Reads tables and their partitions from the catalog, in a fixed number of queries and with no locks."""
 
-from collections import defaultdict
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -9,12 +9,11 @@ from scheduler.db import measure, partman, shards
 from scheduler.db.connection import Database, Rows
 from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import LifecycleError
-from scheduler.model.bounds import Bound, BoundKind
 from scheduler.model.encodings import TIME_TYPES
 from scheduler.model.observation import Leftover, Server
 from scheduler.model.tree import Ancestor, Default, ForeignKey, Kind, Relation, Strategy, Table
 from scheduler.policy.names import Name
-from scheduler.schemes.layout import Found
+from scheduler.schemes.layout import Listing
 
 KIND = """CASE c.relkind WHEN 'p' THEN 'partitioned' WHEN 'f' THEN 'foreign' WHEN 'r' THEN
     CASE WHEN c.relam = (SELECT oid FROM pg_am WHERE amname = 'columnar') THEN 'columnar' ELSE 'plain' END
@@ -24,7 +23,7 @@ _KINDS = {kind.value: kind for kind in Kind}
 
 
 def server(db: Database) -> Server:
-    (facts,) = db.rows(query(__package__, "server", pid=f"{db.pid:d}"), named=True)
+    (facts,) = db.look_up(query(__package__, "server", pid=f"{db.pid:d}"), named=True)
     found = Server(label=db.label, skew=facts["now"] - datetime.now(UTC), **facts)
     if found.version < 140000:
         raise LifecycleError(f"{db.label} runs PostgreSQL {found.version // 10000}. Upgrade it to 14 or later.")
@@ -39,15 +38,28 @@ def require_primary(found: Server) -> None:
         raise LifecycleError(f"{found.label} is a standby, so nothing was changed. Connect to the primary.")
 
 
-def table_queries(
+def referring_to(relation: str) -> str:
+    """An array with the OID of each foreign key to it, among others. No index has a key's target."""
+    return (
+        f"ARRAY(SELECT objid FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = {relation} "
+        "AND refobjsubid > 0 AND classid::bigint = 'pg_constraint'::regclass::bigint)"
+    )
+
+
+def foreign_keys_of(relations: str) -> str:
+    """A subquery for `as_foreign_keys`. `relations` is SQL for an array of OIDs."""
+    return query(__package__, "foreign_keys", relations=relations, referring=referring_to("subject"))
+
+
+def table_query(
     names: Sequence[Name], column: str | None, only: bool, family: bool = False, leaves: Sequence[Name] = ()
-) -> list[str]:
+) -> str:
     every = [*names, *leaves]
     parts = {"schemas": [name.schema for name in every], "names": [name.name for name in every], "count": len(names)}
     wanted = {
         part: literal(value) for part, value in {**parts, "column": column, "only": only, "family": family}.items()
     }
-    return [query(__package__, "tables", kind=KIND, **wanted), query(__package__, "foreign_keys")]
+    return query(__package__, "tables", kind=KIND, foreign_keys=foreign_keys_of("c.oid || above.oids"), **wanted)
 
 
 def tables(
@@ -63,8 +75,7 @@ def tables(
 
     `family` adds the partitioned tables above and below those named, and any of `leaves` that is below them.
     """
-    table_rows, key_rows = db.read(*table_queries(names, column, only, family, leaves), named=True)
-    by_oid = as_tables(table_rows, as_foreign_keys(key_rows))
+    by_oid = as_tables(db.look_up(table_query(names, column, only, family, leaves), named=True))
     _read_expressions(db, by_oid)
     shards.mark_distributed(db, by_oid)
     if schema := found.extensions.get("pg_partman"):
@@ -83,7 +94,7 @@ def _read_expressions(db: Database, by_oid: dict[int, Table]) -> None:
 def lines(db: Database, named: Sequence[Name], others: Sequence[int]) -> set[int]:
     """The OIDs of these relations, given by name or by OID, and of all that is above them."""
     schemas, own = literal([name.schema for name in named]), literal([name.name for name in named])
-    rows = db.rows(
+    rows = db.look_up(
         f"""SELECT unnest(oid || ARRAY(SELECT relid::oid FROM pg_partition_ancestors(oid)))
             FROM (SELECT oid FROM unnest({schemas}::name[], {own}::name[]) wanted (schema, name), LATERAL (
                       SELECT oid FROM pg_class WHERE relname = name
@@ -95,7 +106,7 @@ def lines(db: Database, named: Sequence[Name], others: Sequence[int]) -> set[int
 
 def sequences_owned_by(db: Database, relation: int) -> list[tuple[Name, str]]:
     """Each with its column."""
-    rows = db.rows(
+    rows = db.look_up(
         f"""SELECT nspname, relname, attname FROM pg_depend
             JOIN pg_class c ON c.oid = objid AND relkind = 'S' JOIN pg_namespace n ON n.oid = relnamespace
             JOIN pg_attribute ON attrelid = refobjid AND attnum = refobjsubid
@@ -105,31 +116,17 @@ def sequences_owned_by(db: Database, relation: int) -> list[tuple[Name, str]]:
     return [(Name(schema, name), column) for schema, name, column in rows]
 
 
-def as_foreign_keys(rows: Rows) -> list[ForeignKey]:
-    def end(row: dict[str, Any], which: str) -> Relation:
-        return Relation(row[which], Name(*row[f"{which}_name"]))
+def as_foreign_keys(listed: list[Any] | None) -> list[ForeignKey]:
+    def end(oid: int, schema: str, name: str) -> Relation:
+        return Relation(oid, Name(schema, name))
 
-    return [
-        ForeignKey(
-            row["name"],
-            end(row, "referrer"),
-            end(row, "target"),
-            row["columns"],
-            row["target_columns"],
-            row["definition"],
-        )
-        for row in rows
-    ]
+    return [ForeignKey(name, end(*own), end(*target), *rest) for name, own, target, *rest in listed or ()]
 
 
-def as_tables(rows: Rows, keys: Sequence[ForeignKey]) -> dict[int, Table]:
-    outgoing, incoming = defaultdict(list), defaultdict(list)
-    for key in keys:
-        outgoing[key.referrer.oid].append(key)
-        incoming[key.target.oid].append(key)
+def as_tables(rows: Rows) -> dict[int, Table]:
     found = {}
     for row in rows:
-        default, schema = row["default"], row.pop("schema")
+        default, schema, keys = row["default"], row.pop("schema"), as_foreign_keys(row.pop("foreign_keys"))
         row |= {
             "name": Name(schema, row["name"]),
             "kind": _KINDS[row["kind"]],
@@ -142,55 +139,63 @@ def as_tables(rows: Rows, keys: Sequence[ForeignKey]) -> dict[int, Table]:
             ],
         }
         table = found[row["oid"]] = Table(**row)
-        for oid in (table.oid, *(ancestor.oid for ancestor in table.ancestors)):
-            table.outgoing += outgoing.get(oid, ())
-            table.incoming += incoming.get(oid, ())
+        for oid in (table.oid, *(ancestor.oid for ancestor in table.ancestors)) if keys else ():
+            table.outgoing += (key for key in keys if key.referrer.oid == oid)
+            table.incoming += (key for key in keys if key.target.oid == oid)
     return found
 
 
-def partitions(db: Database, parents: list[int]) -> dict[int, list[Found]]:
-    """Each parent's partitions, but for its default."""
-    found: dict[int, list[Found]] = defaultdict(list)
-    for parent, oid, schema, name, bound, kind, pending in db.rows(
-        query(__package__, "partitions", parents=oids(parents))
-    ):
-        if bound != BoundKind.DEFAULT:
-            found[parent].append(Found(oid, Name(schema, name), Bound(bound), _KINDS[kind], pending))
+def partitions(db: Database, parents: Iterable[int], statistics: bool = False) -> dict[int, Listing]:
+    """Each parent's partitions, but for its default. With `statistics`, also whether the parent's are stale."""
+    found = dict.fromkeys(parents, Listing())
+    statement = query(__package__, "partitions", parents=oids(found), statistics=literal(statistics))
+    for parent, own, members, schemas, names, bounds, kinds, pending, stale in db.look_up(statement) if found else ():
+        found[parent] = Listing(
+            members or (),
+            [Name(schema or own, name) for schema, name in zip(schemas or (), names or (), strict=True)],
+            bounds or (),
+            [_KINDS[kind] if kind else Kind.PLAIN for kind in kinds or ()],
+            pending or (),
+            stale,
+        )
     return found
 
 
 def leftovers(db: Database) -> list[Leftover]:
-    rows = db.rows(query(__package__, "leftovers"))
+    rows = db.look_up(query(__package__, "leftovers"))
     return [Leftover(Relation(oid, Name(schema, name)), constraint) for oid, schema, name, constraint in rows]
 
 
-def with_stale_statistics(db: Database, parents: Sequence[int]) -> set[int]:
-    rows = db.rows(query(__package__, "stale_statistics", parents=oids(parents))) if parents else []
-    return {oid for (oid,) in rows}
-
-
 def incomplete(db: Database, partitions: Sequence[int]) -> set[int]:
-    rows = db.rows(query(__package__, "incomplete", partitions=oids(partitions))) if partitions else []
+    rows = db.look_up(query(__package__, "incomplete", partitions=oids(partitions))) if partitions else []
     return {oid for (oid,) in rows}
 
 
 def last_replayed(db: Database) -> datetime | None:
-    found: datetime | None = db.rows("SELECT pg_last_xact_replay_timestamp()")[0][0]
+    found: datetime | None = db.look_up("SELECT pg_last_xact_replay_timestamp()")[0][0]
     return found
 
 
-def taken_names(db: Database, schemas: Iterable[str], any_form: bool = False) -> set[Name]:
-    """Unless `any_form`, only those that look like our default names."""
-    statement = query(__package__, "taken_names", schemas=literal(list(schemas)), any_form=literal(any_form))
-    return {Name(*row) for row in db.rows(statement)}
+def taken_names(db: Database, beginnings: Iterable[Name], any_form: bool = False) -> set[Name]:
+    """At least those that begin like one of `beginnings`. Unless `any_form`, only those in our default form."""
+    # Only after an ASCII character is the next one the same in every encoding.
+    firsts = {Name(schema, re.sub(r"[^ -}]+\Z", "", beginning)) for schema, beginning in beginnings}
+    ranges = {
+        "schemas": [schema for schema, _ in firsts],
+        "firsts": [first for _, first in firsts],
+        "ends": [first[:-1] + chr(ord(first[-1]) + 1) if first else None for _, first in firsts],
+        "any_form": any_form,
+    }
+    statement = query(__package__, "taken_names", **{part: literal(value) for part, value in ranges.items()})
+    return {Name(*row) for row in db.look_up(statement)}
 
 
 def names(db: Database, wanted: Sequence[Name]) -> set[Name]:
     """Of every partitioned table, and of those of `wanted` that are tables."""
     schemas, relations = literal([name.schema for name in wanted]), literal([name.name for name in wanted])
-    return {Name(*row) for row in db.rows(query(__package__, "names", schemas=schemas, names=relations))}
+    return {Name(*row) for row in db.look_up(query(__package__, "names", schemas=schemas, names=relations))}
 
 
 def exists(db: Database, name: Name) -> bool:
     schema = f"(SELECT oid FROM pg_namespace WHERE nspname = {literal(name.schema)})"
-    return bool(db.rows(f"SELECT 1 FROM pg_class WHERE relname = {literal(name.name)} AND relnamespace = {schema}"))
+    return bool(db.look_up(f"SELECT 1 FROM pg_class WHERE relname = {literal(name.name)} AND relnamespace = {schema}"))

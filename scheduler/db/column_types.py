@@ -18,8 +18,10 @@ def _below_domains(start: str) -> str:
     return f"""(
         WITH RECURSIVE chain (oid, modifier) AS (
             SELECT {start}
-            UNION ALL SELECT typbasetype, typtypmod FROM chain JOIN pg_type USING (oid) WHERE typtype = 'd')
-        SELECT chain.* FROM chain JOIN pg_type USING (oid) WHERE typtype <> 'd')"""
+            UNION ALL
+            SELECT typbasetype, typtypmod FROM chain, LATERAL (SELECT * FROM pg_type WHERE oid = chain.oid OFFSET 0) t
+            WHERE typtype = 'd')
+        SELECT * FROM chain WHERE (SELECT typtype FROM pg_type WHERE oid = chain.oid) <> 'd')"""
 
 
 def base_types(db: Database, table: int) -> dict[str, str]:
@@ -55,7 +57,7 @@ def _look_up(db: Database, name: str) -> Known | None:
         FROM {_below_domains(f"to_regtype({literal(name)})::oid, -1")} base
         JOIN pg_type own ON own.oid = base.oid LEFT JOIN pg_type element ON element.oid = own.typelem"""
     try:
-        found = db.rows(statement)
+        found = db.look_up(statement)
     except Rejected as refusal:
         if refusal.sqlstate[:2] not in ("42", "0A", "22"):  # Before 16, to_regtype raises for what is no type name.
             raise

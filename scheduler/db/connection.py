@@ -78,10 +78,15 @@ class Database:
             self._connection = None
 
     def read(
-        self, *statements: str, seconds: float = QUICK, lock_timeout: float = 2, named: bool = False
+        self,
+        *statements: str,
+        seconds: float = QUICK,
+        lock_timeout: float = 2,
+        named: bool = False,
+        by_index: bool = False,
     ) -> list[Rows]:
-        """All see the same snapshot."""
-        opening = self._opening(_READING, seconds, lock_timeout)
+        """All see the same snapshot. `by_index` is as for `look_up`."""
+        opening = [*self._opening(_READING, seconds, lock_timeout), *([settings.BY_INDEX] if by_index else [])]
         return self.send([*opening, *statements, "COMMIT"], seconds, named)[len(opening) : -1]
 
     def read_apart(
@@ -94,6 +99,10 @@ class Database:
 
     def rows(self, statement: str, seconds: float = QUICK, named: bool = False) -> Rows:
         return self.read(statement, seconds=seconds, named=named)[0]
+
+    def look_up(self, statement: str, named: bool = False) -> Rows:
+        """For the catalog and the ledger. Their statistics are often stale, and must not turn a lookup into a scan."""
+        return self.read(statement, named=named, by_index=True)[0]
 
     def write(self, *statements: str, seconds: float = QUICK, lock_timeout: float = 2, longer: float = 0) -> list[Rows]:
         """`longer` is how many more seconds the statements allow themselves."""

@@ -15,7 +15,7 @@ def check(db: Database, situations: Sequence[Situation]) -> None:
         return
     lists = {"schemas": literal([name.schema for name in names]), "names": literal([name.name for name in names])}
     found: dict[Name, list[dict[str, Any]]] = {}
-    for row in db.rows(query(__package__, "functions", **lists), named=True):
+    for row in db.look_up(query(__package__, "functions", **lists), named=True):
         found.setdefault(Name(row["schema"], row["name"]), []).append(row)
     for situation in situations:
         problems = {key: _problem(situation, name, found.get(name, [])) for key, name in situation.policy.hooks.items()}

@@ -44,7 +44,7 @@ def _read_counters(db: Database, situations: Sequence[Situation]) -> None:
         lines=oids(oid for _, oid in lines),
         columns=literal([table.column for table, _ in lines]),
     )
-    found = {oid: (Name(schema, name), rest) for oid, schema, name, *rest in db.rows(statement)}
+    found = {oid: (Name(schema, name), rest) for oid, schema, name, *rest in db.look_up(statement)}
     questions = {name: f"SELECT ARRAY[last_value, is_called::int] FROM {ident(name)}" for name, _ in found.values()}
     answers = measure.probe(db, questions)
     for oid, (name, (start, step, cache, last, cycles)) in found.items():
@@ -61,7 +61,7 @@ def _read_clocks(db: Database, situations: Sequence[Situation]) -> None:
     if not (timed := [situation for situation in situations if situation.policy.time_column]):
         return
     tables, columns = oids(s.table.oid for s in timed), literal([s.policy.time_column for s in timed])
-    rows = db.rows(
+    rows = db.look_up(
         f"""SELECT (SELECT (SELECT coalesce((SELECT typname FROM pg_type WHERE oid = t.typbasetype), typname)
                             FROM pg_type t WHERE oid = atttypid)
                     FROM pg_attribute WHERE attrelid = relation AND attname = name)

@@ -58,7 +58,7 @@ def _local_storage(db: Database, relations: list[int]) -> dict[int, Storage]:
     statement = query(__package__, "sizes", root="oid", chosen=f"oid = ANY ({oids(relations)})")
     for _ in range(3):  # A lock taken since the query looked is seen by the next try.
         with suppress(Busy):
-            ((rows,),) = db.read(statement, lock_timeout=PATIENCE)[0]
+            ((rows,),) = db.read(statement, lock_timeout=PATIENCE, by_index=True)[0]
             dropped = dict.fromkeys(relations, Storage(0, 0, 0, False, 0))
             return dropped | {oid: Storage(*figures) for oid, *figures in rows}
     return {}
@@ -92,7 +92,9 @@ def heaps(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, bool |
     """Whether each partition takes up space for rows, or None if it is locked. Much quicker than `storage`."""
     local, known = shards.apart(wanted)[0], dict[int, bool | None]()
     with suppress(Busy):
-        ((stored, locked),) = db.read(query(__package__, "heaps", relations=oids(local)), lock_timeout=PATIENCE)[0]
+        ((stored, locked),) = db.read(
+            query(__package__, "heaps", relations=oids(local)), lock_timeout=PATIENCE, by_index=True
+        )[0]
         known = dict.fromkeys(local, False) | dict.fromkeys(locked, None) | dict.fromkeys(stored, True)
     sizes = storage(db, [(table, oid) for table, oid in wanted if oid not in known])
     return known | {oid: None if size.locked and not size.heap else bool(size.heap) for oid, size in sizes.items()}

@@ -1,6 +1,5 @@
 """Reads relations in full, each with its fingerprint."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from scheduler.db import catalog
 from scheduler.db.connection import Database
 from scheduler.ddl.quoting import oids, query
-from scheduler.model.tree import Column, Fingerprint, ForeignKey, Identity, Kind, Node, Publication, Table, Trigger
+from scheduler.model.tree import Column, Fingerprint, Identity, Kind, Node, Publication, Table, Trigger
 from scheduler.policy.names import Name
 
 FINGERPRINT = query(__package__, "fingerprint")
@@ -46,17 +45,15 @@ def _default(table: Table) -> list[int]:
 def read(db: Database, tables: Sequence[Table], roots: Iterable[int], column: str | None = None) -> Forest:
     singles = oids(oid for table in tables for oid in _line(table))
     whole = oids([*roots, *(oid for table in tables for oid in _default(table))])
-    statement = query(__package__, "nodes", singles=singles, roots=whole, kind=catalog.KIND, fingerprint=FINGERPRINT)
-    again = catalog.table_queries([table.name for table in tables], column, only=True)
-    table_rows, key_rows, node_rows = db.read(*again, statement, named=True)
-    keys, referrers = catalog.as_foreign_keys(key_rows), defaultdict(list)
-    for key in keys:
-        referrers[key.target.oid].append(key)
-    found = {(row["oid"], row["whole"]): _node(row, referrers[row["oid"]]) for row in node_rows}
-    return Forest(catalog.as_tables(table_rows, keys), found)
+    parts = {"kind": catalog.KIND, "fingerprint": FINGERPRINT, "foreign_keys": catalog.foreign_keys_of("ARRAY[c.oid]")}
+    statement = query(__package__, "nodes", singles=singles, roots=whole, **parts)
+    again = catalog.table_query([table.name for table in tables], column, only=True)
+    table_rows, node_rows = db.read(again, statement, named=True, by_index=True)
+    return Forest(catalog.as_tables(table_rows), {(row["oid"], row["whole"]): _node(row) for row in node_rows})
 
 
-def _node(row: dict[str, Any], referrers: list[ForeignKey]) -> Node:
+def _node(row: dict[str, Any]) -> Node:
+    referrers = (key for key in catalog.as_foreign_keys(row["foreign_keys"]) if key.target.oid == row["oid"])
     children = None if row["children"] is None else tuple(row["children"])
     name = Name(row["schema"], row["name"])
     return Node(

@@ -29,6 +29,12 @@ USERS_PATH = (
 triggers and evaluates index expressions, which count on the usual path. It names its tables in full."""
 
 
+BY_INDEX = (
+    "SELECT pg_catalog.set_config('enable_seqscan', 'off', true), pg_catalog.set_config('enable_memoize', 'off', true)"
+)
+"""For the catalog and the ledger, where each row is looked up once."""
+
+
 def in_one_block(statements: Iterable[str]) -> str:
     """One statement, to which one statement_timeout applies.
 
@@ -45,6 +51,8 @@ def limit(seconds: float) -> str:
 
 def opening(mode: str, seconds: float, lock_timeout: float, version: int, citus: bool) -> list[str]:
     settings = _FIXED | {"statement_timeout": milliseconds(seconds), "lock_timeout": milliseconds(lock_timeout)}
+    if version >= 150000:  # Else the server keeps a copy of each table's counters that is read.
+        settings["stats_fetch_consistency"] = "none"
     if version >= 170000:
         settings["transaction_timeout"] = "0"
     begin = f"BEGIN ISOLATION LEVEL {mode}"

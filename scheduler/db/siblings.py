@@ -36,7 +36,7 @@ def read(db: Database, observations: Sequence[Observation]) -> None:
         siblings=oids(p.oid for _, p in wanted),
     )
     trees: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    for row in db.rows(statement, named=True) if wanted else ():
+    for row in db.look_up(statement, named=True) if wanted else ():
         trees[row["sibling"]].append(row)
     questions = {
         oid: query(
@@ -63,7 +63,7 @@ def read(db: Database, observations: Sequence[Observation]) -> None:
 
 
 def extras_of(db: Database, table: Table, partition: int, name: str) -> tuple[Extra, ...]:
-    ((facts,),) = db.rows(
+    ((facts,),) = db.look_up(
         query(__package__, "sibling_extras", table=f"{table.oid:d}::oid", relations=oids([partition]))
     )
     return tuple(_extra(name, *found) for found in facts[str(partition)]["extras"] or ())

@@ -10,7 +10,7 @@ from scheduler.situation import Situation
 
 def read(db: Database, situations: Sequence[Situation]) -> None:
     names = literal([situation.policy.move_to for situation in situations])
-    rows = db.rows(query(__package__, "not_moved", tables=oids(s.table.oid for s in situations), names=names))
+    rows = db.look_up(query(__package__, "not_moved", tables=oids(s.table.oid for s in situations), names=names))
     for situation, (allowed, partitions) in zip(situations, rows, strict=True):
         name, owner = quoted(situation.policy.move_to or ""), quoted(situation.table.owner)
         if allowed is None:

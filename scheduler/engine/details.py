@@ -12,6 +12,7 @@ from scheduler.model.observation import Needs
 from scheduler.model.remembered import State
 from scheduler.model.tree import Kind, Table
 from scheduler.policy.names import Name, parse_name
+from scheduler.schemes import naming
 from scheduler.situation import Situation
 
 Wanted = Sequence[tuple[Situation, Sequence[Needs]]]
@@ -80,9 +81,8 @@ def _read_blueprints(db: Database, situations: list[Situation], tables: Mapping[
         situation.observed.blueprint = found.get(situation.table.oid)
     siblings.read(db, [situation.observed for situation in situations])
     nested = any(one.key for s in situations if s.observed.blueprint for one in s.blueprint.siblings)
-    schemas = {schema for s in situations for schema in (s.table.name.schema, s.policy.partition_schema) if schema}
-    schemas |= {p.name.schema for s in situations for p in s.observed.partitions if p.is_copy}
-    taken = catalog.taken_names(db, schemas, any_form=nested or any(situation.policy.name for situation in situations))
+    beginnings = (one for s in situations for one in naming.beginnings(s.policy, s.observed, nested))
+    taken = catalog.taken_names(db, beginnings, any_form=nested or any(s.policy.name for s in situations))
     server = replace(situations[0].server, open_bounds=shards.has_open_bounds(db))
     for situation in situations:
         observed, template = situation.observed, situation.policy.template

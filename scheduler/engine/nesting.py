@@ -54,7 +54,7 @@ class _Tree:
                 self.children[table.ancestors[0].oid].append(table)
         # Only its bounds tell whether a number or a UUID holds time, or tenants.
         doubtful = {oid for one in matches if one.table and not one.policy.by_ids for oid in self._encoded(one.table)}
-        self._partitions = catalog.partitions(db, list(doubtful)) if doubtful else {}
+        self._partitions = catalog.partitions(db, doubtful)
 
     def _encoded(self, table: Table) -> Iterator[int]:
         """The table and those below it that have children, and a key that may hold time in some encoding."""
@@ -67,7 +67,7 @@ class _Tree:
         """Whether the policy is about the table's own key."""
         if not one.table:
             return False
-        return layout.fits(one.table, one.policy, (p.bound for p in self._partitions.get(one.table.oid, ())))
+        return layout.fits(one.table, one.policy, self._partitions.get(one.table.oid, layout.Listing()).bounds)
 
     def reaches_any(self, table: Table, policy: Policy) -> bool:
         return any(layout.fits(child, policy) or self.reaches_any(child, policy) for child in self.children[table.oid])

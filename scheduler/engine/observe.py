@@ -25,7 +25,7 @@ from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, Pattern
 from scheduler.retention import departures
 from scheduler.schemes import layout
-from scheduler.schemes.layout import Found, Unmanageable
+from scheduler.schemes.layout import Listing, Unmanageable
 from scheduler.situation import Situation
 
 _MOST_LOOKS = 16
@@ -62,6 +62,7 @@ class Survey:
     plans: dict[Name | str, TablePlan] = field(default_factory=dict)
     above: list[Above] = field(default_factory=list)
     without_policy: list[Table] = field(default_factory=list)
+    """It is complete only at the depth of `everything`."""
     unmanaged: list[Memory] = field(default_factory=list)
     """Tables that the ledger knows, and that no policy in the file names."""
 
@@ -145,14 +146,15 @@ def observe(
     if named:
         tables = catalog.tables(db, server, names, only=True, family=True, leaves=exact)
     else:
-        tables = catalog.tables(db, server, [*names, *exact])
+        tables = _tables_of_file(db, server, target, [*names, *exact], depth)
     among = dict.fromkeys(map(str, named), 0) | {str(name): t.oid for name, t in tables.items()} if named else None
-    found = Survey(server, memory.read(db, server, among, named or ()), tables)
+    concerned = [table.oid for table in tables.values()] if depth.everything else _under(policies, tables)
+    found = Survey(server, memory.read(db, server, among, named or (), concerned, depth.everything), tables)
     every_match = nesting.expand(db, list(match(policies, tables, found.ledger.parts)), tables)
     covered = {one.name for one in every_match}
     found.without_policy = [t for t in tables.values() if is_root(t, found.ledger.parts) and t.name not in covered]
     matches = doubts.noted(db, server, target, every_match, only_chosen(every_match, chosen))
-    partitions = catalog.partitions(db, list({one.table.oid for one in matches if one.table}))
+    partitions = catalog.partitions(db, (one.table.oid for one in matches if one.table), bool(depth.analyze_for))
     # A table that has no partition at all takes no rows. It is reported like any that cannot be managed.
     matches = [replace(one, is_above=False) if _is_bare(one, partitions) else one for one in matches]
     known, has_policy = set(), target.coverage(server)
@@ -163,13 +165,13 @@ def observe(
             memory.hand_on(db, found.ledger, remembered, oid)
         known.add(remembered.id)
         if claim is not Claim.THEIRS and one.is_above:
-            found.above.append(Above(one, _flat(nesting.table_of(one), partitions.get(oid, []), tables)))
+            found.above.append(Above(one, _flat(nesting.table_of(one), partitions[oid], tables)))
             # One in the middle is not enrolled for nothing.
             if not one.root or remembered.id or found.above[-1].flat:
                 bare = TablePlan(one.name, one.policy, at or server.now, oid, remembered, root=one.root, is_above=True)
                 found.plans.setdefault(one.name, bare)
         elif claim is not Claim.THEIRS:
-            _add(found, one, claim, remembered, partitions.get(oid, []), at or server.now)
+            _add(found, one, claim, remembered, partitions.get(oid, Listing()), at or server.now)
     for above in found.above:
         _note_flat(found, above)
     _note_own_policies(db, found, every_match, exact)
@@ -180,6 +182,26 @@ def observe(
     ]
     _read_rows(db, found.situations, depth)
     return found
+
+
+def _tables_of_file(db: Database, server: Server, target: Target, names: list[Name], depth: Depth) -> dict[Name, Table]:
+    """Every partitioned table is read only for a pattern, for a report, or to suggest one for a misspelt name."""
+    if not depth.everything and all(policy.table.exact for policy in target.policies):
+        tables = catalog.tables(db, server, names, only=True, family=True)
+        if all(policy.table.name in tables for policy in target.policies):
+            return tables
+    return catalog.tables(db, server, names)
+
+
+def _under(policies: Sequence[Policy], tables: Mapping[Name, Table]) -> list[int]:
+    """The tables that one of the policies may be for."""
+    exact = {policy.table.name for policy in policies if policy.table.exact}
+    patterns = [policy.table for policy in policies if not policy.table.exact]
+    return [
+        table.oid
+        for table in tables.values()
+        if not exact.isdisjoint(line := table.line) or any(pattern.matches(line[-1]) for pattern in patterns)
+    ]
 
 
 def _note_own_policies(db: Database, found: Survey, matches: Sequence[Match], exact: Sequence[Name]) -> None:
@@ -200,12 +222,12 @@ def _note_own_policies(db: Database, found: Survey, matches: Sequence[Match], ex
         observed.with_own_policy = frozenset(own)
 
 
-def _is_bare(one: Match, partitions: Mapping[int, list[Found]]) -> bool:
-    return bool(one.is_above and one.table and not one.table.default and not partitions.get(one.table.oid))
+def _is_bare(one: Match, partitions: Mapping[int, Listing]) -> bool:
+    return bool(one.is_above and one.table and not one.table.default and not partitions[one.table.oid].oids)
 
 
-def _flat(table: Table, partitions: list[Found], tables: Mapping[Name, Table]) -> list[Relation]:
-    parts = [Relation(p.oid, p.name) for p in partitions] + ([table.default.relation] if table.default else [])
+def _flat(table: Table, partitions: Listing, tables: Mapping[Name, Table]) -> list[Relation]:
+    parts = [*map(Relation, partitions.oids, partitions.names), *([table.default.relation] if table.default else [])]
     return [part for part in parts if part.name not in tables or tables[part.name].kind is not Kind.PARTITIONED]
 
 
@@ -227,7 +249,7 @@ def _is_chosen(entry: Memory, chosen: Sequence[Pattern]) -> bool:
     return not chosen or any(pattern.matches(name) for name in names for pattern in chosen)
 
 
-def _add(found: Survey, one: Match, claim: Claim, remembered: Memory, partitions: list[Found], now: datetime) -> None:
+def _add(found: Survey, one: Match, claim: Claim, remembered: Memory, partitions: Listing, now: datetime) -> None:
     table, policy = one.table, one.policy
     findings, observed = [one.finding] if one.finding else [], None
     if not table and (renamed := found.ledger.renamed_to(one.name)):
@@ -269,11 +291,11 @@ def _about_the_setting(found: Survey, policy: Policy, claim: Claim) -> list[Find
 
 
 def _observation(
-    server: Server, table: Table, policy: Policy, found: list[Found], remembered: Memory, now: datetime
+    server: Server, table: Table, policy: Policy, found: Listing, remembered: Memory, now: datetime
 ) -> Observation:
     layout.check_shape(table)
-    key = layout.checked_key(table, policy, (partition.bound for partition in found))
-    observed = Observation(table, key, layout.decode(key, found), remembered)
+    key = layout.checked_key(table, policy, found.bounds)
+    observed = Observation(table, key, layout.decode(key, found), remembered, stale_statistics=found.stale_statistics)
     if not remembered.tracked:
         return observed
     if "citus" in server.extensions:
@@ -306,11 +328,9 @@ def _read_rows(db: Database, situations: list[Situation], depth: Depth) -> None:
     if depth.everything:
         defaults.read_unchecked(db, [situation.observed for situation in situations], depth.scan_for)
     leftovers = catalog.leftovers(db)
-    stale = catalog.with_stale_statistics(db, [s.table.oid for s in situations] if depth.analyze_for else [])
     for situation in situations:
         observed, situation.analyze_for = situation.observed, depth.analyze_for
         situation.ignore_window = depth.ignore_window
-        observed.stale_statistics = observed.table.oid in stale
         if leftovers:
             own = {p.oid for p in (*observed.partitions, *observed.detached.values(), observed.default) if p}
             observed.leftovers = [leftover for leftover in leftovers if leftover.relation.oid in own]

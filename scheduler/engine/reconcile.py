@@ -168,8 +168,8 @@ class Run:
         for job in jobs if self.only is not Only.CREATE else ():
             job.outdated |= bool(job.plan.observation and job.plan.observed.ids.slow and job.plan.observed.table.owned)
         changed = {job.plan.oid: job for job in jobs if job.done and not any(s.optional for s in job.plan.steps)}
-        for oid in catalog.with_stale_statistics(self.db, list(changed) if self.only is not Only.CREATE else []):
-            changed[oid].outdated = True
+        for oid, listed in catalog.partitions(self.db, changed if self.only is not Only.CREATE else (), True).items():
+            changed[oid].outdated |= listed.stale_statistics
         Dispatcher(self.db, jobs, self.control).run()
 
     def _dispatch(self, server: Server, jobs: Sequence[Job]) -> None:

@@ -33,7 +33,7 @@ _MONTH = Duration(months=1)
 def for_table(stock: Stock, table: Table, key: str | None = None, likeliest: ZoneInfo | None = None) -> Entry:
     """`key` is what a number is known to hold. Raises `Unmanageable` unless runs would take the policy."""
     layout.check_shape(table)
-    bounds = [str(partition.bound) for partition in stock.partitions[table.oid]]
+    bounds = list(stock.partitions[table.oid].bounds)
     key = key or _key_of(stock, table, bounds)
     try:
         entry, partitions = _of_ids(stock, table) if key == "id" else _of_time(stock, table, key, likeliest)
@@ -62,7 +62,7 @@ def check(stock: Stock, entry: Entry) -> None:
     for key, message in contradictions(policy, stock.server.now):
         raise Unmanageable(f"{BY_HAND}{key} {message}")
     table = stock.tables[entry.table]
-    layout.checked_key(table, policy, [partition.bound for partition in stock.partitions[table.oid]])
+    layout.checked_key(table, policy, stock.partitions[table.oid].bounds)
 
 
 def _key_of(stock: Stock, table: Table, bounds: list[str]) -> str | None:
@@ -170,7 +170,7 @@ def _add_subpartition(stock: Stock, entry: Entry, newest: Partition) -> None:
     table = stock.tables.get(newest.name)
     if not table or table.strategy is not Strategy.HASH or stock.children[table.oid]:
         return
-    count = len(stock.partitions[table.oid])
+    count = len(stock.partitions[table.oid].oids)
     if table.column and table.key_columns == 1 and 2 <= count <= MOST_SUBPARTITIONS:
         entry.values["subpartition"] = flow(quoted(table.column), count)
     else:

@@ -134,7 +134,8 @@ def _for_time_below(db: Database, translator: Translator, one: _Set, outer: Entr
         except Unmanageable:
             break
         # A sub-parent for the future has a single partition, which shows little.
-        model = max(own, key=lambda entry: len(translator.stock.partitions[translator.stock.tables[entry.table].oid]))
+        stock = translator.stock
+        model = max(own, key=lambda entry: len(stock.partitions[stock.tables[entry.table].oid].oids))
         model.notes.clear()
         translator.carry(model, one.row(newest) | {"retention": None})
         shared = Entry(one.top.name, model.values, model.remarks, model.notes)

@@ -14,7 +14,7 @@ from scheduler.model.observation import Server
 from scheduler.model.remembered import Place
 from scheduler.model.tree import Kind, Strategy, Table
 from scheduler.policy.names import Name
-from scheduler.schemes.layout import Found
+from scheduler.schemes.layout import Listing
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Stock:
     tables: dict[Name, Table]
     children: dict[int, list[Table]]
     """Those that are partitioned in turn."""
-    partitions: dict[int, list[Found]]
+    partitions: dict[int, Listing]
     sequence_steps: dict[int, int]
     """For each table whose key a sequence fills, the increment of that."""
     detached_by_runs: set[int]
@@ -47,7 +47,7 @@ def read(db: Database) -> Stock:
         if table.ancestors:
             children[table.ancestors[0].oid].append(table)
     partitions = catalog.partitions(db, [table.oid for table in tables.values()])
-    tracked = (one for entry in memory.read(db, server).entries for one in entry.tracked)
+    tracked = (one for entry in memory.read(db, server, every_table=True).entries for one in entry.tracked)
     detached = {one.oid for one in tracked if one.found is Place.DETACHED}
     return Stock(server, tables, children, partitions, _sequence_steps(db, list(tables.values())), detached)
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from scheduler.db.connection import Database
-from scheduler.ddl.quoting import literal, oids, query
+from scheduler.db.settings import BY_INDEX
+from scheduler.ddl.quoting import block, literal, oids, query
 from scheduler.errors import Stale
 from scheduler.ledger import hold_records
 from scheduler.ledger.history import Entry, Recorder
-from scheduler.ledger.memory import HASHED
 from scheduler.ledger.schema import ENROLLING
 from scheduler.ledger.sources import LINK
 from scheduler.model.finding import OF_RUNS, OF_STEPS, Finding
@@ -63,13 +63,9 @@ def enrol(db: Database, plans: Sequence[TablePlan]) -> None:
     for plan in managed:
         for tracked in plan.memory.tracked:
             _notice(db, plan, tracked)
-    if unknown := [p for p in managed if p.memory.known != _count(p) or p.memory.tracked]:
+    if unknown := [p for p in managed if not p.memory.lists_all or p.memory.tracked]:
         learning = (query(__package__, name, ids=_ids(unknown)) for name in ("learn", "renumber_tallies"))
-        db.write(_in_turn(unknown), HASHED, *learning, lock_timeout=10)
-
-
-def _count(plan: TablePlan) -> int:
-    return len(plan.observed.partitions) + bool(plan.observed.default)
+        db.write(BY_INDEX, _in_turn(unknown), *learning, lock_timeout=10)
 
 
 def _notice(db: Database, plan: TablePlan, tracked: Tracked) -> None:
@@ -188,9 +184,13 @@ def conclude(db: Database, conclusions: Sequence[Conclusion], policy_file: str) 
         rows.append({"id": plan.memory.id, "attention": attention, "whole": whole, "standing": list(standing)})
         rows[-1] |= {"removals_left": removals_left, "id_marks": _marks(plan)}
     db.write(
-        _in_turn([conclusion.plan for conclusion in conclusions]),
-        HASHED,
-        query(__package__, "conclude", results=literal(json.dumps(rows)), policy_file=literal(policy_file)),
+        BY_INDEX,
+        _in_turn(plans := [conclusion.plan for conclusion in conclusions]),
+        "SELECT set_config('enable_nestloop', 'off', true)",  # Stale statistics could make its joins quadratic.
+        query(
+            __package__, "conclude", ids=_ids(plans), results=block(json.dumps(rows)), policy_file=literal(policy_file)
+        ),
+        "SELECT set_config('enable_nestloop', 'on', true)",
         *records,
         hold_records.following(),
         "SELECT lifecycle.follow_tallies()",

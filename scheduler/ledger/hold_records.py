@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from scheduler.db.connection import Database
-from scheduler.db.settings import DURABLE
+from scheduler.db.settings import BY_INDEX, DURABLE
 from scheduler.ddl.quoting import literal, only_if, query, stamp
 from scheduler.ledger import schema
 from scheduler.ledger.history import Entry, Recorder
@@ -42,11 +42,12 @@ def stored_ids(lower: Decimal | None, upper: Decimal | None) -> IdRange | None:
 
 
 def read(db: Database, sources: Sources, released_too: bool = False) -> list[Hold]:
-    rows = db.rows(
+    rows = db.look_up(
         f"""SELECT id, coalesce(held.relation, h.relation), table_name, range_from, range_to, until, reason, placed_at,
                 placed_by, released_at, released_by, release_reason, ARRAY(
                 WITH RECURSIVE line (oid) AS (
-                    SELECT held.relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
+                    SELECT held.relation UNION SELECT inhparent FROM line,
+                           LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = line.oid OFFSET 0) above)
                 SELECT oid FROM line WHERE oid <> held.relation), held.names, held.parts,
                 id_from, id_to
             FROM {sources.holds} h {"LEFT" if released_too else "INNER"} JOIN ({_held(sources)}) held USING (id)
@@ -88,7 +89,7 @@ def place(db: Database, histories: Sequence[Recorder], wanted: Sequence[Hold]) -
         )
         entries.append(_entry(Action.HOLD, hold, hold.reason, insert))
         statements += [insert, history.statement(entries[-1])]
-    statements += [following(), LINK]
+    statements += [BY_INDEX, following(), LINK]
     db.write(DURABLE, AFTER_STEPS_UNDER_WAY, *statements, seconds=LONGEST_WAIT, lock_timeout=LONGEST_WAIT)
     for history, entry in zip(histories, entries, strict=True):
         history.log(entry)

@@ -1,7 +1,7 @@
 """Reads what the ledger knows of each table and its partitions."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
@@ -22,9 +22,6 @@ from scheduler.model.remembered import Hold, Memory, Pause, Place, State, Terms,
 from scheduler.model.tree import Column, Kind
 from scheduler.policy.names import Name
 
-HASHED = "SELECT set_config('enable_nestloop', 'off', true)"
-"""For joins of whole tables, which stale statistics would otherwise make quadratic."""
-
 
 @dataclass
 class Ledger:
@@ -34,7 +31,7 @@ class Ledger:
     pauses: list[Pause] = field(default_factory=list)
     entries: list[Memory] = field(default_factory=list)
     parts: frozenset[int] = frozenset()
-    """The partitioned tables that it lists as a partition of any table, attached or not."""
+    """Those of the tables that were asked about which it lists as a partition of any table, attached or not."""
     processed: frozenset[int] = frozenset()
 
     def __post_init__(self) -> None:
@@ -65,8 +62,18 @@ class Ledger:
         return next(filter(None, (entry.renamed_to for entry in self.namesakes(name))), None)
 
 
-def read(db: Database, server: Server, among: dict[str, int] | None = None, roots: Sequence[Name] = ()) -> Ledger:
-    """`among` narrows it to the tables with these names or OIDs, and those that had the policy of one of `roots`."""
+def read(
+    db: Database,
+    server: Server,
+    among: dict[str, int] | None = None,
+    roots: Sequence[Name] = (),
+    tables: Collection[int] = (),
+    every_table: bool = False,
+) -> Ledger:
+    """`among` narrows it to the tables with these names or OIDs, and those that had the policy of one of `roots`.
+
+    What it knows of partitions is read for `tables`, or for `every_table`.
+    """
     try:
         found = sources.find(db, server)
     except schema.Forbidden:
@@ -81,18 +88,20 @@ def read(db: Database, server: Server, among: dict[str, int] | None = None, root
     if among:
         chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(among.values())}))"
         chosen = f"({chosen} OR t.root = ANY ({literal(list(map(str, roots)))}::text[]))" if roots else chosen
-    parts = {"chosen": chosen, "tables": found.tables, "partitions": found.partitions, "kind": catalog.KIND}
-    statements = (query(__package__, name, **parts) for name in ("tables", "tracked"))
-    nested = f"SELECT relation FROM {found.partitions} p WHERE relation IN (SELECT partrelid FROM pg_partitioned_table)"
-    copying = "SELECT * FROM lifecycle.copies" if found.version > 1 else "SELECT WHERE false"
-    tallied = (
-        f"SELECT relation FROM {found.partitions} p WHERE processed IS NOT NULL "
-        f"UNION SELECT relation FROM {found.tallies} t"
+    followed = chosen if every_table else f"t.relation = ANY ({oids(tables)})"
+    entries, tracked, listed, copies, counted = db.read(
+        query(__package__, "tables", tables=found.tables, chosen=chosen),
+        _tracked_query(found, found.tables, f"{chosen} AND {followed}"),
+        f"SELECT relation FROM {found.partitions} p WHERE relation = ANY ({oids(tables)})",
+        "SELECT * FROM lifecycle.copies" if found.version > 1 else "SELECT WHERE false",
+        f"(SELECT relation FROM {found.partitions} p WHERE processed IS NOT NULL ORDER BY 1) "
+        f"UNION ALL SELECT relation FROM {found.tallies} t",
+        named=True,
+        by_index=True,
     )
-    _, tables, tracked, listed, copies, counted = db.read(HASHED, *statements, nested, copying, tallied, named=True)
-    by_id = {row["id"]: _memory(row) for row in tables}
+    by_id = {row["id"]: _memory(row) for row in entries}
     for row in tracked:
-        by_id[row["table_id"]].tracked.append(_tracked(row))
+        _take(by_id[row["table_id"]], row)
     for row in (row for row in copies if row["table_id"] in by_id):
         by_id[row.pop("table_id")].copies.append(Copy.read(**row))
     partitioned, processed = (frozenset(row["relation"] for row in rows) for rows in (listed, counted))
@@ -103,10 +112,14 @@ def hand_on(db: Database, ledger: Ledger, memory: Memory, oid: int) -> None:
     """Looks at an earlier table's partitions again, as those of the table `oid`. `enrol.sql` makes that last."""
     assert ledger.sources
     table = f"(SELECT {memory.id:d} AS id, {oid:d}::oid AS relation)"
-    parts = {"chosen": "true", "tables": table, "partitions": ledger.sources.partitions, "kind": catalog.KIND}
-    rows = db.rows(query(__package__, "tracked", **parts), named=True)
-    memory.tracked = [replace(_tracked(row), columns=()) for row in rows]
+    memory.tracked, memory.lists_all = [], True
+    for row in db.look_up(_tracked_query(ledger.sources, table, "true"), named=True):
+        _take(memory, row | {"columns": None})
     memory.trust = replace(memory.trust, key_confirmed=False)
+
+
+def _tracked_query(found: Sources, tables: str, chosen: str) -> str:
+    return query(__package__, "tracked", tables=tables, chosen=chosen, partitions=found.partitions, kind=catalog.KIND)
 
 
 @lru_cache(maxsize=256)
@@ -120,7 +133,14 @@ def _memory(row: dict[str, Any]) -> Memory:
     marks = json.loads(row["id_marks"]) if row["id_marks"] else ()
     row["id_marks"] = tuple(Mark(datetime.fromisoformat(at), position) for at, position in marks)
     row["former_names"] = {name: datetime.fromisoformat(at) for name, at in json.loads(row["former_names"]).items()}
-    return Memory(oid=row.pop("relation"), name_now=name_now and Name(*name_now), trust=trust, **row)
+    return Memory(oid=row.pop("relation"), name_now=name_now and Name(*name_now), trust=trust, lists_all=True, **row)
+
+
+def _take(memory: Memory, row: dict[str, Any]) -> None:
+    if row["relation"] is None:
+        memory.lists_all = False
+    else:
+        memory.tracked.append(_tracked(row))
 
 
 def _tracked(row: dict[str, Any]) -> Tracked:

@@ -19,7 +19,7 @@ _STANDING = "ended_at IS NULL AND (until IS NULL OR until > now())"
 def standing(db: Database, sources: Sources) -> list[Pause]:
     if sources.version == 1:
         return []
-    rows = db.rows(
+    rows = db.look_up(
         f"""SELECT t.relation, table_name, reason, until, placed_at, placed_by, t.id, t.name
             FROM lifecycle.pauses p JOIN {sources.tables} t ON t.id = p.table_id WHERE {_STANDING} ORDER BY p.id"""
     )

@@ -13,8 +13,8 @@ from scheduler.model.observation import Server
 LINK = (
     "INSERT INTO lifecycle.links SELECT relation, relation FROM (SELECT relation FROM lifecycle.tables "
     "UNION SELECT relation FROM lifecycle.holds UNION SELECT relation FROM lifecycle.tallies "
-    "UNION SELECT relation FROM lifecycle.partitions "
-    "WHERE state <> 'attached' OR processed IS NOT NULL) followed WHERE relation <> 0 ORDER BY 1 ON CONFLICT DO NOTHING"
+    "UNION (SELECT relation FROM lifecycle.partitions WHERE state <> 'attached' OR processed IS NOT NULL ORDER BY 1)) "
+    "followed WHERE relation <> 0 ORDER BY 1 ON CONFLICT DO NOTHING"
 )
 """Keeps the links that let a restored dump find its tables again."""
 

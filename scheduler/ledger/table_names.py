@@ -12,7 +12,7 @@ def last_known_as(db: Database, ledger: Sources | None, names: Sequence[Name]) -
     """The OIDs of those that still exist."""
     if not ledger:
         return []
-    rows = db.rows(
+    rows = db.look_up(
         f"""SELECT relation FROM {ledger.tables} t WHERE name = ANY ({literal(list(map(str, names)))}::text[])
               AND (SELECT true FROM pg_class WHERE oid = relation)"""
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range, Span
+from scheduler.model.copies import PREFIX
 from scheduler.model.definitions import Belongings, Blueprint
 from scheduler.model.encodings import Key
 from scheduler.model.ids import IdUse
@@ -166,6 +167,11 @@ class Observation:
     def default(self) -> Partition | None:
         found = self.table.default
         return Partition(found.oid, found.name, Bound(BoundKind.DEFAULT), BEGINNING, END, found.kind) if found else None
+
+    @cached_property
+    def copies(self) -> list[Partition]:
+        """The partitions that came from a split, and are yet to get their places and names."""
+        return [partition for partition in self.partitions if partition.name.name.startswith(PREFIX)]
 
     @property
     def unchecked(self) -> list[Partition]:

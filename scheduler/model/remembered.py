@@ -253,8 +253,8 @@ class Memory:
     analyzed_at: datetime | None = None
     default_unchecked: bool = False
     """As `Tracked.unchecked`, for the default partition."""
-    known: int = 0
-    """How many attached partitions it knows of."""
+    lists_all: bool = False
+    """It knows of every partition that is attached."""
     holds: list[Hold] | None = field(default_factory=list)
     """All in the database. None when they could not be read."""
     pauses: list[Pause] = field(default_factory=list)

@@ -71,6 +71,14 @@ class NameTemplate:
                 break
         return name.encode()[-LONGEST_NAME:].decode(errors="ignore")
 
+    def beginning(self, table: Name) -> str:
+        """What all its names for this table begin with. That is nothing where they may have to be cut."""
+        longest = -(10**40) if self.is_for_ids else _LONGEST_TIME
+        if len(self._filled(table, longest, longest).encode()) + len("_9999") > LONGEST_NAME:
+            return ""
+        first = next(place for place, (_, field, _) in enumerate(self.parts) if field in ("start", "end"))
+        return NameTemplate("", self.parts[:first])._filled(table, 0, 0) + self.parts[first][0]
+
     def _filled(self, table: Name, start: datetime | int, end: datetime | int) -> str:
         words, times = {"": "", "table": table.name, "schema": table.schema}, {"start": start, "end": end}
         return "".join(

@@ -1,8 +1,9 @@
 """Decides whether a table can be managed, and reads its bounds as time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler import text
@@ -25,14 +26,17 @@ BY_INHERITANCE = (
 )
 
 
-class Found(NamedTuple):
-    """A partition before its bound is read as times."""
+class Listing(NamedTuple):
+    """A table's partitions, before their bounds are read as times. The first four fields are parallel."""
 
-    oid: int
-    name: Name
-    bound: Bound
-    kind: Kind
-    pending: bool
+    oids: Sequence[int] = ()
+    names: Sequence[Name] = ()
+    bounds: Sequence[str] = ()
+    kinds: Sequence[Kind] = ()
+    pending: Sequence[int] = ()
+    """The OIDs of those whose concurrent detach has not finished."""
+    stale_statistics: bool = False
+    """The table's own."""
 
 
 class Unmanageable(LifecycleError):
@@ -164,14 +168,27 @@ def ids_of(bound: str) -> IdRange:
     return parse_id(lower), parse_id(upper)
 
 
-def as_partition(
-    key: Key, oid: int, name: Name, bound: Bound, kind: Kind = Kind.PLAIN, pending: bool = False
-) -> Partition:
+@lru_cache(maxsize=1 << 8)
+def _reader(key: Key) -> Callable[[str], tuple[Bound, datetime, datetime, IdRange | None]]:
+    """Tables share their bounds, and a key is slow to hash."""
+
+    @lru_cache(maxsize=1 << 14)
+    def read(bound: str) -> tuple[Bound, datetime, datetime, IdRange | None]:
+        return Bound(bound), *decode_bound(key, bound), ids_of(bound) if key.holds_ids else None
+
+    return read
+
+
+def as_partition(key: Key, oid: int, name: Name, bound: Bound, kind: Kind = Kind.PLAIN) -> Partition:
     """Raises `ValueError` for a bound that the key cannot read."""
-    if key.holds_ids:
-        return Partition(oid, name, bound, BEGINNING, END, kind, pending, ids_of(bound))
-    return Partition(oid, name, bound, *decode_bound(key, bound), kind, pending)
+    return decode(key, Listing([oid], [name], [bound], [kind]))[0]
 
 
-def decode(key: Key, found: Iterable[Found]) -> list[Partition]:
-    return sorted((as_partition(key, *one) for one in found), key=lambda partition: partition.span)
+def decode(key: Key, found: Listing) -> list[Partition]:
+    """In the order of their keys."""
+    each = zip(found.oids, found.names, map(_reader(key), found.bounds), found.kinds, strict=True)
+    partitions = [
+        Partition(oid, name, bound, lower, upper, kind, oid in found.pending, ids)
+        for oid, name, (bound, lower, upper, ids), kind in each
+    ]
+    return sorted(partitions, key=attrgetter("ids") if key.holds_ids else attrgetter("lower", "upper"))

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import count
 
 from scheduler.model.bounds import BEGINNING
+from scheduler.model.observation import Observation
 from scheduler.model.wall_clock import wall_time
 from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy
@@ -15,6 +16,8 @@ from scheduler.schemes.periods import Grid
 
 _DAY = "%Y_%m_%d"
 _MINUTE = "%Y_%m_%d_%H%M"
+_LONGEST_PERIOD, _LONGEST_SUFFIX = 31, 48
+"""Bytes that a name may lose to a period's suffix, and to that of ids or of a table below a period."""
 
 
 def with_suffix(name: str, suffix: str) -> str:
@@ -56,6 +59,15 @@ def candidates(table: str, grid: Grid, lower: datetime) -> Iterator[str]:
     yield from (with_suffix(table, suffix) for suffix in suffixes)
     for number in count(2):
         yield with_suffix(table, f"{suffixes[-1]}_{number}")
+
+
+def beginnings(policy: Policy, observed: Observation, nested: bool) -> Iterator[Name]:
+    """Every name that a new table of this one can get begins with one of these."""
+    table, room = observed.table.name, _LONGEST_SUFFIX if nested or policy.by_ids else _LONGEST_PERIOD
+    schemas = {table.schema, *(partition.name.schema for partition in observed.copies)}
+    texts = [f"{table.name}_", *([policy.name.beginning(table)] if policy.name else [])]
+    for schema in schemas | {policy.partition_schema or table.schema}:
+        yield from (Name(schema, text.encode()[: LONGEST_NAME - room].decode(errors="ignore")) for text in texts)
 
 
 def names_for(policy: Policy, table: Name, grid: Grid, lower: datetime, upper: datetime) -> Iterator[Name]:

@@ -77,7 +77,8 @@ def observation_of(key, bounds):
     table = Table(
         1, Name("public", "e" * 55), Kind.PARTITIONED, Strategy.RANGE, 1, "at", key.type, key.type, "me", True
     )
-    found = [layout.Found(oid, name, Bound(bound), Kind.PLAIN, False) for oid, (name, bound) in enumerate(bounds, 2)]
+    names, texts = [name for name, _ in bounds], [bound for _, bound in bounds]
+    found = layout.Listing(range(2, 2 + len(bounds)), names, texts, [Kind.PLAIN] * len(bounds))
     node = Node(
         Fingerprint(1, table.name, 0, None),
         table.kind,

@@ -9,7 +9,7 @@ SELECT true, format('the trigger %I', tgname) FROM pg_trigger
 WHERE tgrelid = {partition} AND NOT tgisinternal AND NOT starts_with(tgname, 'lifecycle_')
 UNION ALL
 SELECT false, format('the foreign key %I', conname) FROM pg_constraint
-WHERE confrelid = {partition} AND contype = 'f' AND conparentid = 0
+WHERE oid = ANY ({referring}) AND confrelid = {partition} AND contype = 'f' AND conparentid = 0
 UNION ALL
 -- Without a grant on the partition itself, only its owner could meet the policy, and only if it is forced.
 SELECT false, format('the row security policy %I', polname) FROM pg_policy

@@ -31,5 +31,6 @@ SELECT c.oid, whole, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespac
         FROM pg_publication p
         WHERE puballtables OR EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = c.oid AND prpubid = p.oid)
            OR (p.oid, c.relnamespace) IN (SELECT publication, namespace FROM by_schema)) AS publications,
+       ({foreign_keys}) AS foreign_keys,
        {fingerprint} AS digest
 FROM wanted, LATERAL (SELECT * FROM pg_class WHERE oid = wanted.oid OFFSET 0) c

@@ -24,7 +24,7 @@ SELECT CASE WHEN confrelid = {table} THEN format(
 FROM pg_constraint k, LATERAL (
     SELECT contype IN ('p', 'u') AND to_jsonb(k) @> '{{"conperiod": true}}',
            NOT convalidated AND NOT to_jsonb(k) @> '{{"conenforced": false}}') facts (temporal, unchecked)
-WHERE confrelid = {table} AND conparentid = 0 OR conrelid = {table} AND NOT starts_with(conname, 'lifecycle_fence_')
+WHERE k.oid = ANY ({referring}) AND confrelid = {table} AND conparentid = 0 OR conrelid = {table} AND NOT starts_with(conname, 'lifecycle_fence_')
     AND (contype = 'x' OR temporal OR unchecked OR contype IN ('c', 'n') AND connoinherit)
 UNION ALL
 -- A query may show columns that it does not group by, as long as it groups by the whole primary key.

@@ -26,4 +26,4 @@ SELECT conrelid, conname, c.relkind = 'p', convalidated, NOT to_jsonb(k) @> '{{"
              ORDER BY 1)
 FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid,
      LATERAL (SELECT c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid))) below (tree)
-WHERE confrelid = {table} AND contype = 'f' AND conparentid = 0 ORDER BY k.oid
+WHERE k.oid = ANY ({referring}) AND confrelid = {table} AND contype = 'f' AND conparentid = 0 ORDER BY k.oid

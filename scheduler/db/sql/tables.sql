@@ -39,12 +39,8 @@ SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS s
                'readable', has_schema_privilege(c.relnamespace, 'USAGE')
                            AND coalesce(has_column_privilege(c.oid, a.attname, 'SELECT'), has_table_privilege(c.oid, 'SELECT')))
            FROM pg_class c WHERE c.oid = p.partdefid) END AS default,
+       ({foreign_keys}) AS foreign_keys,
        CASE WHEN c.relispartition THEN (
-           WITH RECURSIVE line (oid, depth) AS (
-               SELECT c.oid, 0
-               UNION ALL
-               SELECT inhparent, depth + 1
-               FROM line, LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = line.oid OFFSET 0) above)
            SELECT json_agg(json_build_object(
                       'oid', line.oid::bigint, 'strategy', partstrat,
                       'name', ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname],
@@ -54,11 +50,21 @@ SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS s
                           FROM pg_opclass o JOIN pg_type t ON t.oid = opcintype
                           WHERE o.oid = partclass[0] AND t.typcategory = 'D'))
                   ORDER BY depth)
-           FROM line, LATERAL (SELECT relnamespace, relname FROM pg_class WHERE oid = line.oid OFFSET 0) named,
-                LATERAL (SELECT * FROM pg_partitioned_table WHERE partrelid = line.oid OFFSET 0) keyed
-           WHERE depth > 0) END AS ancestors
+           FROM unnest(above.oids) WITH ORDINALITY line (oid, depth),
+                LATERAL (SELECT relnamespace, relname FROM pg_class WHERE oid = line.oid OFFSET 0) named,
+                LATERAL (SELECT * FROM pg_partitioned_table WHERE partrelid = line.oid OFFSET 0) keyed) END AS ancestors
 FROM chosen
 CROSS JOIN LATERAL (SELECT * FROM pg_class WHERE oid = chosen.oid AND relpersistence <> 't' OFFSET 0) c
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN c.relispartition THEN ARRAY(
+        WITH RECURSIVE line (oid, depth) AS (
+            SELECT c.oid, 0
+            UNION ALL
+            SELECT inhparent, depth + 1
+            FROM line, LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = line.oid OFFSET 0) i)
+        SELECT oid FROM line WHERE depth > 0 ORDER BY depth) END
+    OFFSET 0
+) above (oids)
 LEFT JOIN LATERAL (SELECT * FROM pg_partitioned_table WHERE partrelid = c.oid OFFSET 0) p ON true
 LEFT JOIN LATERAL (
     SELECT * FROM pg_attribute

@@ -23,6 +23,7 @@ FROM (SELECT table_id, jsonb_object_agg(table_name, until) AS names
       FROM (SELECT table_id, table_name, max(at) AS until FROM lifecycle.history GROUP BY 1, 2) named GROUP BY 1) had
 WHERE had.table_id = t.id;
 UPDATE lifecycle.tables SET former_names = former_names - name;
+CREATE INDEX ON lifecycle.tables (root) WHERE root IS NOT NULL;
 UPDATE lifecycle.tables t SET key_confirmed = seen.removed, default_unchecked = seen.fenced
 FROM (SELECT table_id, bool_or(action IN ('drop', 'detach') AND row_count > 0) IS TRUE AS removed,
              bool_or(strpos(sql, 'lifecycle_fence_') > 0) IS TRUE AS fenced
@@ -81,6 +82,9 @@ WHERE state = 'attached' AND (table_id, name) IN (
     SELECT table_id, partition::name FROM lifecycle.history
     WHERE outcome = 'done' AND (action = 'convert' OR action = 'create' AND reason LIKE '%, by relabelling it'));
 
+CREATE INDEX ON lifecycle.partitions (relation);
+CREATE INDEX ON lifecycle.partitions (relation) WHERE state <> 'attached' OR processed IS NOT NULL;
+
 -- The `processed` of a table that someone took out of its parent, for as long as it exists. It may come back.
 CREATE TABLE lifecycle.tallies (relation oid PRIMARY KEY, schema name NOT NULL, name name NOT NULL, processed text NOT NULL);
 
@@ -123,6 +127,7 @@ CREATE TABLE lifecycle.archives (
     processed text
 );
 CREATE INDEX ON lifecycle.archives (relation) WHERE contents IS NOT NULL;
+CREATE INDEX ON lifecycle.archives (table_id);
 INSERT INTO lifecycle.archives (location, table_id, partition, range_from, range_to, bytes, row_count, sha256, written_at)
 SELECT detail::json ->> 'archive', table_id, partition, range_from, range_to, bytes, row_count,
        detail::json ->> 'sha256', at

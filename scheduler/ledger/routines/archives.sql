@@ -6,7 +6,7 @@ $$;
 
 -- Its partition's drop is still to come, or its restore has begun and not finished.
 CREATE OR REPLACE FUNCTION lifecycle.archive_in_use(subject text) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = '' AS $$
+LANGUAGE sql STABLE SET search_path = '' SET enable_seqscan = off AS $$
     SELECT EXISTS (
         SELECT FROM lifecycle.archives a JOIN lifecycle.partitions p USING (table_id)
         WHERE a.location = subject AND CASE p.state

@@ -45,16 +45,18 @@ END $$;
 
 -- The relation itself, and then its ancestors.
 CREATE OR REPLACE FUNCTION lifecycle.line_of(relation oid) RETURNS oid[]
-LANGUAGE sql STABLE SET search_path = '' AS $$
+LANGUAGE sql STABLE SET search_path = '' SET enable_seqscan = off AS $$
     WITH RECURSIVE line (oid) AS (
-        SELECT relation UNION SELECT inhparent FROM line JOIN pg_inherits ON inhrelid = line.oid)
+        SELECT relation
+        UNION
+        SELECT inhparent FROM line, LATERAL (SELECT inhparent FROM pg_inherits WHERE inhrelid = line.oid OFFSET 0) above)
     SELECT array_agg(oid) FROM line
 $$;
 
 -- As retention/holds.py. Placing a hold takes the advisory lock exclusively, so none appears until the commit.
 CREATE OR REPLACE FUNCTION lifecycle.expect_unheld(
     by_range oid[], whole oid[], names text[], default_partition oid, partitions json) RETURNS void
-LANGUAGE plpgsql SET search_path = '' AS $$
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 DECLARE
     held text;
 BEGIN
@@ -78,7 +80,7 @@ END $$;
 
 -- Placing a pause takes the same advisory lock as placing a hold.
 CREATE OR REPLACE FUNCTION lifecycle.expect_unpaused(relations oid[], names text[]) RETURNS void
-LANGUAGE plpgsql SET search_path = '' AS $$
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 BEGIN
     PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
     PERFORM FROM lifecycle.pauses p JOIN lifecycle.tables t ON t.id = p.table_id
@@ -88,7 +90,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION lifecycle.expect_state(parent oid, subject regclass, wanted text, filled_from text)
-RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
+RETURNS void LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 BEGIN
     PERFORM lifecycle.expect(
         NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = subject) AND EXISTS (
@@ -104,20 +106,24 @@ DECLARE
     dependent text;
 BEGIN
     WITH RECURSIVE family (oid) AS (
-        SELECT subject UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid
+        SELECT subject
+        UNION
+        SELECT inhrelid FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = family.oid OFFSET 0) below
     ), parts (catalog, oid) AS (
-        SELECT part.* FROM family JOIN pg_class c USING (oid) JOIN pg_type t ON t.oid = c.reltype,
-             LATERAL (VALUES ('pg_class'::regclass, c.oid), ('pg_type', t.oid), ('pg_type', t.typarray)) part
+        SELECT part.* FROM family,
+             LATERAL (SELECT oid, typarray FROM pg_type
+                      WHERE oid = (SELECT reltype FROM pg_class WHERE oid = family.oid) OFFSET 0) t,
+             LATERAL (VALUES ('pg_class'::regclass, family.oid), ('pg_type', t.oid), ('pg_type', t.typarray)) part
     )
     SELECT pg_describe_object(d.classid, d.objid, d.objsubid) INTO dependent
     FROM parts, LATERAL (SELECT * FROM pg_depend WHERE (refclassid, refobjid) = (parts.catalog, parts.oid) OFFSET 0) d
     WHERE d.deptype = 'n'
       AND NOT (d.classid = 'pg_class'::regclass AND d.objid IN (SELECT oid FROM family))
       AND NOT EXISTS (SELECT FROM pg_constraint k
-                      WHERE d.classid = 'pg_constraint'::regclass AND k.oid = d.objid AND k.conparentid <> 0)
+                      WHERE d.classid = 'pg_constraint'::regclass AND k.oid = d.objid AND k.conparentid <> 0 OFFSET 0)
       AND NOT EXISTS (SELECT FROM pg_depend own
                       WHERE (own.classid, own.objid, own.refclassid) = (d.classid, d.objid, 'pg_class'::regclass)
-                        AND own.deptype <> 'n' AND own.refobjid IN (SELECT oid FROM family));
+                        AND own.deptype <> 'n' AND own.refobjid::bigint IN (SELECT oid::bigint FROM family) OFFSET 0);
     PERFORM lifecycle.expect(dependent IS NULL, dependent || ' depends on it', '2BP01');
 END $$;
 
@@ -137,7 +143,9 @@ DECLARE
 BEGIN
     WITH RECURSIVE family (oid) AS (
         SELECT parent
-        UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid WHERE inhrelid <> ALL (left_out))
+        UNION
+        SELECT inhrelid FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = family.oid OFFSET 0) below
+        WHERE inhrelid <> ALL (left_out))
     SELECT sum((pg_total_relation_size(c.oid) - (
                     SELECT coalesce(sum(pg_relation_size(indexrelid)), 0)
                     FROM pg_index WHERE indrelid IN (c.oid, reltoastrelid) AND NOT indisvalid))

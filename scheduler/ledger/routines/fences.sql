@@ -30,7 +30,7 @@ LANGUAGE sql STABLE SET search_path = '' AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION lifecycle.expect_fence(subject oid, fence name) RETURNS void
-LANGUAGE plpgsql SET search_path = '' AS $$
+LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 BEGIN
     PERFORM FROM pg_trigger WHERE tgrelid = subject AND tgname = fence AND tgenabled = 'A';
     PERFORM lifecycle.expect(FOUND, 'the fence was taken down or switched off meanwhile');

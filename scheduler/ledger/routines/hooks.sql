@@ -124,8 +124,8 @@ $$;
 
 -- A table's tally, whichever parent it had at the call. NULL if it has had none.
 CREATE OR REPLACE FUNCTION lifecycle.processed(subject oid) RETURNS jsonb
-LANGUAGE sql STABLE SET search_path = '' AS $$
-    SELECT coalesce((SELECT max(processed) FROM lifecycle.partitions WHERE relation = subject),
+LANGUAGE sql STABLE SET search_path = '' SET enable_seqscan = off AS $$
+    SELECT coalesce((SELECT max(processed) FROM lifecycle.partitions WHERE relation = subject AND processed IS NOT NULL),
                     (SELECT processed FROM lifecycle.tallies WHERE relation = subject))::jsonb
 $$;
 
@@ -168,7 +168,7 @@ END $$;
 -- The rows may have come from an archive that was written with no call. It could be restored a second time.
 CREATE OR REPLACE FUNCTION lifecycle.mark_sources(
     subject oid, lower timestamptz, upper timestamptz, first_id numeric, end_id numeric) RETURNS void
-LANGUAGE sql SET search_path = '' AS $$
+LANGUAGE sql SET search_path = '' SET enable_seqscan = off AS $$
     UPDATE lifecycle.archives a SET processed = p.processed
     FROM lifecycle.partitions p JOIN lifecycle.history h USING (table_id)
     WHERE p.relation = subject AND h.action = 'restore' AND h.outcome = 'done'
@@ -178,7 +178,7 @@ $$;
 
 -- For a table that is about to be forgotten. Whatever is restored from its archives has been processed too.
 CREATE OR REPLACE FUNCTION lifecycle.mark_archives(subject oid) RETURNS void
-LANGUAGE sql SET search_path = '' AS $$
+LANGUAGE sql SET search_path = '' SET enable_seqscan = off AS $$
     UPDATE lifecycle.archives a SET processed = p.processed FROM lifecycle.partitions p
     WHERE p.relation = subject AND p.processed IS NOT NULL
       AND (a.table_id, a.relation) = (p.table_id, p.relation) AND a.processed IS NULL
@@ -186,7 +186,7 @@ $$;
 
 -- For a table that is about to be forgotten, and may still exist.
 CREATE OR REPLACE FUNCTION lifecycle.keep_tally(subject oid) RETURNS void
-LANGUAGE sql SET search_path = '' AS $$
+LANGUAGE sql SET search_path = '' SET enable_seqscan = off AS $$
     INSERT INTO lifecycle.tallies
     SELECT c.oid, nspname, relname, tally::text
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, lifecycle.processed(subject) tally
@@ -196,7 +196,7 @@ $$;
 
 -- Each kept tally follows its table's name, and goes with its table, since another may get the OID.
 CREATE OR REPLACE FUNCTION lifecycle.follow_tallies() RETURNS void
-LANGUAGE sql SET search_path = '' AS $$
+LANGUAGE sql SET search_path = '' SET enable_seqscan = off AS $$
     DELETE FROM lifecycle.tallies WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = relation);
     UPDATE lifecycle.tallies t SET (schema, name) = (nspname, relname)
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace

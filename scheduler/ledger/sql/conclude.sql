@@ -4,7 +4,7 @@ WITH results AS (
         r (id integer, attention text, whole boolean, standing text[], removals_left boolean, id_marks text)
 ), ended AS (
     DELETE FROM lifecycle.setbacks s USING results r
-    WHERE s.table_id = r.id AND r.whole AND s.step <> ALL (r.standing)
+    WHERE s.table_id = ANY ({ids}) AND s.table_id = r.id AND r.whole AND s.step <> ALL (r.standing)
       AND (r.attention IS NULL OR starts_with(s.step, 'finding '))
 )
 UPDATE lifecycle.tables t
@@ -15,4 +15,4 @@ SET last_run = now(),
     due_since = CASE WHEN r.removals_left THEN coalesce(t.due_since, now()) END,
     id_marks = coalesce(r.id_marks, t.id_marks),
     policy_file = {policy_file}
-FROM results r WHERE t.id = r.id
+FROM results r WHERE t.id = ANY ({ids}) AND t.id = r.id

@@ -28,8 +28,11 @@ CROSS JOIN LATERAL (
     SELECT array_agg(oid) FROM below
 ) family (members)
 CROSS JOIN LATERAL (
-    SELECT array_agg(p.relation) FROM {tables} t JOIN {partitions} p ON p.table_id = t.id
-    WHERE t.relation IN (SELECT unnest(family.members)) OR t.name = h.table_name AND p.state <> 'attached'
+    SELECT array_agg(p.relation)
+    FROM (SELECT ARRAY(SELECT id FROM {tables} t WHERE t.relation = ANY (family.members)),
+                 ARRAY(SELECT id FROM {tables} t WHERE t.name = h.table_name) OFFSET 0) ids (of_family, of_name),
+         LATERAL (SELECT * FROM {partitions} p WHERE table_id = ANY (of_family || of_name) OFFSET 0) p
+    WHERE p.table_id = ANY (of_family) OR p.state <> 'attached'
 ) listed (parts)
 CROSS JOIN LATERAL (
     SELECT array_agg(c.oid), array_agg(format('%I.%I', c.nspname, c.relname) ORDER BY c.oid)
