@@ -50,7 +50,7 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "No run has finished {{ $labels.table }} for a day longer than the schedule allows. See lifecycle status."
+          summary: "No run has finished {{ $labels.table }} without a finding for a day longer than the schedule allows. See lifecycle status."
       - alert: LifecycleOverdue
         expr: lifecycle_overdue_partitions > 0
         for: 6h
