@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain, repeat
 
 from scheduler import __version__, text
 from scheduler.cli import output, tables
@@ -24,15 +25,17 @@ def show(report: AuditReport, form: str) -> None:
     elif form == "json":
         _json(report)
     elif form == "csv":
-        output.records(form, _CSV, _rows(report))
+        summary = (list(map(row.get, _CSV)) for row in _summary(report))
+        output.csv_rows(_CSV, chain(summary, (("removal", *values) for values in _removals(report.databases))))
     else:
         _terminal(report)
 
 
-def _removals(audits: list[Audit]) -> Iterator[output.Record]:
+def _removals(audits: list[Audit]) -> Iterator[tuple[object, ...]]:
+    """The values of `_REMOVAL`."""
     for audit in audits:
         for entry in audit.removals():
-            yield dict(zip(_REMOVAL, (*entry[1:-2], audit.database, *entry[-2:]), strict=True))
+            yield *entry[1:-2], audit.database, entry.id_from, entry.id_to
 
 
 def _due(event: tuple[str, datetime] | None) -> output.Record | None:
@@ -83,16 +86,16 @@ def _json(report: AuditReport) -> None:
         ),
         "tables": map(_described, audited),
         "without_policy": ({"table": name, "database": a.database} for a in audits for name in a.without_policy),
-        "removals": _removals(audits),
+        "removals": map(dict, map(zip, repeat(_REMOVAL), _removals(audits))),
     }
     sys.stdout.write(output.to_json(head)[:-1])
     for key, records in lists.items():
         sys.stdout.write(f',\n"{key}": ')
-        output.json_array(records, end="")
+        output.json_array(records, end="", only_json_types=key == "removals")
     print("}")
 
 
-def _rows(report: AuditReport) -> Iterator[output.Record]:
+def _summary(report: AuditReport) -> Iterator[output.Record]:
     audits, action = report.databases, "pass" if report.ok else "fail"
     yield {
         "record": "verdict",
@@ -112,9 +115,6 @@ def _rows(report: AuditReport) -> Iterator[output.Record]:
         yield from (
             {"record": "without_policy", "database": audit.database, "table": name} for name in audit.without_policy
         )
-    for record in _removals(audits):
-        record["record"] = "removal"
-        yield record
 
 
 def _terminal(report: AuditReport) -> None:

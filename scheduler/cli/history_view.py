@@ -9,8 +9,10 @@ from scheduler.text import amount
 
 def show(history: History, form: str) -> None:
     records = iter(history)
-    if form != "table":
-        output.records(form, FIELDS, records)
+    if form == "csv":
+        output.csv_rows(FIELDS, history.stored())
+    elif form == "json":
+        output.json_array(records, only_json_types=True)
     elif first := next(records, None):
         rows = (
             (

@@ -1,6 +1,7 @@
 """Prints results as a table, JSON or CSV. Whatever a name holds, it stays text."""
 
 import csv
+import io
 import json
 import shutil
 import sys
@@ -8,8 +9,10 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, tzinfo
+from itertools import chain, islice
+from operator import itemgetter
 from threading import Lock, Timer
-from typing import Any
+from typing import Any, TypeVar
 from unicodedata import east_asian_width
 
 from scheduler import text
@@ -22,6 +25,9 @@ Record = dict[str, Any]
 _STYLES = {"bad": "31", "good": "32", "notice": "33", "title": "1", "soft": "2"}
 _LONG = 0.5
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+_MAY_START_A_FORMULA, _FIRST = frozenset((*_FORMULA, " ")), itemgetter(0)
+_BLOCK = 100
+T = TypeVar("T")
 
 
 def width() -> int:
@@ -59,12 +65,21 @@ def _plain(value: object) -> str:
 to_json = json.JSONEncoder(ensure_ascii=False, default=_plain).encode
 
 
-def json_array(records: Iterable[object], end: str = "\n") -> None:
-    write, opening = sys.stdout.write, "[\n"
-    for record in records:
-        write(opening + to_json(record))
+def _in_blocks(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    return iter(lambda: list(islice(remaining, _BLOCK)), [])
+
+
+def json_array(records: Iterable[object], end: str = "\n", only_json_types: bool = False) -> None:
+    """A record to a line. With `only_json_types` they have no time in them, and a quicker encoder can write them."""
+    from pydantic_core import to_json as quickly
+
+    opening = "[\n"
+    for block in _in_blocks(records):
+        lines = b",\n".join(map(quickly, block)).decode() if only_json_types else ",\n".join(map(to_json, block))
+        sys.stdout.write(opening + lines)
         opening = ",\n"
-    write(("[]" if opening == "[\n" else "\n]") + end)
+    sys.stdout.write(("[]" if opening == "[\n" else "\n]") + end)
 
 
 def _cell(value: object) -> object:
@@ -75,14 +90,29 @@ def _cell(value: object) -> object:
     return _cell(to_json(value) if isinstance(value, dict | list) else _plain(value))
 
 
+def _column(values: Sequence[Any]) -> Iterable[object]:
+    """As `_cell` for each. Most columns need nothing, which is quicker to see from all their values at once."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {int, float, bool} or (
+        kinds == {str} and _MAY_START_A_FORMULA.isdisjoint(map(_FIRST, filter(None, values)))
+    ):
+        return values
+    return map(_cell, values)
+
+
+def csv_rows(fields: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for block in _in_blocks(chain([fields], rows)):
+        lines = io.StringIO()
+        csv.writer(lines).writerows(zip(*map(_column, zip(*block, strict=True)), strict=True))
+        sys.stdout.write(lines.getvalue())
+
+
 def records(form: str, fields: Sequence[str], rows: Iterable[Record]) -> None:
     """As JSON or CSV."""
     if form == "json":
         json_array(rows)
-        return
-    writer = csv.writer(sys.stdout)
-    writer.writerow(fields)
-    writer.writerows(map(_cell, map(row.get, fields)) for row in rows)
+    else:
+        csv_rows(fields, (list(map(row.get, fields)) for row in rows))
 
 
 def ask(question: str) -> bool:

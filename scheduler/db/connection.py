@@ -5,10 +5,11 @@ this process is paused. All settings are local, so nothing stays behind on a poo
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
+from itertools import islice
 from threading import Event
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import psycopg
 from psycopg.abc import Buffer
@@ -32,6 +33,7 @@ SLOW = 24 * 3600.0
 """Seconds allowed for a statement that reads or writes a whole table."""
 GRACE = 10.0
 _BETWEEN_BLOCKS = 600.0
+_ROWS_AT_ONCE = 500
 _READING, _WRITING = "REPEATABLE READ READ ONLY", "READ COMMITTED READ WRITE"
 
 
@@ -122,15 +124,15 @@ class Database:
             self.send(["COMMIT"])
 
     def stream(self, statement: str) -> Iterator[tuple[Any, ...]]:
-        with self.transaction(writes=False):
-            with self._talking(QUICK) as connection:
-                cursor = connection.cursor("rows").execute(statement.encode())
+        """The server sends on while the caller works. Nothing else can use the connection until the last row."""
+        streaming = self._connect().cursor().stream(statement.encode(), size=_ROWS_AT_ONCE)
+        with self.transaction(writes=False), closing(cast(Generator[Any, None, None], streaming)) as rows:
             while True:
                 with self._talking(_BETWEEN_BLOCKS):
-                    if not (rows := cursor.fetchmany(5000)):
-                        cursor.close()
-                        return
-                yield from rows
+                    block = list(islice(rows, _ROWS_AT_ONCE))
+                if not block:
+                    return
+                yield from block
 
     def send(self, statements: Sequence[str], seconds: float = QUICK, named: bool = False) -> list[Rows]:
         """Sends the statements as one message. The first failure rolls the transaction back, and is raised."""

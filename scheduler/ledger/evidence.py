@@ -1,6 +1,7 @@
 """What the audit asks of the history. The server does the work, so that any length of it fits in memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from scheduler.policy.names import Name, quoted
 
 _NOTED = "'policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack'"
 """The history has an index on these."""
+_LONG_HISTORY = 20_000
 
 
 class Chain(NamedTuple):
@@ -169,8 +171,23 @@ class Evidence:
         self.period = f"at >= {literal(self.since)} AND at < {literal(self.until)}"
 
     def chains(self) -> list[Chain]:
-        statement = query(__package__, "verify", chosen=self.chosen, history=self.sources.history)
-        return [Chain(*row) for row in self.db.rows(statement, SLOW)]
+        """Hashing is most of an audit, so a long history is shared between two connections, by tables."""
+
+        def verify(db: Database, share: str) -> list[Chain]:
+            statement = query(__package__, "verify", chosen=f"{self.chosen} AND {share}", history=self.sources.history)
+            return [Chain(*row) for row in db.rows(statement, SLOW)]
+
+        halfway = self.db.rows(
+            f"""SELECT table_id FROM (
+                    SELECT table_id, sum(length) OVER (ORDER BY table_id) AS so_far, sum(length) OVER () AS total
+                    FROM lifecycle.chains WHERE {self.chosen}) counted
+                WHERE total >= {_LONG_HISTORY} AND so_far < total ORDER BY abs(2 * so_far - total) LIMIT 1"""
+        )
+        if not halfway:
+            return verify(self.db, "true")
+        with self.db.another() as second, ThreadPoolExecutor(1) as pool:
+            later = pool.submit(verify, second, f"table_id > {halfway[0][0]:d}")
+            return verify(self.db, f"table_id <= {halfway[0][0]:d}") + later.result()
 
     def hashes(self, places: list[tuple[int, int]]) -> dict[tuple[int, int], str]:
         """The hash of each record that is asked for by its table's id and its number."""

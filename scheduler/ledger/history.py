@@ -3,10 +3,11 @@
 import json
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from scheduler import logs
 from scheduler.db.connection import Database
@@ -92,9 +93,10 @@ class Recorder:
 
 def document(stored: str | None) -> Any:
     """A record's `policy` or `detail`."""
-    with suppress(ValueError):
-        return stored and json.loads(stored)
-    return stored  # An altered record is still shown.
+    try:
+        return stored and from_json(stored, allow_inf_nan=False)
+    except ValueError:
+        return stored  # An altered record is still shown.
 
 
 def read(

@@ -2,8 +2,11 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from scheduler.db import catalog
@@ -14,6 +17,7 @@ from scheduler.ledger.history import document
 from scheduler.policy.names import Pattern
 
 FIELDS = (*history.FIELDS, "database")
+_policy = lru_cache(maxsize=1 << 10)(document)
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,13 @@ class Source:
         ]
         return cls(db, ids, since, actions, found.history)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
         if self.ids == []:
             return
         with self.db:
+            label = (self.db.label,)
             for values in history.read(self.db, self.ids, self.since, self.actions, source=self.history):
-                record = dict(zip(FIELDS, (*values, self.db.label), strict=True))
-                record["policy"], record["detail"] = document(record["policy"]), document(record["detail"])
-                yield record
+                yield values + label
 
 
 @dataclass(frozen=True)
@@ -62,4 +65,10 @@ class History:
     """One for each database that could not be read, where others could."""
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(heapq.merge(*self.sources, key=lambda record: datetime.fromisoformat(record["at"])))
+        for record in map(dict, map(zip, repeat(FIELDS), self.stored())):
+            record["policy"], record["detail"] = copy(_policy(record["policy"])), document(record["detail"])
+            yield record
+
+    def stored(self) -> Iterator[tuple[Any, ...]]:
+        """The values of each, with `policy` and `detail` as text."""
+        return iter(heapq.merge(*self.sources, key=lambda values: datetime.fromisoformat(values[0])))

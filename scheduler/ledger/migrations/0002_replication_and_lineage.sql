@@ -35,6 +35,7 @@ ALTER TABLE lifecycle.history
     ADD id_from numeric,
     ADD id_to numeric,
     ADD hash_version smallint NOT NULL DEFAULT 1;
+CREATE INDEX ON lifecycle.history (at);
 -- The few records that are no partition's routine. `status` reads them all.
 CREATE INDEX ON lifecycle.history (table_id, number)
 WHERE action IN ('policy', 'hold', 'release', 'restore', 'vanish', 'rebuild', 'pause', 'resume', 'ack');
