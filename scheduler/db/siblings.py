@@ -20,7 +20,8 @@ _RECENT = 3
 
 def _recent(observed: Observation) -> list[Partition]:
     """Columnar and restored partitions lack what the others have. A restore leaves a hold on just that range."""
-    holds = (hold for hold in observed.memory.holds or () if hold.relation == observed.table.oid)
+    near = observed.memory.holds.about([observed.table.oid]) if observed.memory.holds else ()
+    holds = (hold for hold in near if hold.relation == observed.table.oid)
     restored = {hold.ids or (hold.lower, hold.upper) for hold in holds}
     usual = [p for p in observed.partitions if p.kind in (Kind.PLAIN, Kind.PARTITIONED) and not p.is_copy]
     return [*(p for p in usual[:-1] if p.span not in restored), *usual[-1:]][-_RECENT:]

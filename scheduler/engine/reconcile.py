@@ -167,7 +167,8 @@ class Run:
         """Ids that are slow to read wait until now. And the steps may have made a table's statistics stale."""
         for job in jobs if self.only is not Only.CREATE else ():
             job.outdated |= bool(job.plan.observation and job.plan.observed.ids.slow and job.plan.observed.table.owned)
-        changed = {job.plan.oid: job for job in jobs if job.done and not any(s.optional for s in job.plan.steps)}
+        unanalyzed = (job for job in jobs if job.done and not any(step.optional for step in job.plan.steps))
+        changed = {job.plan.oid: job for job in unanalyzed if any(map(_may_change_rows, job.done.values()))}
         for oid, listed in catalog.partitions(self.db, changed if self.only is not Only.CREATE else (), True).items():
             changed[oid].outdated |= listed.stale_statistics
         Dispatcher(self.db, jobs, self.control).run()
@@ -202,6 +203,10 @@ class Run:
             bookkeeping.conclude(self.db, conclusions, self.target.policy_file)
         listed = {str(plan.name) for plan in shown([job.plan for job in jobs])}
         return Result(tuple(result for result in results if result.plan.table in listed))
+
+
+def _may_change_rows(step: Step) -> bool:
+    return bool(step.moves) if step.lane is Lane.CREATION else not (step.size and step.size.empty)
 
 
 def _pattern(name: str) -> Pattern:

@@ -17,6 +17,7 @@ from scheduler.ledger.sources import Sources
 from scheduler.model.bounds import Bound
 from scheduler.model.copies import Copy
 from scheduler.model.ids import Mark
+from scheduler.model.indexed import Indexed
 from scheduler.model.observation import Server
 from scheduler.model.remembered import Hold, Memory, Pause, Place, State, Terms, Tracked, Trust
 from scheduler.model.tree import Column, Kind
@@ -27,8 +28,8 @@ from scheduler.policy.names import Name
 class Ledger:
     sources: Sources | None = None
     """None when there is no ledger, or it cannot be read."""
-    holds: list[Hold] | None = field(default_factory=list)
-    pauses: list[Pause] = field(default_factory=list)
+    holds: Indexed[Hold] | None = field(default_factory=Indexed)
+    pauses: Indexed[Pause] = field(default_factory=Indexed)
     entries: list[Memory] = field(default_factory=list)
     parts: frozenset[int] = frozenset()
     """Those of the tables that were asked about which it lists as a partition of any table, attached or not."""
@@ -81,9 +82,9 @@ def read(
     if not found:
         return Ledger()
     try:
-        holds, pauses = hold_records.read(db, found), pause_records.standing(db, found)
+        holds, pauses = Indexed(hold_records.read(db, found)), Indexed(pause_records.standing(db, found))
     except Rejected:
-        holds, pauses = None, []
+        holds, pauses = None, Indexed()
     chosen = "true"
     if among:
         chosen = f"(t.name = ANY ({literal(list(among))}::text[]) OR t.relation = ANY ({oids(among.values())}))"

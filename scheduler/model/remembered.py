@@ -11,6 +11,7 @@ from scheduler import text
 from scheduler.model.bounds import BEGINNING, END, Bound, IdRange, id_ends
 from scheduler.model.copies import Copy
 from scheduler.model.ids import Mark
+from scheduler.model.indexed import Indexed
 from scheduler.model.tree import Column, Kind
 from scheduler.policy.amounts import Bytes, Length, or_ids, parse_size
 from scheduler.policy.durations import Duration, parse_duration
@@ -38,6 +39,10 @@ class Hold:
     parts: frozenset[int] = frozenset()
     """Its partitions, past and present. The hold reaches them wherever they are."""
     ids: IdRange | None = None
+
+    @property
+    def subjects(self) -> tuple[int | str, ...]:
+        return self.relation, *self.inside, *self.parts, self.table, *self.names
 
     def in_force(self, now: datetime) -> bool:
         return not self.released_at and (self.until is None or self.until > now)
@@ -71,6 +76,10 @@ class Pause:
     last_name: str = ""
     """Its table's at the last run. It reaches a table of this name too, and of the one that it was placed on."""
 
+    @property
+    def subjects(self) -> tuple[int | str, ...]:
+        return self.relation, self.table, self.last_name
+
     def described(self) -> dict[str, object]:
         return {key: getattr(self, key) for key in ("table", "reason", "until", "placed_at", "placed_by")}
 
@@ -88,6 +97,10 @@ class HoldReach(NamedTuple):
     """False below another table of ranges, where a hold's ids may be those of another column."""
     default: int = 0
     """Rows move out of the default partition, so a hold on it or below it counts as one on the table."""
+
+    @property
+    def subjects(self) -> tuple[int | str, ...]:
+        return *self.by_range, *self.whole, *self.names
 
     def joined(self, others: Iterable["HoldReach"]) -> "HoldReach":
         every = [self, *others]
@@ -255,9 +268,9 @@ class Memory:
     """As `Tracked.unchecked`, for the default partition."""
     lists_all: bool = False
     """It knows of every partition that is attached."""
-    holds: list[Hold] | None = field(default_factory=list)
+    holds: Indexed[Hold] | None = field(default_factory=Indexed)
     """All in the database. None when they could not be read."""
-    pauses: list[Pause] = field(default_factory=list)
+    pauses: Indexed[Pause] = field(default_factory=Indexed)
     """All in the database."""
     processed: frozenset[int] = frozenset()
     """All tables in the database whose rows have been through `before_expire`, under whichever parent."""

@@ -15,6 +15,7 @@ from scheduler.ledger.history import document
 from scheduler.ledger.memory import Ledger
 from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, overlap
+from scheduler.model.indexed import Indexed
 from scheduler.model.observation import DETACHED_BY_HAND, Observation
 from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
@@ -66,7 +67,7 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) ->
             as_partition(plan.observed, t) for entry in earlier for t in entry.tracked if t.found is Place.DETACHED
         )
         detached = plan.observed.detached | {table.oid: table for table in loose if table}
-        observed = replace(plan.observed, memory=replace(plan.memory, holds=[hold]), detached=detached)
+        observed = replace(plan.observed, memory=replace(plan.memory, holds=Indexed([hold])), detached=detached)
         partitions = (*observed.detached.values(), *observed.partitions)
         kept += [(observed, p) for p in sorted(partitions, key=lambda p: p.span) if hold_on(observed, p, plan.now)]
         gone += (one for one in _gone(db, ledger, observed, earlier) if _covers(hold, one))

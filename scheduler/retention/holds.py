@@ -27,14 +27,19 @@ def _is_on_table(hold: Hold, reached: HoldReach) -> bool:
     return hold.relation in reached.by_range + reached.whole or by_name or was_part or on_default
 
 
+def _near(observed: Observation, reached: HoldReach, *more: int | str) -> list[Hold]:
+    holds = observed.memory.holds
+    return holds.about((*reached.subjects, reached.default, *more)) if holds else []
+
+
 def holds_of(observed: Observation, now: datetime) -> list[Hold]:
     reached = reach(observed.table)
-    return [hold for hold in observed.memory.holds or () if hold.in_force(now) and _is_on_table(hold, reached)]
+    return [hold for hold in _near(observed, reached) if hold.in_force(now) and _is_on_table(hold, reached)]
 
 
 def holds_on(observed: Observation, partition: Partition, now: datetime, *further: HoldReach) -> Iterator[Hold]:
     reached = reach(observed.table).joined(further)
-    for hold in observed.memory.holds or ():
+    for hold in _near(observed, reached, partition.oid, str(partition.name)):
         on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
         overlaps = hold.lower < partition.upper and partition.lower < hold.upper
         if hold.ids and partition.ids and reached.compares_ids:
@@ -62,11 +67,6 @@ def held_ranges(observed: Observation, partition: Partition, now: datetime) -> l
 
 def pause_on(observed: Observation, now: datetime, *further: HoldReach) -> Pause | None:
     """A pause reaches as far as a hold does. `lifecycle.expect_unpaused` asks the same again."""
-    for pause in observed.memory.pauses:
-        reached = reach(observed.table).joined(further)
-        applies = pause.relation in reached.by_range + reached.whole or {pause.table, pause.last_name} & {
-            *reached.names
-        }
-        if applies and (not pause.until or pause.until > now):
-            return pause
-    return None
+    pauses = observed.memory.pauses
+    reaching = pauses.about(reach(observed.table).joined(further).subjects) if pauses else ()
+    return next((pause for pause in reaching if not pause.until or pause.until > now), None)

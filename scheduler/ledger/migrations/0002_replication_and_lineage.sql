@@ -53,6 +53,9 @@ ALTER TABLE lifecycle.holds
     ADD released_by text,
     ADD release_reason text;
 UPDATE lifecycle.holds SET relation = relation;
+CREATE INDEX ON lifecycle.holds (relation);
+CREATE INDEX ON lifecycle.holds (table_name);
+CREATE INDEX ON lifecycle.holds USING gin (names, parts) WITH (fastupdate = off);
 
 -- `late` marks a partition that was made for late rows.
 -- `columns` has the parent's columns at the detach. `contents` says what a table that we built was filled from.

@@ -53,20 +53,54 @@ LANGUAGE sql STABLE SET search_path = '' SET enable_seqscan = off AS $$
     SELECT array_agg(oid) FROM line
 $$;
 
+-- The relations themselves, and all that is below them.
+CREATE OR REPLACE FUNCTION lifecycle.family_of(relations oid[]) RETURNS oid[]
+LANGUAGE plpgsql STABLE SET search_path = '' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE family (oid) AS (
+            SELECT unnest(relations)
+            UNION
+            SELECT inhrelid FROM family,
+                   LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = family.oid OFFSET 0) below)
+        SELECT oid FROM family);
+END $$;
+
+-- Each way in which a server can quote these names. Which words are reserved depends on its version.
+CREATE OR REPLACE FUNCTION lifecycle.spellings(names text[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = '' AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT schema || '.' || own FROM unnest(names) name, parse_ident(name) parts,
+               unnest(ARRAY[parts[1], '"' || replace(parts[1], '"', '""') || '"']) schema,
+               unnest(ARRAY[parts[2], '"' || replace(parts[2], '"', '""') || '"']) own);
+END $$;
+
 -- As retention/holds.py. Placing a hold takes the advisory lock exclusively, so none appears until the commit.
 CREATE OR REPLACE FUNCTION lifecycle.expect_unheld(
     by_range oid[], whole oid[], names text[], default_partition oid, partitions json) RETURNS void
 LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 DECLARE
     held text;
+    near oid[];
+    near_names text[];
+    spelt text[];
 BEGIN
     PERFORM lifecycle.expect(pg_try_advisory_xact_lock_shared(1818846823, 0), 'a hold is being placed', '55P03');
+    IF NOT EXISTS (SELECT FROM lifecycle.holds) THEN
+        RETURN;
+    END IF;
+    -- All by which the conditions below can match. Indexes find those holds, however many other tables have one.
+    SELECT by_range || whole || lifecycle.family_of(array_agg(p.oid) || default_partition),
+           names || array_agg(p.name), lifecycle.spellings(names)
+    INTO near, near_names, spelt FROM json_to_recordset(partitions) AS p (oid oid, name text);
     WITH h AS MATERIALIZED (
         SELECT relation, table_name, range_from, range_to, id_from, id_to, parts, lifecycle.line_of(relation) AS line,
                EXISTS (SELECT FROM unnest(holds.names) had, unnest(expect_unheld.names) has
                        WHERE parse_ident(had) = parse_ident(has)) AS named_so
         FROM lifecycle.holds
-        WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp()))
+        WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp())
+          AND (relation = ANY (near) OR table_name = ANY (near_names) OR parts && near OR holds.names && spelt))
     SELECT p.name INTO held
     FROM h, json_to_recordset(partitions)
         AS p (oid oid, name text, lower timestamptz, upper timestamptz, id_from numeric, id_to numeric)
@@ -105,10 +139,8 @@ LANGUAGE plpgsql SET search_path = '' SET enable_seqscan = off AS $$
 DECLARE
     dependent text;
 BEGIN
-    WITH RECURSIVE family (oid) AS (
-        SELECT subject
-        UNION
-        SELECT inhrelid FROM family, LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = family.oid OFFSET 0) below
+    WITH family (oid) AS (
+        SELECT unnest(lifecycle.family_of(ARRAY[subject]))
     ), parts (catalog, oid) AS (
         SELECT part.* FROM family,
              LATERAL (SELECT oid, typarray FROM pg_type
