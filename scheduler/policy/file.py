@@ -109,7 +109,7 @@ class _Loader:
             self.note(document, "policies", 'must be a list, each entry starting with "- table: NAME".')
             entries = []
         schedule = self.schedule(document, defaults)
-        unread = _VARIABLE.search(str(self.expand(document.get("schedule"), document, "schedule")))
+        unread = self.is_unread(self.expand(document.get("schedule"), document, "schedule"))
         checked = (serving or "schedule" in document) and not unread
         policies = self.policies(entries, defaults, schedule if checked else None)
         notify, path = self.notify(document), os.path.abspath(self.path)
@@ -119,6 +119,8 @@ class _Loader:
         def substitute(found: re.Match[str]) -> str:
             if not found[1]:
                 return "$"
+            if "${" in (found[2] or ""):
+                self.note(mapping, key, "a variable cannot be used inside a fallback. Write the value there.")
             if (known := os.environ.get(found[1]) or found[2]) is None:
                 self.unset.append(found[1])
                 if not self.allow_unset:
@@ -131,13 +133,17 @@ class _Loader:
             return {name: self.expand(item, value, name) for name, item in value.items()}
         return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value
 
+    def is_unread(self, expanded: object) -> bool:
+        """Whether it names a variable that is not set, which is reported already. Any other `${` is only text."""
+        return any(found[1] in self.unset for found in _VARIABLE.finditer(str(expanded)))
+
     def schedule(self, document: Mapping, defaults: Mapping) -> Schedule:
         schedule = Schedule.parse("@hourly")
         try:
             written = self.expand(document.get("schedule", "@hourly"), document, "schedule")
             if not isinstance(written, str):
                 raise ValueError('must be cron such as "17 * * * *", or a duration such as "15 minutes".')
-            if not _VARIABLE.search(written):  # An unset variable is reported already.
+            if not self.is_unread(written):
                 schedule = Schedule.parse(written)
         except ValueError as problem:
             self.note(document, "schedule", str(problem))
@@ -150,7 +156,7 @@ class _Loader:
     def notify(self, document: Mapping) -> tuple[str, ...]:
         written = document.get("notify") or []
         urls = [self.expand(url, document, "notify") for url in (written if isinstance(written, list) else [written])]
-        if not all(isinstance(url, str) and ("://" in url or "${" in url or not url) for url in urls):
+        if not all(isinstance(url, str) and ("://" in url or self.is_unread(url) or not url) for url in urls):
             self.note(document, "notify", "must be a URL or a list of URLs, such as json://localhost:8080.")
             return ()
         return tuple(filter(None, urls))
@@ -158,7 +164,7 @@ class _Loader:
     def validated(self, entry: Mapping, complete: bool = True) -> Policy | None:
         values = self.expand(entry, entry, "")
         if self.allow_unset:  # An optional key that cannot be read is left out, so that the others are checked.
-            unread = (key for key, value in values.items() if _VARIABLE.search(str(value)) and key not in _SECRET)
+            unread = (key for key, value in values.items() if self.is_unread(value) and key not in _SECRET)
             optional = {key for key in unread if key in KEYS and not Policy.model_fields[KEYS[key]].is_required()}
             values = {key: value for key, value in values.items() if key not in optional}
         if str(values.get("subpartition")).lower() == "none":
@@ -179,7 +185,7 @@ class _Loader:
                     self.note(entry, key, "must look like {hash: device_id, count: 8}.")
                 elif isinstance(error["ctx"]["error"], NoUnit) and _is_for_ids(values) and key in _COUNTED:
                     self.note(place, last, f'"{error["input"]}" has no unit. Write "{error["input"]} ids".')
-                elif not _VARIABLE.search(str(error["input"])):  # An unset variable is reported already.
+                elif not self.is_unread(error["input"]):
                     self.note(place, last, str(error["ctx"]["error"]))
             return None
 
@@ -196,14 +202,16 @@ class _Loader:
                 continue
             for key, message in contradictions(policy, now):
                 self.note(entry, key, message)
-            unread = _VARIABLE.search(str(self.expand(entry.get("ahead"), entry, "ahead")))
+            unread = self.is_unread(self.expand(entry.get("ahead"), entry, "ahead"))
             by_clock = policy.create and isinstance(policy.width, Duration) and not unread
             if schedule and by_clock and schedule.longest_gap > policy.lead.typical:
                 gap = text.span(schedule.longest_gap)
                 message = f"{policy.lead} is less than the {gap} between scheduled runs, so inserts would fail."
                 self.note(entry, "ahead", f"{message} Raise ahead, or run more often.")
-            if policy.archive and "://" not in policy.archive and not _VARIABLE.match(policy.archive):
-                folder = self.path.absolute().parent / Path(policy.archive).expanduser()
+            if policy.archive and "://" not in policy.archive and not self.is_unread(policy.archive):
+                if (expanded := os.path.expanduser(policy.archive)).startswith("~"):
+                    self.note(entry, "archive", "starts with a home folder that is not known here. Write it in full.")
+                folder = self.path.absolute().parent / expanded
                 policy = Policy.model_construct(**{**dict(policy), "archive": os.path.normpath(folder)})
             policies.append(policy)
         return tuple(policies)
@@ -213,7 +221,8 @@ class _Loader:
             table = Pattern.parse(str(self.expand(entry["table"], entry, "table")))
         except (KeyError, ValueError):
             return  # Reported with the policy's other problems.
-        key = (str(self.expand(entry.get("database"), entry, "database")), table, _is_for_ids(entry))
+        database = str(self.expand(entry.get("database", "none"), entry, "database")).strip()
+        key = ("" if database.lower() == "none" else database, table, _is_for_ids(entry))
         if key in seen:
             self.note(entry, "table", f"{table} already has a policy, on line {seen[key]}. Keep one.")
         seen.setdefault(key, entry.line_of("table"))

@@ -6,10 +6,17 @@ from scheduler import logs
 from scheduler.api import Lifecycle
 from scheduler.errors import UsageError
 from scheduler.policy import file
+from scheduler.policy.amounts import is_shorter
 from scheduler.policy.document import read_bytes
 from scheduler.policy.fields import Policy
 from scheduler.policy.file import PolicyFile
 from scheduler.service.notify import require_apprise
+
+_WITHOUT_ORDER = (
+    *("archive", "expire", "before_expire", "late_rows", "window", "database"),
+    *("key", "key_epoch", "time_column", "timezone"),
+)
+"""Any change to one of these may remove other rows, or remove them less gently."""
 
 
 class Watcher:
@@ -72,11 +79,11 @@ def weakened(before: PolicyFile, after: PolicyFile) -> str | None:
 
 def _lost(old: Policy, new: Policy) -> str | None:
     losses = {
-        "retain": new.retain and (not old.retain or new.retain.typical < old.retain.typical),
-        "grace": old.grace and (not new.grace or new.grace.typical < old.grace.typical),
-        **{
-            key: getattr(old, key) != getattr(new, key)
-            for key in ("archive", "expire", "timezone", "window", "database", "key")
-        },
+        "retain": is_shorter(new.kept_for, old.kept_for),
+        "min_retain": old.min_retain and is_shorter(new.min_retain, old.min_retain),
+        "max_size": new.max_size and (not old.max_size or new.max_size < old.max_size),
+        "archive_retain": is_shorter(new.archive_retain, old.archive_retain),
+        "grace": old.grace and (not new.grace or is_shorter(new.grace, old.grace)),
+        **{key: getattr(old, key) != getattr(new, key) for key in _WITHOUT_ORDER},
     }
     return next((key for key, lost in losses.items() if lost), None)

@@ -12,6 +12,7 @@ from scheduler.policy.durations import Duration, parse_duration
 from scheduler.policy.names import Name, Pattern
 from scheduler.policy.schedule import Schedule
 from scheduler.service.clock import ScheduleTrigger
+from scheduler.service.reload import Watcher
 from tests.world import lifecycle
 
 ROOT = Path(__file__).parents[2]
@@ -190,3 +191,47 @@ def test_after_a_late_run_the_next_is_counted_from_now():
 @pytest.mark.parametrize(("key", "default"), [("archive_format", "copy"), ("late_rows", "report"), ("key", "none")])
 def test_the_choices_that_an_error_lists_include_the_default(validate, key, default):
     assert f", {default}." in validate(f"{CLEAN}    {key}: other\n", code=2)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN.replace("90 days", "$${KEEP}"), "not a duration"),
+        (CLEAN.replace("90 days", "${INDIRECT}"), "not a duration"),
+        (CLEAN.replace("90 days", "${KEEP:-${USUAL}}"), "inside a fallback"),
+        (CLEAN + "    archive: ${KEPT:-${USUAL}}", "inside a fallback"),
+        (CLEAN + "schedule: ${INDIRECT}", "not a duration"),
+        (CLEAN + "    archive: ~no-such-account/kept", "home folder"),
+        (CLEAN + "  - {table: events, interval: 1 month, retain: 1 day, database: none}", "already has a policy"),
+    ],
+)
+def test_no_policy_or_key_is_passed_over_in_silence(validate, content, words):
+    assert words in validate(content, code=2, env={"INDIRECT": "${USUAL}", "USUAL": "7 years"})
+
+
+def test_a_folder_with_a_literal_dollar_is_relative_to_the_file(validate, tmp_path):
+    assert validate(CLEAN + "    archive: $${kept}")["policies"][0]["archive"] == f"{tmp_path}/${{kept}}"
+
+
+@pytest.mark.parametrize(
+    ("defaults", "line"),
+    [
+        ("", "before_expire: roll_up"),
+        ("late_rows: expire", "late_rows: report"),
+        ("archive: kept, archive_retain: 2 years", "archive_retain: 7 years"),
+        ("max_size: 1 GB, min_retain: 1 day", "min_retain: 6 months"),
+        ("max_size: 1 GB, min_retain: 1 day", "max_size: 1 TB"),
+        ("key: id, interval: 10 ids, retain: 10 ids", "retain: 1000 ids"),
+        ("key: id, interval: 10 ids, time_column: created", "time_column: updated"),
+        ("key: snowflake, key_epoch: 2010-01-01", "key_epoch: 2015-01-01"),
+    ],
+)
+def test_a_reload_refuses_a_file_that_has_lost_its_last_line(tmp_path, defaults, line):
+    usual = "x-usual: &usual {interval: 1 month, retain: 1 year}"
+    cut, path = f"{usual}\ndefaults: {{<<: *usual, {defaults}}}\npolicies:\n  - table: events\n", tmp_path / "p.yaml"
+    path.write_text(f"{cut}    {line}\n")
+    watcher = Watcher(path, None)
+    path.write_text(cut)
+    assert not watcher.poll(asked=True)
+    path.write_text(f"{cut}# That is meant.\n")
+    assert watcher.poll(asked=True)
