@@ -1,9 +1,8 @@
 """The SHA-256 of a data file, taken as it is written and as it is read."""
 
 from hashlib import sha256
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
-from scheduler.archives import storage
 from scheduler.errors import LifecycleError
 
 
@@ -11,11 +10,15 @@ class Damaged(LifecycleError):
     """A file could be read, and is not what was written."""
 
 
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
 class Writer:
     closed = False
     """pyarrow asks."""
 
-    def __init__(self, file: storage.Writable) -> None:
+    def __init__(self, file: Writable) -> None:
         self._file, self._digest, self.length = file, sha256(), 0
 
     def write(self, data: bytes) -> None:
@@ -37,13 +40,13 @@ class Reader:
         self._digest.update(block)
         return block
 
-    def check(self, url: str, expected: str) -> None:
+    def finish(self) -> str:
+        """The hash of the whole file, however much of it has been read."""
         while self.read(1 << 20):
             pass
-        if self._digest.hexdigest() != expected:
-            raise Damaged(f"{url} is damaged: its SHA-256 is not that of what was written")
+        return self._digest.hexdigest()
 
 
-def check(url: str, expected: str) -> None:
-    with storage.reading(url) as file:
-        Reader(file).check(url, expected)
+def expect(url: str, found: str, expected: str) -> None:
+    if found != expected:
+        raise Damaged(f"{url} is damaged: its SHA-256 is not that of what was written")

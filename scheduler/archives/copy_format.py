@@ -33,7 +33,7 @@ def write(
             rows += count
             on_rows(rows)
         rows += store(compressor.flush())
-    checksums.check(url, target.sha256)
+    storage.check(url, target.sha256)
     return {"rows": rows, "bytes": target.length, "sha256": target.sha256}
 
 
@@ -44,4 +44,4 @@ def read(url: str, manifest: Mapping[str, Any]) -> Iterator[tuple[bytes, int]]:
         with suppress(zstandard.ZstdError):  # Then the hash differs too, and that is the clearer message.
             for block in zstandard.ZstdDecompressor().read_to_iter(source, _BLOCK, _BLOCK):  # type: ignore[arg-type]
                 yield block, block.count(b"\n")
-        source.check(url, manifest["sha256"])
+        checksums.expect(url, source.finish(), manifest["sha256"])

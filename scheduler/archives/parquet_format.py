@@ -111,7 +111,7 @@ def _options(layout: Layout, sample: pa.Table) -> dict[str, Any]:
 
 @contextmanager
 def _row_groups(url: str, sha256: str, layout: Layout) -> Iterator[Iterator[pa.Table]]:
-    checksums.check(url, sha256)
+    storage.check(url, sha256)
     with storage.reading(url) as file:
         source = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
         if source.schema_arrow != layout.schema:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO
 
 import fsspec
 
+from scheduler.archives import checksums
 from scheduler.errors import LifecycleError
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "az": "azure", "abfs": "azure", "abfss": "azure", "gs": "gcs", "gcs": "gcs"}
@@ -34,10 +34,6 @@ def _is_local(system: Any) -> bool:
     return "file" in system.protocol
 
 
-class Writable(Protocol):
-    def write(self, data: bytes, /) -> object: ...
-
-
 def part_size(written: int) -> int:
     """S3 takes at most 10,000 parts. These grow with the file, and 9,500 of them hold 5 TB."""
     return max(_FIRST_PARTS, written // _PARTS_AT_FIRST_SIZE)
@@ -53,7 +49,7 @@ class _Upload:
 
 
 @contextmanager
-def writing(url: str) -> Iterator[Writable]:
+def writing(url: str) -> Iterator[checksums.Writable]:
     """The file appears under its name only when it is whole, and is then durable."""
     with _reaching(url) as (system, path):
         if not _is_local(system):
@@ -103,6 +99,15 @@ def reading(url: str) -> Iterator[BinaryIO]:
         yield file
 
 
+def sha256_of(url: str) -> str:
+    with reading(url) as file:
+        return checksums.Reader(file).finish()
+
+
+def check(url: str, sha256: str) -> None:
+    checksums.expect(url, sha256_of(url), sha256)
+
+
 def _entries(folder: str, kind: str) -> dict[str, int]:
     with _reaching(folder) as (system, path), suppress(FileNotFoundError):
         listed = system.ls(path, detail=True)
@@ -134,17 +139,9 @@ def rename(url: str, new_url: str) -> None:
             _sync(Path(path).parent)
             return
         system.cp_file(path, new_path)
-        if _hash_of(new_url) != _hash_of(url):
+        if sha256_of(new_url) != sha256_of(url):
             raise LifecycleError(f"{new_url} is not a true copy of {url}")
         system.rm_file(path)
-
-
-def _hash_of(url: str) -> bytes:
-    digest = sha256()
-    with reading(url) as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.digest()
 
 
 def discard(url: str) -> None:

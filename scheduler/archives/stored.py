@@ -6,7 +6,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import Any, Protocol
 
-from scheduler.archives import checksums, copy_format, storage
+from scheduler.archives import copy_format, storage
 from scheduler.archives import manifest as manifests
 from scheduler.archives.checksums import Damaged
 from scheduler.archives.manifest import NEWEST_FORMAT, PARQUET, SUPERSEDED, files_of
@@ -120,7 +120,7 @@ def check(location: str) -> dict[str, Any]:
     """The manifest, once its data file has proved to have the right hash."""
     manifest = read_manifest(location)
     require_reader(manifest)
-    checksums.check(_data(location, manifest), manifest["sha256"])
+    storage.check(_data(location, manifest), manifest["sha256"])
     return manifest
 
 
