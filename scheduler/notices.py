@@ -183,7 +183,7 @@ def _back_in_retention(situation: Situation) -> Iterator[Finding]:
     if names := [observed.label(p.name) for p in graced if p and is_retained(observed, p, cutoff)]:
         message = (
             f"detached, and inside retention again: {text.some(names)}. "
-            f"To bring one back: lifecycle restore {observed.table.name} {names[-1]}"
+            f"To bring one back: {text.command('restore', observed.table.name, names[-1])}"
         )
         yield Finding(FindingKind.RESTORABLE, message, attention=False)
 
@@ -206,7 +206,7 @@ def hidden(situation: Situation) -> Iterator[Finding]:
         else:
             message = (
                 f"{name} has {text.plural(found, 'row')} outside its bounds, which queries by time do not find. "
-                f"To move them where they belong: lifecycle rescue {situation.table.name}"
+                f"To move them where they belong: {text.command('rescue', situation.table.name)}"
             )
             yield Finding(FindingKind.HIDDEN, message)
 

@@ -80,7 +80,8 @@ def report(
     subject = f"{name} and {others:,} more were" if others else f"{name} was"
     message = f"{subject} not {step.past_tense}: {cause}. {advice}"
     kind = FindingKind.POSTPONED if outcome is Outcome.POSTPONED else FindingKind.FAILED
-    findings = [Finding(kind, message, attention=not (step.optional or isinstance(problem, AnotherRun)))]
+    in_hand = isinstance(problem, AnotherRun) and _runs_take_it(plan, step)
+    findings = [Finding(kind, message, attention=not (step.optional or in_hand))]
     if isinstance(problem, AnotherRun):
         return findings
     bounds = (step.partition.lower, step.partition.upper, step.partition.ids) if step.partition else ()
@@ -102,7 +103,7 @@ def _too_slow(db: Database, plan: TablePlan, attempt: Attempt) -> tuple[str, str
     step, extension = attempt.step, attempt.extension
     budgets = [phase.budget or 0 for phase in attempt.way.phases if isinstance(phase, Transaction)]
     if not any(budgets):
-        return "the server ended it for running too long", "The next run tries again."
+        return "the server ended it for running too long", _trying_again(plan, step)
     limit = f"max_pause ({text.seconds(max(budgets))})"
     if extension:
         limit = f"the {text.seconds(extension.budget)} that it was allowed beyond max_pause"
@@ -146,7 +147,7 @@ def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
     if state == Refusal.ROWS_REFERRED_TO and step.removes:
         return "It goes once no row refers to it."
     if state == Refusal.ROWS_MISPLACED:
-        return f"To move them where they belong: lifecycle rescue {plan.name}"
+        return f"To move them where they belong: {text.command('rescue', plan.name)}"
     if state == Refusal.REFUSED and step.destroys:
         return "Move or delete those rows."
     if state == _FORBIDDEN and isinstance(problem, Rejected) and problem.routine == "check_enable_rls":
@@ -162,6 +163,16 @@ def _advice(plan: TablePlan, step: Step, problem: LifecycleError) -> str:
         return "Give the table a primary key, and have its publications send and filter by that key's columns."
     if step.lane is Lane.CREATION and observed.default_rows.unreadable:
         return f"The default partition could not be read: {observed.default_rows.unreadable}."
-    if isinstance(problem, OldSnapshot):
+    if isinstance(problem, OldSnapshot) and _runs_take_it(plan, step):
         return "It goes ahead once that transaction has ended."
-    return "The next run tries again."
+    return _trying_again(plan, step)
+
+
+def _runs_take_it(plan: TablePlan, step: Step) -> bool:
+    return not plan.by_command or step.lane is Lane.AFTER_CREATION
+
+
+def _trying_again(plan: TablePlan, step: Step) -> str:
+    if _runs_take_it(plan, step):
+        return "The next run tries again."
+    return "Once that has ended or is put right, run the same command again."

@@ -35,6 +35,8 @@ class TablePlan:
     """The policy's, unless the run ignores it."""
     pausable: bool = False
     """A pause stops its steps, apart from creation. Not so where a person has asked for them."""
+    by_command: bool = False
+    """No run takes up what is left of it, so the person who asked for it must ask again."""
     trust: Trust | None = None
     """What the brake is to remember. None where it judged nothing."""
     remarks: tuple[str, ...] = ()

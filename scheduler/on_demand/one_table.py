@@ -6,6 +6,7 @@ from dataclasses import replace
 from scheduler import planner, text
 from scheduler.actions import verify
 from scheduler.db.connection import SLOW, Database
+from scheduler.ddl.quoting import ident
 from scheduler.engine import details
 from scheduler.engine.dispatch import Control, Dispatcher
 from scheduler.engine.job import Job
@@ -23,6 +24,10 @@ from scheduler.policy.names import Name, Pattern
 from scheduler.situation import Situation
 
 _STOPS = (FindingKind.MISSING_TABLE, FindingKind.UNMANAGEABLE, FindingKind.PG_PARTMAN)
+
+
+def is_called(partition: Name, written: str) -> bool:
+    return written in (partition.name, str(partition), ident(partition.name))
 
 
 def situation_of(
@@ -52,10 +57,11 @@ def carry_out(
     plan_again: Callable[[Database], TablePlan],
     approval: Approval,
     control: Control,
+    by_command: bool = True,
 ) -> TableResult:
     def enrolled(connection: Database, fresh: TablePlan) -> TablePlan:
         bookkeeping.enrol(connection, [fresh])
-        return fresh
+        return replace(fresh, by_command=by_command)
 
     job = Job(enrolled(db, plan), lambda connection, _: enrolled(connection, plan_again(connection)), approval=approval)
     Dispatcher(db, [job], control).run()
@@ -74,6 +80,6 @@ def verified(
         return situation_of(connection, target, name, lambda _: [])
 
     after = look(db)
-    more = carry_out(db, server, plan_of(after), lambda connection: plan_of(look(connection)), False, control)
+    more = carry_out(db, server, plan_of(after), lambda again: plan_of(look(again)), False, control, by_command=False)
     done, missed, findings = result.done + more.done, result.missed + more.missed, result.findings + more.findings
     return replace(result, done=done, missed=missed, findings=findings), after

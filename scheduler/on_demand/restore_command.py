@@ -1,6 +1,7 @@
 """`restore`: finds a detached table or an archive, makes sure that it is this table's, and plans its way back."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -30,15 +31,13 @@ from scheduler.model.step import Action, Step
 from scheduler.model.transfers import Changes
 from scheduler.model.tree import Partition
 from scheduler.on_demand import archive_choice, column_changes
-from scheduler.on_demand.one_table import carry_out, situation_of, verified
+from scheduler.on_demand.one_table import carry_out, is_called, situation_of, verified
 from scheduler.policy.names import Name, parse_name, quoted
 from scheduler.retention.holds import holds_of
 from scheduler.schemes import layout
 from scheduler.schemes.layout import TICK
 from scheduler.situation import Situation
 
-_NEXT_RUN = "The next run tries again."
-_TRY_AGAIN = "Once that is put right, run the same command again."
 _OR_INTO = "To get the rows as they are, in a table of their own, add --into TABLE."
 
 
@@ -47,7 +46,7 @@ class Restore:
     target: Target
     table: Name
     wanted: str
-    """The partition's name, as the history shows it."""
+    """The partition's name, with or without its schema."""
     source: str | None
     reason: str
     approved: bool
@@ -58,7 +57,8 @@ class Restore:
         situation = situation_of(db, self.target, self.table, self._needs)
         observed, trail = situation.observed, Trail([], {}, {}, False, set(), set(), set(), [])
         if observed.memory.id and (ledger := sources.find(db, situation.server)):
-            trail = archive_records.trail(db, ledger, observed.memory.id, self.wanted)
+            labels = {one.partition for one in archive_records.every(db, ledger, observed.memory.id)}
+            trail = archive_records.trail(db, ledger, observed.memory.id, self._as_recorded(labels))
         if self.into:
             return planner.assemble(situation, self._into_table(db, situation, trail, self.into), self.approved)
         if any(self._is_wanted(partition.name) for partition in observed.partitions):
@@ -79,7 +79,7 @@ class Restore:
         server = ready(db)
         plan = self.plan(db)
         if self.into:
-            return Result((_advised(carry_out(db, server, plan, self.plan, self.approved, control), _TRY_AGAIN),))
+            return Result((carry_out(db, server, plan, self.plan, self.approved, control),))
         step, hold, earlier = plan.steps[-1], None, None
         assert step.partition
         if not step.waits:
@@ -96,7 +96,7 @@ class Restore:
         if hold and failed and is_archived and not earlier and not catalog.exists(db, step.partition.name):
             interventions.release(db, hold, "the restore failed, and left nothing to hold")
             hold = None
-        result = _advised(result, f"{_TRY_AGAIN} {_OR_INTO}" if is_archived and failed else _TRY_AGAIN)
+        result = _offering_into(result) if is_archived and failed else result
         return Result((verified(db, server, self.target, self.table, result, control)[0],), hold=hold)
 
     def _left_out(self, trail: Trail, detached: Partition | None) -> Iterator[Finding]:
@@ -123,7 +123,16 @@ class Restore:
         return [tidy.needs(situation), *own]
 
     def _is_wanted(self, name: Name) -> bool:
-        return self.wanted in (name.name, str(name), ident(name.name))
+        return is_called(name, self.wanted)
+
+    def _as_recorded(self, labels: set[str]) -> str:
+        """The history has a partition's schema only where that is not the table's."""
+        if self.wanted in labels:
+            return self.wanted
+        meant = sorted(label for label in labels if any(map(self._is_wanted, _readings(label, self.table.schema))))
+        if len(meant) > 1:
+            self._refuse(f"several partitions had that name. Name one of: {', '.join(meant)}")
+        return meant[0] if meant else self.wanted
 
     def _detached(self, situation: Situation) -> Partition | None:
         found = (partition for partition in situation.observed.detached.values() if self._is_wanted(partition.name))
@@ -262,6 +271,13 @@ class Restore:
         return types, [Finding(FindingKind.RESTORABLE, message, attention=False) for message in messages]
 
 
+def _readings(label: str, schema: str) -> Iterator[Name]:
+    yield Name(schema, label)
+    if "." in label:
+        with suppress(ValueError):
+            yield parse_name(label)
+
+
 def _past_changed_domains(db: Database, found: dict[str, Any]) -> dict[str, Any]:
     """A domain's name may be gone, or stand for another type by now. Its values are of the type that it had then."""
     then = found.get("base_types", {})
@@ -281,14 +297,12 @@ def _types_of_expressions(db: Database, source: Source, types: Mapping[str, str]
     return found
 
 
-def _advised(result: TableResult, advice: str) -> TableResult:
-    """No run takes up a restore, so the usual advice would be false."""
-
-    def advise(finding: Finding) -> Finding:
-        cause = finding.message.removesuffix(_NEXT_RUN)
-        return finding if cause == finding.message else replace(finding, message=cause + advice)
-
-    return replace(result, findings=tuple(map(advise, result.findings)))
+def _offering_into(result: TableResult) -> TableResult:
+    findings = (
+        replace(one, message=f"{one.message} {_OR_INTO}") if one.kind is FindingKind.FAILED else one
+        for one in result.findings
+    )
+    return replace(result, findings=tuple(findings))
 
 
 def _rows_in(db: Database, situation: Situation, table: Partition) -> int:

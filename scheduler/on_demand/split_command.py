@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from scheduler import planner
+from scheduler import planner, text
 from scheduler.actions import split, tidy, unfold
 from scheduler.db import defaults
 from scheduler.db.connection import Database
 from scheduler.ddl import copy_removal
-from scheduler.ddl.quoting import ident
 from scheduler.engine.dispatch import Control
 from scheduler.engine.reconcile import ready
 from scheduler.engine.targets import Target
@@ -21,7 +20,7 @@ from scheduler.model.plan import TablePlan
 from scheduler.model.results import TableResult
 from scheduler.model.step import Step
 from scheduler.model.tree import Kind, Partition
-from scheduler.on_demand.one_table import carry_out, situation_of
+from scheduler.on_demand.one_table import carry_out, is_called, situation_of
 from scheduler.policy.names import Name
 from scheduler.retention.limit import is_wide
 from scheduler.schemes import pieces
@@ -90,11 +89,11 @@ class Split:
         if self._chosen is not None:
             return [partition for partition in candidates if partition.oid in self._chosen]
         if self.partition:
-            candidates = [p for p in candidates if self.partition in (p.name.name, str(p.name), ident(p.name.name))]
+            candidates = [p for p in candidates if is_called(p.name, self.partition)]
             swapped = any(p.is_copy for p in observed.partitions) or observed.memory.copies
             if not candidates and not swapped:
                 raise LifecycleError(
-                    f"{self.table}: has no partition {self.partition}. See: lifecycle partitions {self.table}"
+                    f"{self.table}: has no partition {self.partition}. See: {text.command('partitions', self.table)}"
                 )
         begun = {copy.source for copy in observed.memory.copies if copy.purpose is Purpose.SPLIT}
         return [p for p in candidates if p.oid in begun or is_wide(policy, observed, p)]

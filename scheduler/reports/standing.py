@@ -61,7 +61,7 @@ def missing_ids(plan: TablePlan, steps: list[Step], schedule: Schedule) -> Itera
         message = f"{text.plural(len(steps), 'partition')} missing. {outlook} Run: lifecycle run-now"
         yield Finding(FindingKind.MISSING, message)
     elif left == 0:
-        remedy = "Run: lifecycle rescue " + str(plan.name) if policy.create else "That is the application's job."
+        remedy = f"Run: {text.command('rescue', plan.name)}" if policy.create else "That is the application's job."
         yield Finding(FindingKind.MISSING, f"no partition covers the next id. {outlook} {remedy}")
     elif id_ranges.is_short(policy, observed):
         remedy = "Attach the partitions that are away, or create others."

@@ -45,7 +45,8 @@ def check_shape(table: Table) -> None:
     if table.kind is Kind.PLAIN and table.has_heirs:
         raise Unmanageable(BY_INHERITANCE)
     if table.kind in (Kind.PLAIN, Kind.COLUMNAR):
-        raise Unmanageable(f"is not partitioned. Convert it online: lifecycle convert {table.name} --by COLUMN")
+        command = text.command("convert", table.name, "--by", "COLUMN")
+        raise Unmanageable(f"is not partitioned. Convert it online: {command}")
     if table.kind is not Kind.PARTITIONED:
         raise Unmanageable("is not a table. Name a table that is partitioned by range.")
     if table.strategy is not Strategy.RANGE:

@@ -13,6 +13,8 @@ import psycopg
 import pytest
 import zstandard
 
+from tests.promises.hooked import ROLL_UP, counted, rollup
+from tests.promises.support import dump, load, other_database
 from tests.world import COLUMNS, eventually, month, named, names
 
 AWKWARD = f"""{COLUMNS}, id bigint, words text, blob bytea, list text[], real float8, span interval, cost money"""
@@ -187,3 +189,50 @@ def test_restore_refuses_what_it_cannot_bring_back_whole(one):
     moved = shutil.move(manifest.parent, one.folder / "moved")
     one.run("restore", "events", named(-3), "--from", moved / manifest.name)
     assert one.partitions() == names(range(-3, 2))
+
+
+@pytest.mark.parametrize("command", [("restore", "events", named(-3)), ("rescue", "events")], ids=lambda c: c[0])
+def test_a_command_that_was_given_up_fails_and_promises_no_run(one, command):
+    one.table(range(-3, 2), rows=1, default=True)
+    one.policy(archive="kept", retry_for="10 ms")
+    one.run("run-now")
+    one.insert(month(-7))
+    for statement in ("SELECT lifecycle.claim('events'::regclass)", "LOCK TABLE ONLY events IN SHARE MODE"):
+        with one.holding(statement):
+            said = one.run(*command, code=1).text
+        assert "run the same command again" in said and "next run" not in said
+
+
+def test_restore_finds_the_archive_by_any_spelling_of_the_partition(one):
+    expired_table(one)
+    one.run("run-now")
+    one.run("restore", "events", f"public.{named(-3)}")
+    assert one.count(named(-3)) == 4
+
+
+def test_restore_brings_back_every_archive_of_a_partition_in_another_schema(one):
+    one.sql("CREATE SCHEMA parts")
+    one.table(range(-2, 2), rows=1, default=True)
+    for root in ("first", "second"):
+        one.policy(archive=root, schema="parts", late_rows="expire")
+        one.insert(month(-3))
+        one.run("run-now")
+    one.run("restore", "events", named(-3))
+    assert one.count(f"parts.{named(-3)}") == 2
+
+
+def test_a_dump_knows_a_counted_table_that_was_renamed_since_the_last_run(one):
+    one.table(range(-3, 2), rows=3)
+    rollup(one)
+    one.policy(**ROLL_UP, expire="detach")
+    one.run("run-now")
+    one.sql(f"ALTER TABLE {named(-3)} RENAME TO mine")
+    one.run("run-now")
+    with other_database(one) as copy, other_database(one) as copy_of_copy:
+        load(copy, dump(one))
+        copy.run("run-now")
+        copy.sql("ALTER TABLE mine RENAME TO ours")
+        load(copy_of_copy, dump(copy))
+        copy_of_copy.sql(f"ALTER TABLE events ATTACH PARTITION ours FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')")
+        copy_of_copy.run("run-now", "--yes")
+        assert counted(copy_of_copy) == {month(-3): 3}
