@@ -108,22 +108,24 @@ def of_folder(root: str, chosen: Sequence[Pattern]) -> ArchiveReport:
     ]
     if not found and not chosen and not stores.errors:
         raise LifecycleError(f"{root}: has no archive, in it or up to {listing.LEVELS} folders below.")
-    return _report([one for one in found if _matches(one.table, chosen)], [_STORE_ALONE], stores)
+    return _report([one for one in found if _matches(one.table, chosen)], [_STORE_ALONE], stores.errors.values())
 
 
 def of_policies(targets: Sequence[Target], chosen: Sequence[Pattern]) -> ArchiveReport:
-    stores, notices, unreached = _Stores(), list[str](), list[Unreachable]()
+    stores, notices, unreached = _Stores(), list[str](), list[LifecycleError]()
+    unserved: list[LifecycleError] = []
     found: dict[str, Archive] = {}
     for target in targets:
         roots = list(dict.fromkeys(policy.archive for policy in target.policies if policy.archive))
         try:
             database, recorded, label = _ledger(target)
             why = f"{label} has no record of any archive"
-        except Unreachable as error:
-            if not roots:
-                raise
-            database, recorded, why = "", [], str(error).rstrip(".")
+        except LifecycleError as error:
             unreached.append(error)
+            if not roots or not isinstance(error, Unreachable):
+                unserved.append(error)
+                continue
+            database, recorded, why = "", [], str(error).rstrip(".")
         if recorded:
             present = stores.files_below((f"{root.rstrip('/')}/{manifest.segment(database)}" for root in roots), 1)
         else:  # The database may be a new one, under another name.
@@ -132,11 +134,11 @@ def of_policies(targets: Sequence[Target], chosen: Sequence[Pattern]) -> Archive
         for one in _compared(recorded, present, stores, chosen):
             if one.recorded or file_name(one.location) not in found:
                 found[file_name(one.location)] = one
-    if not found and not any(policy.archive for target in targets for policy in target.policies):
-        raise UsageError("No policy has an archive. To look in a folder, add --from.")
     if unreached and not found and not stores.errors:
         raise unreached[0]
-    return _report(found.values(), notices, stores)
+    if not found and not any(policy.archive for target in targets for policy in target.policies):
+        raise UsageError("No policy has an archive. To look in a folder, add --from.")
+    return _report(found.values(), notices, [*unserved, *stores.errors.values()])
 
 
 def _ledger(target: Target) -> tuple[str, list[Recorded], str]:
@@ -146,9 +148,9 @@ def _ledger(target: Target) -> tuple[str, list[Recorded], str]:
         return server.database, archive_records.every(db, ledger) if ledger else [], db.label
 
 
-def _report(found: Iterable[Archive], notices: Sequence[str], stores: _Stores) -> ArchiveReport:
+def _report(found: Iterable[Archive], notices: Sequence[str], errors: Iterable[LifecycleError]) -> ArchiveReport:
     ordered = sorted(found, key=lambda one: (one.table, one.id_from or 0, one.lower or BEGINNING, one.location))
-    return ArchiveReport(tuple(ordered), tuple(notices), tuple(stores.errors.values()))
+    return ArchiveReport(tuple(ordered), tuple(notices), tuple(errors))
 
 
 def _matches(table: str, chosen: Sequence[Pattern]) -> bool:
@@ -167,12 +169,14 @@ def _may_match(files: Files, chosen: Sequence[Pattern]) -> bool:
 def _compared(
     recorded: Sequence[Recorded], present: dict[str, Files], stores: _Stores, chosen: Sequence[Pattern]
 ) -> Iterator[Archive]:
-    """`present` is what the policies' folders have. An archive may have been moved there."""
-    for row in recorded:
+    """`present` is what the policies' folders have. An archive may have been moved there.
+
+    What is in the store of one that has been removed counts as not recorded.
+    """
+    for row in (row for row in recorded if row.state in ("stored", "superseded", "damaged")):
         folder, stem = row.location.rpartition("/")[0], file_name(row.location)
         files = present.pop(stem, None)
-        is_chosen = any(_matches(name, chosen) for name in (row.table, *row.former_names))
-        if is_chosen and row.state in ("stored", "superseded", "damaged"):
+        if any(_matches(name, chosen) for name in (row.table, *row.former_names)):
             files = files or stores.files_in(folder).get(stem)
             if files or row.state == "stored":
                 yield _recorded(row, files, unreadable=folder in stores.errors)

@@ -134,3 +134,20 @@ def test_a_manifest_whose_columns_or_bound_have_changed_is_damaged(one, key):
     found = json.loads(manifest.read_text())
     manifest.write_text(json.dumps(found | {key: found[key][::-1]}))
     assert states(one, "verify", "events", code=1) == ["damaged"]
+
+
+def test_an_archive_that_was_removed_and_is_in_the_store_again_is_listed(one):
+    one.table([-9, -2, -1, 0, 1], rows=1)
+    one.policy(archive="kept", archive_retain="6 months")
+    one.run("run-now")
+    shutil.copytree(one.folder / "kept", one.folder / "backup")
+    one.run("run-now")
+    assert states(one, "list") == []
+    shutil.copytree(one.folder / "backup", one.folder / "kept", dirs_exist_ok=True)
+    assert states(one, "list") == ["stored"]
+
+
+def test_a_database_that_is_away_keeps_no_other_from_being_listed(one):
+    archived(one)
+    one.policy({"database": f"host={one.folder}"}, {"database": one.dsn, "archive": "kept"})
+    assert len(one.run("archive", "verify", "--format", "json", dsn="", code=3).json) == 2
