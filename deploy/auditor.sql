@@ -19,7 +19,10 @@ BEGIN
         JOIN pg_class c ON c.oid IN (p.partrelid, p.partdefid)
             OR c.oid IN (SELECT relation FROM lifecycle.partitions WHERE table_id = t.id AND state <> 'attached')
         JOIN pg_attribute a ON a.attrelid = p.partrelid
-            AND (a.attnum = p.partattrs[0] OR a.attname = (parse_ident(t.policy::json ->> 'time_column'))[1])
+            AND (a.attnum = p.partattrs[0] OR a.attname = (parse_ident(t.policy::json ->> 'time_column'))[1]
+                 -- A column of a key that is an expression depends on its own table.
+                 OR (a.attrelid, a.attnum) IN (SELECT objid, objsubid FROM pg_depend WHERE deptype = 'i'
+                                               AND classid = 'pg_class'::regclass AND refobjid = objid))
         WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = a.attname)
     LOOP
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO lifecycle_auditor', managed.schema);

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 BEGINNING = datetime.min.replace(tzinfo=UTC)
 END = datetime.max.replace(tzinfo=UTC)
@@ -52,6 +52,24 @@ class Bound(str):
 
 def overlap(one: Span, other: Span) -> bool:
     return bool(one[0] < other[1] and other[0] < one[1])
+
+
+class Ranged(Protocol):
+    """A hold, or a partition or an archive that one may keep."""
+
+    @property
+    def lower(self) -> datetime: ...
+
+    @property
+    def upper(self) -> datetime: ...
+
+    @property
+    def ids(self) -> IdRange | None: ...
+
+
+def may_share_rows(one: Ranged, other: Ranged) -> bool:
+    by_id = not (one.ids and other.ids) or overlap(one.ids, other.ids)
+    return by_id and overlap((one.lower, one.upper), (other.lower, other.upper))
 
 
 def id_ends(ids: IdRange | None) -> dict[str, int | None]:

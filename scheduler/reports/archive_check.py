@@ -20,7 +20,7 @@ _ELSEWHERE = "If the store cannot be reached from here, add --skip-archives."
 class Stored(NamedTuple):
     archive: Archive
     left_by: str | None
-    """Its table, if that has no policy any more and no hold."""
+    """Its table, if that has no policy any more and no hold keeps the archive."""
 
 
 class Store:

@@ -15,7 +15,7 @@ from scheduler.model.plan import TablePlan
 from scheduler.model.remembered import RETIRED, Hold, Memory
 from scheduler.policy.durations import parse_duration
 from scheduler.policy.schedule import Schedule
-from scheduler.reports import lateness
+from scheduler.reports import lateness, unmanaged
 from scheduler.retention.archives import hold_on_archive, removed_at
 
 
@@ -65,9 +65,8 @@ def abandoned(known: Memory, archives: Sequence[Archived], holds: Sequence[Hold]
     if "archive_retain" not in settings:
         return set()
     limit = parse_duration(settings["archive_retain"]).before(now, ZoneInfo(settings["timezone"]))
-    held = {name for hold in holds if hold.in_force(now) for name in (hold.table, *hold.names)}
     old = (one.archive for one in archives if not one.removed_at and one.archive.end <= limit)
-    return {archive.name for archive in old if held.isdisjoint(known.names_since(archive.written_at))}
+    return {archive.name for archive in old if not unmanaged.is_held(known, archive, holds, now)}
 
 
 def forgotten(plan: TablePlan, archives: Sequence[Archived], schedule: Schedule) -> Iterator[Finding]:

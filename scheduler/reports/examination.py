@@ -71,6 +71,14 @@ class Examined:
     def acknowledgements(self) -> list[Acknowledgement]:
         return [Acknowledgement.of(note) for note in self.notes if note.action == Action.ACK]
 
+    def is_served(self, policy_file: str) -> bool:
+        """By the runs of this file, or by those of another that had it at its last run."""
+        if self.plan:
+            return bool(self.plan.observation)
+        known = self.memory
+        has_policy = known.policy not in (None, RETIRED) and known.policy_file not in (None, policy_file)
+        return has_policy and bool(known.name_now) and not known.renamed_to
+
     def is_reached_by(self, hold: Note) -> bool:
         if hold.table_id == self.memory.id:
             return True
@@ -95,12 +103,15 @@ class Examination:
     evidence: Evidence | None = None
     holds: Sequence[Hold] = ()
     """Of every table, also those that are not examined."""
+    policy_file: str = ""
 
 
 def examine(db: Database, target: Target, schedule: Schedule, chosen: Sequence[Pattern], extent: Extent) -> Examination:
     found = survey(db, target, chosen, Depth(scan_for=extent.scan_for, everything=True), at=extent.at)
     now, loose = extent.at or found.server.now, [] if chosen else [str(table.name) for table in found.without_policy]
-    examination = Examination(found.server, now, [], loose, holds=found.ledger.holds or ())
+    examination = Examination(
+        found.server, now, [], loose, holds=found.ledger.holds or (), policy_file=target.policy_file
+    )
     _as_they_stand(db, found, schedule, extent, examination)
     examination.tables += _without_policy(db, found, target, now, extent)
     if found.ledger.sources:
@@ -253,12 +264,15 @@ def _check_archives(
         table.archives = archives.get(table_id, [])
         table.findings += past.early_removals(table.archives, extent.since, extent.until)
         table.findings += archive_life.forgotten(table.plan, table.archives, schedule) if table.plan else ()
+    now, holds = examination.now, examination.holds
     limited = [t for t in examination.tables if t.plan and t.plan.observation and t.plan.policy.archive_retain]
+    unserved = {table_id: table for table_id, table in by_id.items() if not table.is_served(examination.policy_file)}
+    abandoned = {key: archive_life.abandoned(one.memory, one.archives, holds, now) for key, one in unserved.items()}
     if not extent.archives:
         if stored := sum(one.dropped and not one.removed_at for some in archives.values() for one in some):
             message = f"{text.plural(stored, 'archive')} not checked, as was asked."
             examination.notices.append(Finding(FindingKind.UNCHECKED, message, attention=False))
-        for table in limited:
+        for table in (*limited, *(by_id[table_id] for table_id, names in abandoned.items() if names)):
             message = "archive_retain was not checked against the store, as was asked."
             table.findings.append(Finding(FindingKind.UNREADABLE, message))
     elif archives or limited:
@@ -266,16 +280,14 @@ def _check_archives(
 
         def of_every_table() -> Iterator[Stored]:
             every = archives if evidence.ids is None else replace(evidence, ids=None).archives()
-            left = {
-                known.id: str(known.name_now or known.name)
-                for known in memory.read(evidence.db, examination.server).entries
-                if known.policy == RETIRED and not unmanaged.holds_on(known, examination.holds, examination.now)
-            }
+            known = memory.read(evidence.db, examination.server).entries
+            retired = {one.id: one for one in known if one.policy == RETIRED}
             for table_id, some in every.items():
-                yield from (Stored(one.archive, left.get(table_id)) for one in some if not one.removed_at)
+                owner = retired.get(table_id)
+                for archive in (one.archive for one in some if not one.removed_at):
+                    left = owner and not unmanaged.is_held(owner, archive, holds, now)
+                    yield Stored(archive, str(owner.name_now or owner.name) if owner and left else None)
 
-        store, now = Store(examination.server.database, of_every_table), examination.now
+        store = Store(examination.server.database, of_every_table)
         for table in examination.tables:
-            served = table.holds or (table.plan and table.plan.observation)
-            abandoned = () if served else archive_life.abandoned(table.memory, table.archives, examination.holds, now)
-            table.findings += store.findings(table.plan, table.archives, abandoned)
+            table.findings += store.findings(table.plan, table.archives, abandoned.get(table.memory.id or 0, ()))

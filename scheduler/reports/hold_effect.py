@@ -14,7 +14,7 @@ from scheduler.ledger import history, old_archives
 from scheduler.ledger.history import document
 from scheduler.ledger.memory import Ledger
 from scheduler.model.archived import Archive
-from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, overlap
+from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, may_share_rows
 from scheduler.model.observation import DETACHED_BY_HAND, Observation
 from scheduler.model.phase import Outcome
 from scheduler.model.plan import TablePlan
@@ -69,7 +69,7 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) ->
         observed = replace(plan.observed, memory=replace(plan.memory, holds=[hold]), detached=detached)
         partitions = (*observed.detached.values(), *observed.partitions)
         kept += [(observed, p) for p in sorted(partitions, key=lambda p: p.span) if hold_on(observed, p, plan.now)]
-        gone += (one for one in _gone(db, ledger, observed, earlier) if _covers(hold, one))
+        gone += (one for one in _gone(db, ledger, observed, earlier) if may_share_rows(hold, one))
         if ledger.sources:
             stored = old_archives.answering_to(db, ledger.sources, plan.memory.id, str(plan.name))
             archives += (one for one in stored if hold_on_archive(observed, one, plan.now))
@@ -88,11 +88,6 @@ def _effect(db: Database, hold: Hold, plans: list[TablePlan], ledger: Ledger) ->
         archives=[one for one in archives if not one.half_removed],
         half_removed=half_removed,
     )
-
-
-def _covers(hold: Hold, one: Gone) -> bool:
-    by_id = not (hold.ids and one.ids) or overlap(hold.ids, one.ids)
-    return by_id and overlap((hold.lower, hold.upper), (one.lower, one.upper))
 
 
 def _gone(db: Database, ledger: Ledger, observed: Observation, earlier: Sequence[Memory]) -> list[Gone]:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from scheduler import text
 from scheduler.ledger.evidence import Archived, Evidence, HoldRow, Note, Stretch
-from scheduler.model.bounds import BEGINNING, END, overlap
+from scheduler.model.bounds import BEGINNING, END, may_share_rows
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import Hold, Memory
 from scheduler.model.step import Action
@@ -97,10 +97,8 @@ def breaches_by_name(
     for hold in (hold for hold in holds if hold.placed.table in known.former_names):
         row = hold.as_row
         for archive, _, _, at, _ in archives:
-            by_id = not (row.ids and archive.ids) or overlap(row.ids, archive.ids)
-            covered = by_id and overlap((row.lower, row.upper), (archive.lower, archive.upper))
             named = known.former_names[row.table] >= archive.written_at
-            if covered and named and at and hold.placed.at < at < hold.ends(settled):
+            if may_share_rows(row, archive) and named and at and hold.placed.at < at < hold.ends(settled):
                 message = (
                     f"an archive of {archive.partition} went on {text.moment(at)}, while hold {hold.id} was in force."
                 )

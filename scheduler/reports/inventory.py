@@ -21,7 +21,10 @@ from scheduler.retention.age import drops_at, expires_at, has_expired
 from scheduler.retention.holds import holds_on, pause_on
 from scheduler.schemes import id_ranges
 
-_NOTHING_EXPIRES = (FindingKind.CLOCK, FindingKind.HOLDS_UNREADABLE, FindingKind.PG_PARTMAN, FindingKind.AMBIGUOUS)
+_NOTHING_EXPIRES = (
+    *(FindingKind.CLOCK, FindingKind.HOLDS_UNREADABLE, FindingKind.PG_PARTMAN, FindingKind.AMBIGUOUS),
+    FindingKind.CANNOT_ARCHIVE,
+)
 
 
 class Item(NamedTuple):

@@ -12,7 +12,8 @@ from functools import cached_property
 from scheduler import text
 from scheduler.engine.matching import policy_for
 from scheduler.errors import LifecycleError
-from scheduler.model.bounds import BEGINNING, END, Range
+from scheduler.model.archived import Archive
+from scheduler.model.bounds import BEGINNING, END, Range, may_share_rows
 from scheduler.model.encodings import Key
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.remembered import RETIRED, Hold, Memory, Place, State, Tracked
@@ -23,8 +24,26 @@ from scheduler.schemes import layout
 
 
 def holds_on(known: Memory, holds: Sequence[Hold], now: datetime) -> list[Hold]:
-    standing = (hold for hold in holds if hold.in_force(now))
-    return [hold for hold in standing if hold.relation == known.oid or known.name in (hold.table, *hold.names)]
+    """With those on a table that it was part of."""
+    return [hold for hold in holds if hold.in_force(now) and (_is_on(known, hold) or known.oid in hold.parts)]
+
+
+def _is_on(known: Memory, hold: Hold) -> bool:
+    """Also if it is on the root of a tenant that is gone, whose archives have rows of that root."""
+    names = {known.name, None if known.name_now else known.root}
+    return hold.relation == known.oid or not names.isdisjoint((hold.table, *hold.names))
+
+
+def is_held(known: Memory, archive: Archive, holds: Sequence[Hold], now: datetime) -> bool:
+    """A hold on any other table above counts whatever its range, since that may be of another column."""
+    names = set(known.names_since(archive.written_at))
+    for hold in (hold for hold in holds if hold.in_force(now)):
+        if _is_on(known, hold) or not names.isdisjoint((hold.table, *hold.names)):
+            if may_share_rows(hold, archive):
+                return True
+        elif known.oid in hold.parts:
+            return True
+    return False
 
 
 @dataclass
@@ -83,7 +102,9 @@ class Unmanaged:
 
     def _is_held_whole(self, tracked: Tracked) -> bool:
         lower, upper = self._range(tracked)
-        return any(hold.lower <= lower and upper <= hold.upper for hold in self.holds)
+        ids = layout.ids_of(tracked.bound) if self._key and self._key.holds_ids else None
+        holds = (one for one in self.holds if not one.ids or (ids and one.ids[0] <= ids[0] and ids[1] <= one.ids[1]))
+        return any(hold.lower <= lower and upper <= hold.upper for hold in holds)
 
     def _has_expired(self, tracked: Tracked) -> bool:
         cutoff = self._policy.cutoff(self.now) if self._policy else None

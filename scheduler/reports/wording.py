@@ -78,6 +78,13 @@ def _shelf(shelf: Shelf, zone: tzinfo) -> str:
     return f"{words} of {text.moment(shelf.lower, zone)} to {text.moment(shelf.upper, zone)}"
 
 
+def oldest(table: TableAudit) -> str:
+    """Empty where it was not read."""
+    if not table.oldest:
+        return "none" if table.timeline else ""
+    return ("" if table.oldest_is_exact else "not before ") + text.moment(table.oldest, table.zone)
+
+
 def facts(table: TableAudit) -> list[tuple[str, str]]:
     zone, removed = table.zone, table.removed
     settings = (
@@ -92,11 +99,10 @@ def facts(table: TableAudit) -> list[tuple[str, str]]:
     if table.position is not None:
         lines.append(("Ids", f"have reached {table.position}"))
     if table.timeline:
-        oldest = table.oldest and ("" if table.oldest_is_exact else "not before ") + text.moment(table.oldest, zone)
         cutoff = f" (the cutoff is {text.moment(table.cutoff, zone)})" if table.cutoff else ""
         expiry = table.next_expiry and f"{table.next_expiry[0]} on {text.moment(table.next_expiry[1], zone)}"
         lines += [
-            ("Oldest data", f"{oldest or 'none'}{cutoff}"),
+            ("Oldest data", f"{oldest(table)}{cutoff}"),
             ("Next expiry", expiry or "none"),
         ]
     for hold in table.holds:

@@ -176,3 +176,19 @@ def test_a_renamed_plain_period_with_its_own_policy_is_kept(one, then):
     for tables in ([], ["events"], []):
         one.run("run-now", *tables, "--yes", code=1)
     assert one.count() == 20
+
+
+@pytest.mark.parametrize("by_ids", [False, True])
+def test_a_narrow_hold_does_not_excuse_a_plain_tenant_whose_rows_cannot_be_dated(one, by_ids):
+    one.sql(
+        "CREATE TABLE events (id bigserial, device_id bigint) PARTITION BY LIST (device_id)",
+        "CREATE TABLE t0 PARTITION OF events FOR VALUES IN (0) PARTITION BY RANGE (id)",
+    )
+    flat(one)
+    one.sql("INSERT INTO events (device_id) VALUES (2)")
+    ids.policy(one)
+    one.run("run-now")
+    one.run("hold", "add", "events", *(("--from-id", 900) if by_ids else ("--to", "2001-01-01")), "--reason", "case")
+    assert verdicts(one) == {"could not tell"}
+    one.run("hold", "add", "events", *(("--to-id", 2) if by_ids else ()), "--reason", "case")
+    assert verdicts(one) == {"met"}

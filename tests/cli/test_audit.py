@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.actions import test_ids as ids
+from tests.actions.test_nesting import tenant, tenants
 from tests.promises.support import end_grace
 from tests.world import month, named, names
 
@@ -178,3 +180,75 @@ def test_a_kept_table_is_never_dropped_and_the_audit_says_when_it_should_go(one)
     assert f"detached table {named(-3)}" in one.findings()["over-age"]
     one.sql(f"DROP TABLE {named(-3)}")
     assert one.findings() == {}
+
+
+def dropped_tenant(world):
+    """It leaves an archive that is past `archive_retain`."""
+    tenants(world, count=1)
+    tenant(world, 1, months=[-9, -2, -1, 0])
+    world.policy(archive="kept", archive_retain="6 months")
+    world.run("run-now")
+    world.sql("DROP TABLE t1")
+    world.run("ack", "t1", "vanished", "--reason", "left")
+
+
+def test_a_hold_on_the_root_covers_the_archives_of_a_dropped_tenant_in_its_range(one):
+    dropped_tenant(one)
+    one.run("hold", "add", "events", "--from", month(-1), "--reason", "recent rows")
+    assert "Remove it" in one.findings()["over-age"]
+    one.run("hold", "add", "events", "--to", month(-8), "--reason", "old rows")
+    assert one.findings() == {}
+
+
+def test_a_hold_on_another_period_excuses_no_archive_of_a_dropped_table(one):
+    one.table([-2, -1, 0, 1], "events_other")
+    one.table([-9, -2, -1, 0, 1], rows=1)
+    one.policy(table="events*", archive="kept", archive_retain="6 months")
+    one.run("run-now")
+    one.run("hold", "add", "events", "--from", month(5), "--reason", "later rows")
+    one.sql("DROP TABLE events")
+    assert "no run serves its table" in one.findings()["over-age"]
+    one.policy(table="events*")
+    assert "not checked against the store" in one.findings("--skip-archives")["unreadable"]
+
+
+def test_the_archives_of_another_file_s_table_are_not_called_abandoned(one):
+    one.table([-2, -1, 0, 1], "logs")
+    one.table([-9, -2, -1, 0, 1], rows=1)
+    one.policy(archive="kept", archive_retain="6 months")
+    one.run("run-now")
+    one.config = one.folder / "logs.yaml"
+    one.policy(table="logs")
+    one.run("run-now")
+    assert one.findings() == {}
+
+
+def test_a_hold_on_other_ids_excuses_no_table_that_is_left_behind(one):
+    ids.table(one, upto=4500)
+    ids.policy(one, grace="1 day")
+    one.run("run-now")
+    one.run("hold", "add", "events", "--from-id", 4000, "--reason", "later rows")
+    one.table([0, 1], "logs")
+    one.policy(table="logs")
+    one.run("run-now")
+    assert "events_p0" in one.findings()["over-age"]
+    one.run("hold", "add", "events", "--to-id", 1000, "--reason", "early rows")
+    assert one.findings() == {}
+
+
+def test_the_page_s_overview_does_not_say_that_a_table_of_ids_has_no_data(one, monkeypatch):
+    monkeypatch.setattr("scheduler.reports.page._COMPACT_FROM", 1)
+    ids.table(one, upto=10, partitions=3)
+    ids.policy(one)
+    assert ">none</td>" not in one.run("audit", "--format", "html").out
+
+
+def test_an_auditor_can_date_the_rows_of_a_key_that_is_an_expression(one):
+    one.table(range(-1, 2), rows=1, default=True, key="(event_time AT TIME ZONE 'UTC')")
+    one.policy()
+    one.converge()
+    one.insert(month(30))
+    dsn = one.role("lifecycle_auditor")
+    one.sql(GRANTS.read_text())
+    assert one.findings(dsn=dsn) == {}
+    assert not one.value("SELECT has_column_privilege('lifecycle_auditor', 'events', 'detail', 'SELECT')")
