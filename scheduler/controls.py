@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from threading import Lock
 
 from scheduler.db import catalog
 from scheduler.db.connection import Database
@@ -71,7 +72,8 @@ class Controls(Selection):
 
     def holds(self, released_too: bool = False) -> tuple[list[ListedHold], Errors]:
         found, errors = targets.in_each(self._targets, lambda db, _: interventions.list_holds(db, released_too))
-        return [hold for some in found for hold in some], errors
+        # Several connection strings may lead to one database.
+        return list(dict.fromkeys(hold for some in found for hold in some)), errors
 
     def release_hold(self, number: int, table: str | None = None, reason: str | None = None) -> ListedHold:
         """`table` tells databases apart, where several have a hold of that number."""
@@ -80,8 +82,8 @@ class Controls(Selection):
         listed, errors = targets.in_each(wanted, lambda db, to: [(to, one) for one in interventions.list_holds(db)])
         if errors:  # The hold that is meant may be in the database that did not answer.
             raise errors[0]
-        found = [(target, one) for some in listed for target, one in some if one.hold.id == number]
-        found = [(target, one) for target, one in found if not chosen or one.hold.table == str(chosen[0])]
+        numbered = {one: target for some in reversed(listed) for target, one in some if one.hold.id == number}
+        found = [(target, one) for one, target in numbered.items() if not chosen or one.hold.table == str(chosen[0])]
         if len(found) > 1:
             raise UsageError(f"Several databases have a hold {number}. Choose with --database, or with --table.")
         if not found:
@@ -116,7 +118,7 @@ class Controls(Selection):
             raise LifecycleError(f"{pattern}: is not paused. See: lifecycle status")
         return [pause for some in found for pause in some], errors
 
-    def acknowledge(self, table: str, finding: str, reason: str) -> list[Finding]:
+    def acknowledge(self, table: str, finding: str, reason: str) -> tuple[list[Finding], Errors]:
         """Settles the table's past events of one kind, and returns them. A later one is a finding again."""
         from scheduler.reports.examination import Extent, examine
 
@@ -126,17 +128,22 @@ class Controls(Selection):
             why = "stands until its cause ends, and cannot be acknowledged" if known else "is no kind of finding"
             raise UsageError(f'"{finding}" {why}. These can be: {", ".join(PAST_EVENTS)}.')
         extent = Extent(thorough=finding in ONLY_IF_THOROUGH, archives=finding == FindingKind.ARCHIVE_MISSING)
-        settled: list[Finding] = []
-        for target in wanted:
-            with Database(target.dsn) as db:
+        in_turn = Lock()  # Several connection strings may lead to one database.
+
+        def work(db: Database, target: Target) -> list[Finding]:
+            settled: list[Finding] = []
+            with in_turn:
                 interventions.notice_departures(db, target, pattern)
                 for one in examine(db, target, self.policies.schedule, [pattern], extent).tables:
                     if (events := [f for f in one.findings if f.kind == finding and f.event]) and one.memory.id:
                         interventions.acknowledge(db, one.memory.id, one.name, events, reason)
                         settled += [replace(event, table=one.name, database=db.label) for event in events]
-        if not settled:
+            return settled
+
+        found, errors = targets.in_each(wanted, work)
+        if not any(found) and not errors:
             raise LifecycleError(f"{pattern}: has no past event {finding} to acknowledge. See: lifecycle audit")
-        return settled
+        return [event for some in found for event in some], errors
 
     def _in_its_zone(self, table: str, moment: datetime | None) -> datetime | None:
         if not moment or moment.tzinfo:

@@ -78,9 +78,11 @@ def ack(
 
     Example: lifecycle ack events vanished --reason "dropped on purpose, ticket 512"
     """
-    from scheduler.cli.scope import opened
+    from scheduler.cli.scope import finish, opened
 
-    settled = opened(config, dsn, database).acknowledge(table, finding, reason)
-    output.show(f"Acknowledged {text.plural(len(settled), 'event')}.", "good")
+    settled, errors = opened(config, dsn, database).acknowledge(table, finding, reason)
+    if settled:
+        output.show(f"Acknowledged {text.plural(len(settled), 'event')}.", "good")
     for one in settled:
         output.show(f"{one.table}: {one.message}", indent=2)
+    finish(errors)

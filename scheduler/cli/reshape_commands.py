@@ -7,6 +7,8 @@ import typer
 from scheduler.cli.options import DEFAULT_CONFIG, Config, Database, Dsn, Table
 from scheduler.errors import UsageError
 
+_NO_PREVIEW = "--abort has no preview, so it takes no --sql. The history has the SQL that it ran."
+
 
 def convert(
     table: Table,
@@ -32,7 +34,7 @@ def convert(
     from scheduler.cli.scope import opened
 
     if abort and sql:
-        raise UsageError("--abort has no preview, so it takes no --sql. The history has the SQL that it ran.")
+        raise UsageError(_NO_PREVIEW)
     if abort:
         converting.abort(opened(config, dsn, database), table, yes)
     if by is None:
@@ -61,8 +63,10 @@ def split(
     from scheduler.cli import splitting
     from scheduler.cli.scope import finish, opened
 
+    if abort and sql:
+        raise UsageError(_NO_PREVIEW)
+    if abort and partition:
+        raise UsageError("--abort removes every unfinished copy of the table's partitions, so it takes no PARTITION.")
     lifecycle = opened(config, dsn, database)
-    finish(
-        (),
-        not (splitting.abort(lifecycle, table) if abort else splitting.converse(lifecycle, table, partition, yes, sql)),
-    )
+    well = splitting.abort(lifecycle, table) if abort else splitting.converse(lifecycle, table, partition, yes, sql)
+    finish((), not well)

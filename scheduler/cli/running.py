@@ -42,9 +42,7 @@ def run(
     final, errors = list[TableResult](), result.errors
     for one in result.tables:
         if form == "table" and (approved := _ask(one)):
-            parts = lifecycle.by_database().values()
-            there = next(part for part in parts if part.databases == [one.plan.database])
-            again = once(there, [one.plan.table], approved)
+            again = once(lifecycle.in_database(one.plan.database), [one.plan.table], approved)
             final, errors = [*final, *again.tables], errors + again.errors
         else:
             final.append(one)
@@ -64,7 +62,10 @@ def _ask(one: TableResult) -> list[Step]:
 def apply(lifecycle: Lifecycle, saved: Path, yes: bool, form: str) -> NoReturn:
     require_apprise(lifecycle.policies.notify)
     result = watched(lambda control: lifecycle.apply(saved, yes, control), "planning")
-    plan_view.show_result(result, form)
+    if form == "table" and result.ok and not result.tables:
+        output.show("The saved plan has no step.")
+    else:
+        plan_view.show_result(result, form)
     _finish(lifecycle, [one.plan.table for one in result.tables], result)
 
 

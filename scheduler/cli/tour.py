@@ -42,6 +42,10 @@ def _show_query(stage: Stage, query: str) -> None:
 
 def tour(keep: bool) -> None:
     stage, kept = Stage(), False
+    # libpq's variables are for another server, and PGHOSTADDR would win over this one's socket.
+    foreign = sorted(name for name in os.environ if name.startswith("PG"))
+    for name in foreign:
+        del os.environ[name]
     try:
         output.show(stage.set_up(), "soft")
         output.show("$ cat policies.yaml", "title")
@@ -72,6 +76,8 @@ def tour(keep: bool) -> None:
         output.show("The server is gone again. To keep it and try the other commands: lifecycle demo --keep")
         return
     print("The server is still running. Try:\n")
+    if foreign:
+        print(f"  unset {shlex.join(foreign)}")
     for name, value in settings.items():
         print(f"  export {name}={shlex.quote(value)}")
     for arguments_text in (

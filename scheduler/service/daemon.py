@@ -54,7 +54,7 @@ class Daemon:
         return time.monotonic() - self._turned < _STUCK and all(worker.alive for worker in self._workers.values())
 
     def _ready(self) -> bool:
-        return bool(self._workers) and all(self._metrics.reachable.get(w.label) for w in self._workers.values())
+        return bool(self._metrics.sightings) and all(one.reachable for one in self._metrics.sightings)
 
     def _request(self) -> None:
         for worker in self._workers.values():
@@ -68,7 +68,7 @@ class Daemon:
         for dsn in self._workers.keys() - workers.keys():
             self._workers[dsn].halt()
         self._workers = workers
-        self._metrics.keep_only({worker.label for worker in workers.values()})
+        self._metrics.sightings = [worker.reporter.seen for worker in workers.values()]
         self._clock.follow(current.schedule)
         self._metrics.longest_gap = current.schedule.longest_gap.total_seconds()
         self._request()

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from threading import Lock
@@ -64,11 +64,31 @@ def _verdicts(reports: dict[str, StatusReport]) -> Iterator[Metric]:
     yield from (verdicts, findings)
 
 
+@dataclass
+class Sighting:
+    """What was last seen through one connection string. Several may lead to one database."""
+
+    database: str
+    reachable: bool | None = None
+    """None until a run has ended."""
+    status: StatusReport | None = None
+
+
+def _by_database(sightings: Sequence[Sighting]) -> dict[str, StatusReport]:
+    reports: dict[str, StatusReport] = {}
+    for database, status in ((one.database, one.status) for one in sightings):
+        if status and (other := reports.get(database)):
+            worst_last = sorted((*other.tables, *status.tables), key=lambda one: -list(Verdict).index(one.verdict))
+            status = StatusReport(list({one.table: one for one in worst_last}.values()), other.errors + status.errors)
+        if status:
+            reports[database] = status
+    return reports
+
+
 @dataclass(eq=False)
 class Metrics(Collector):
     reload_rejected: bool = False
-    reachable: dict[str, bool] = field(default_factory=dict)
-    statuses: dict[str, StatusReport] = field(default_factory=dict)
+    sightings: Sequence[Sighting] = ()
     longest_gap: float = 0
     _steps: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _retries: Counter[tuple[str, ...]] = field(default_factory=Counter)
@@ -84,12 +104,9 @@ class Metrics(Collector):
                 outcomes = [*((step, Outcome.DONE) for step in one.done), *one.missed]
                 self._steps.update((*table, step.action.value, outcome.value) for step, outcome in outcomes)
 
-    def keep_only(self, databases: set[str]) -> None:
-        self.reachable = {name: up for name, up in self.reachable.items() if name in databases}
-        self.statuses = {name: found for name, found in self.statuses.items() if name in databases}
-
     def collect(self) -> Iterator[Metric]:
-        reports = dict(self.statuses)
+        sightings = self.sightings
+        reports = _by_database(sightings)
         statuses = [status for report in reports.values() for status in report.tables]
         yield from _verdicts(reports)
         for name, (meaning, value_of) in _GAUGES.items():
@@ -99,8 +116,8 @@ class Metrics(Collector):
                     gauge.add_metric([status.database, status.table], value)
             yield gauge
         up = GaugeMetricFamily("lifecycle_database_up", "1 if the last run could work.", labels=["database"])
-        for database, reached in list(self.reachable.items()):
-            up.add_metric([database], reached)
+        for database in dict.fromkeys(one.database for one in sightings if one.reachable is not None):
+            up.add_metric([database], all(one.reachable is not False for one in sightings if one.database == database))
         yield up
         yield GaugeMetricFamily(
             "lifecycle_reload_rejected", "1 while the policy file is refused.", self.reload_rejected

@@ -10,7 +10,7 @@ from scheduler.errors import LifecycleError, Stopped
 from scheduler.model.finding import ONLY_IF_THOROUGH, Finding, FindingKind
 from scheduler.model.results import News, Result
 from scheduler.reports.status import StatusReport
-from scheduler.service.metrics import Metrics
+from scheduler.service.metrics import Metrics, Sighting
 from scheduler.service.notify import Message, Notifier, lost
 
 _THOROUGH_EVERY = 24 * 3600
@@ -20,13 +20,14 @@ class Reporter:
     def __init__(self, label: str, metrics: Metrics, notifier: Notifier, listening: bool) -> None:
         self.results: SimpleQueue[Result] = SimpleQueue()
         self._label, self._metrics, self._notifier, self._listening = label, metrics, notifier, listening
+        self.seen = Sighting(label)
         self._sent: list[Message] = []
         self._thorough_at: float | None = None
 
     def report(self, lifecycle: Lifecycle, control: Control) -> None:
         results = [self.results.get() for _ in range(self.results.qsize())]
         errors = results[-1].errors if results else ()
-        if bool(errors) == self._metrics.reachable.get(self._label, True) and results:
+        if results and bool(errors) != (self.seen.reachable is False):
             trouble = str(errors[0]) if errors else None
             self._notifier.send(lifecycle.policies.notify, [News(self._label, "the database", trouble)])
         # The first look is a quick one, so that the metrics need not wait for the whole history to be read.
@@ -37,14 +38,14 @@ class Reporter:
             self._look(lifecycle, control, results, not first and time.monotonic() >= (self._thorough_at or 0))
         for result in results:
             self._metrics.count(self._label, result)
-            self._metrics.reachable[self._label] = not result.errors
+            self.seen.reachable = not result.errors
         if first and wanted and not errors:
             self._thorough_at = 0
             self._look(lifecycle, control, results, thorough=True)
 
     def _look(self, lifecycle: Lifecycle, control: Control, results: list[Result], thorough: bool) -> None:
         try:
-            status = self._metrics.statuses[self._label] = lifecycle.status(thorough=thorough, control=control)
+            status = self.seen.status = lifecycle.status(thorough=thorough, control=control)
             if lifecycle.policies.notify:
                 self._tell(lifecycle, status, results)
         except Stopped:
@@ -66,7 +67,7 @@ class Reporter:
 
     def _doubt(self, error: LifecycleError) -> None:
         """The last figures stay, so that the runway keeps falling. But they no longer show that all is well."""
-        last, doubt = self._metrics.statuses.get(self._label), Finding(FindingKind.UNREADABLE, str(error))
+        last, doubt = self.seen.status, Finding(FindingKind.UNREADABLE, str(error))
         if not last or not last.errors:
             tables = [replace(one, findings=[*one.findings, doubt]) for one in last.tables] if last else []
-            self._metrics.statuses[self._label] = StatusReport(tables, (error,))
+            self.seen.status = StatusReport(tables, (error,))

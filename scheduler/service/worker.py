@@ -85,7 +85,7 @@ class Worker:
             self._expiry.wanted.set()
         plans = (one.plan for one in result.tables if any(step.waits is Wait.WINDOW for step in one.plan.steps))
         if windows := [plan.window_opens for plan in plans if plan.window_opens]:
-            self.run_at(f"window {self.label}", min(windows) + timedelta(seconds=1))
+            self.run_at(f"window {id(self)}", min(windows) + timedelta(seconds=1))
 
     def _expire(self) -> None:
         self._superseded.clear()
@@ -109,7 +109,7 @@ class Worker:
         if result.errors or any(finding.kind in OF_STEPS for finding in result.findings):
             pause = min(_FIRST_RETRY << self._setbacks[lane], _LONGEST_RECONNECT if result.errors else _LONGEST_RETRY)
             self._setbacks[lane] = min(self._setbacks[lane] + 1, 10)
-            self.run_at(f"retry {lane} {self.label}", datetime.now(UTC) + timedelta(seconds=pause))
+            self.run_at(f"retry {lane} {id(self)}", datetime.now(UTC) + timedelta(seconds=pause))
         else:
             self._setbacks[lane] = 0
         self.reporter.results.put(result)

@@ -19,7 +19,7 @@ from tests.actions.copying import (
     write,
 )
 from tests.promises.support import CONVERT, PATIENT, verdicts
-from tests.world import COLUMNS, eventually, month, named, names
+from tests.world import COLUMNS, eventually, lifecycle, month, named, names
 
 
 def periods(world):
@@ -146,3 +146,8 @@ def test_autovacuum_is_kept_from_the_pieces_only_until_they_are_in_place(world, 
     assert world.sql(options.format("^lifecycle_copy_[0-9]+_p[0-9]$")) == [([own or "autovacuum_enabled=No"],)]
     world.run(*SPLIT)
     assert world.sql(options.format("^events_p[0-9]{4}_[0-9]{2}$")) == [(own and [own],)]
+
+
+@pytest.mark.parametrize("more", ["--sql", "events_old"])
+def test_abort_refuses_what_it_would_ignore(tmp_path, more):
+    assert "--abort" in lifecycle("split", "events", more, "--abort", "-c", tmp_path / "none.yaml", code=2).err

@@ -65,7 +65,7 @@ def test_a_missing_file_is_one_line():
 
 
 def test_the_demo_tells_the_whole_story():
-    done = command("demo")
+    done = command("demo", PGHOSTADDR="no address")  # A real one would win over the demo's socket.
     assert done.returncode == 0, done.stderr
     assert all(words in done.stdout for words in ("created 3, dropped 5", "Nothing to do", "Retention is met"))
     assert all(words in done.stdout for words in ("readings is now partitioned", "is split", "readings: dropped 3"))

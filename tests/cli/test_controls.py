@@ -322,3 +322,52 @@ def test_the_steps_for_retiring_a_policy_leave_no_finding(one):
     one.run("run-now")
     one.sql(f"DROP TABLE {OLD}")
     assert verdicts(one) == {"met"}
+
+
+def test_a_database_that_is_away_keeps_no_event_in_another_from_being_acknowledged(one):
+    one.table(range(-2, 2), rows=1)
+    one.policy()
+    one.run("run-now")
+    one.sql(f"DROP TABLE {named(-2)}")
+    one.policy({"database": f"host={one.folder}", "table": "logs"}, {"database": one.dsn})
+    assert "Acknowledged 1 event" in one.run("ack", "*.*", "vanished", *NIGHT, dsn="", code=3).out
+
+
+def two_roles(world):
+    """Two connection strings for one database, each with a table."""
+    for name in ("events", "logs"):
+        world.table(range(-4, 2), name, rows=1)
+    world.sql("CREATE SCHEMA lifecycle")
+    world.policy({"database": world.dsn}, {"database": world.admin_dsn, "table": "logs"}, retain="6 months")
+    world.run("run-now", "events", dsn="")
+    world.run("run-now", dsn="")
+
+
+def test_a_hold_is_one_hold_where_two_roles_reach_its_database(one):
+    two_roles(one)
+    one.run("hold", "add", "events", *NIGHT, dsn="")
+    assert len(one.run("hold", "list", "--format", "json", dsn="").json) == 1
+    one.run("hold", "release", 1, dsn="")
+
+
+def test_an_approval_at_the_prompt_goes_to_the_role_that_has_the_table(one, monkeypatch):
+    two_roles(one)
+    one.policy({"database": one.dsn, "retain": "6 months"}, {"database": one.admin_dsn, "table": "logs"})
+    monkeypatch.setattr("scheduler.cli.output.ask", lambda question: True)
+    one.run("run-now", dsn="")
+    assert one.partitions("logs") == names(range(-2, 2), "logs")
+
+
+def test_partitions_gives_no_date_while_nothing_can_be_archived(one, monkeypatch):
+    one.table(range(-3, 2), rows=1)
+    one.policy(archive="kept", archive_format="parquet")
+    monkeypatch.setattr("scheduler.archives.manifest.find_spec", lambda name: None)
+    assert one.run("partitions", "events", "--format", "json").json[0]["goes_at"] is None
+
+
+def test_a_command_in_a_message_names_the_same_table_when_it_is_pasted(one):
+    one.sql(f'CREATE TABLE "Events" ({COLUMNS}) PARTITION BY RANGE (event_time)')
+    one.policy(table='"Events"')
+    for command in ("restore", "split"):
+        advice = one.run(command, '"Events"', "typo", code=1).err.partition("See: ")[2]
+        assert shlex.split(advice)[-1] == 'public."Events"'

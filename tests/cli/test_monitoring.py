@@ -12,7 +12,7 @@ import yaml
 
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.reports.status import Status, StatusReport
-from scheduler.service.metrics import Metrics
+from scheduler.service.metrics import Metrics, Sighting
 from tests.cli.test_service import Service, inbox
 from tests.promises.support import verdicts
 from tests.promises.test_departures import tidy
@@ -36,7 +36,7 @@ def promtool(folder, *arguments, document):
 def case(alerts, after="20m", findings=(), tables=1, up=True, rejected=False, gap=3600, **figures):
     """The service's own samples for a status, held steady, and the only alerts that may then fire."""
     status = Status("db", "t", datetime.now(UTC), findings=list(findings), **WELL | figures)
-    metrics = Metrics(rejected, {"db": up}, {"db": StatusReport([status] * tables)}, gap)
+    metrics = Metrics(rejected, [Sighting("db", up, StatusReport([status] * tables))], gap)
     series = [
         {
             "series": "{}{{{}}}".format(s.name, ",".join(f'{k}="{v}"' for k, v in s.labels.items())),

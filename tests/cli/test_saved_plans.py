@@ -243,3 +243,10 @@ def test_a_file_of_too_many_values_is_refused_unparsed(one):
     one.policy()
     (file := one.folder / "plan.json").write_bytes(b"[" + b"[]," * (saved_plan.MOST_VALUES // 2 + 1))
     assert "values" in one.run("apply", file, code=2).err
+
+
+def test_a_plan_with_no_step_is_said_to_have_none(one):
+    due(one)
+    one.converge()
+    one.run("run-now")
+    assert one.run("apply", saved(one)).out == "The saved plan has no step.\n"

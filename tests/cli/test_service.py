@@ -15,6 +15,7 @@ from threading import Thread
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.cli.test_controls import two_roles
 from tests.world import eventually, month, named, names
 
 
@@ -185,3 +186,10 @@ def test_nothing_listens_unless_asked(one):
     if not os.path.isdir(f"/proc/{process.pid}/fd"):
         pytest.skip("needs /proc")
     eventually(lambda: not [fd for fd in os.scandir(f"/proc/{process.pid}/fd") if "socket" in os.readlink(fd)])
+
+
+def test_the_metrics_have_every_table_where_two_roles_reach_one_database(one):
+    two_roles(one)
+    service = Service(one, dsn="")
+    eventually(lambda: service.metric("runs_total") >= 2)
+    eventually(lambda: service.metric("verdict", verdict="met") == 2, seconds=5)
