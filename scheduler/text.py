@@ -6,17 +6,18 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 _SECRETS = re.compile(
     r"""(?<=://)(?P<user>[^\s:/@]*:)\S+(?=@)
-      | (?P<key>\b(?:ssl)?password\s*=\s*)(?:'(?:[^'\\]|\\.)*'|[^\s&]+)""",
+      | (?<=[?&])(?P<parameter>(?:ssl)?password=)[^\s&]+
+      | (?P<key>\b(?:ssl|pg)?password\s*=\s*)(?:'(?:[^'\\]|\\.)*'|\S+)""",
     re.VERBOSE | re.IGNORECASE,
 )
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def scrub(text: str) -> str:
-    """Hides passwords in URLs and libpq keyword strings."""
+    """Hides passwords in URLs, libpq keyword strings and PGPASSWORD."""
     if "@" not in text and "=" not in text:
         return text
-    return _SECRETS.sub(lambda found: (found["user"] or found["key"]) + "***", text)
+    return _SECRETS.sub(lambda found: (found["user"] or found["parameter"] or found["key"]) + "***", text)
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -62,12 +63,15 @@ def validate(
 
     Example: lifecycle validate -c policies.yaml
     """
+    from scheduler.api import Lifecycle
     from scheduler.policy import file
     from scheduler.policy.fields import KEYS
     from scheduler.service.notify import require_apprise
 
     found = file.load(config, serving=True, allow_unset=allow_unset)
     found.by_database(dsn)
+    readable = (one for one in found.policies if not (found.unset and "${" in (one.database or "")))
+    Lifecycle(replace(found, policies=tuple(readable)), dsn)  # Refuses a connection string that is not valid.
     require_apprise(found.notify)
     runs = [found.schedule.after(datetime.now(UTC).replace(microsecond=0))]
     for _ in range(2):

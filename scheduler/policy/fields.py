@@ -61,6 +61,8 @@ def _yes_or_no(text: str) -> bool:
 
 
 def _location(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("has a NUL, which no path can.")
     if re.search(r"://[^/]*:[^/]*@|://.*\?", text):
         raise ValueError("must not hold credentials, since it is recorded. Pass them in the environment.")
     if re.match(r"(memory|https?|data)://|.*::\w+://", text.lower()):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from cronsim import CronSim, CronSimError
 
@@ -60,7 +60,8 @@ class Schedule:
         cron = CronSim(f"{minute} {hour} * * *", _A_MONDAY)
         clock = sorted(timedelta(hours=h, minutes=m) for h in cron.hours for m in cron.minutes)
         dates = islice(CronSim(" ".join(["0", "0", *days]), _A_MONDAY), 2 if days == ["*"] * 3 else 400)
-        overnight = max(b - a for a, b in pairwise(dates)) - clock[-1] + clock[0]
+        centuries = takewhile(lambda day: day.year <= 2400, dates)  # Then the calendar repeats.
+        overnight = max(b - a for a, b in pairwise(centuries)) - clock[-1] + clock[0]
         return max([overnight, *(b - a for a, b in pairwise(clock))])
 
     def __str__(self) -> str:

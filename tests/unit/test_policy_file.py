@@ -13,6 +13,7 @@ from scheduler.policy.names import Name, Pattern
 from scheduler.policy.schedule import Schedule
 from scheduler.service.clock import ScheduleTrigger
 from scheduler.service.reload import Watcher
+from scheduler.text import scrub
 from tests.world import lifecycle
 
 ROOT = Path(__file__).parents[2]
@@ -202,6 +203,8 @@ def test_the_choices_that_an_error_lists_include_the_default(validate, key, defa
         (CLEAN + "    archive: ${KEPT:-${USUAL}}", "inside a fallback"),
         (CLEAN + "schedule: ${INDIRECT}", "not a duration"),
         (CLEAN + "    archive: ~no-such-account/kept", "home folder"),
+        (CLEAN + '    archive: "~\\0"', "has a NUL"),
+        (CLEAN + "schedule: 0 0 29 2 */7", "between scheduled runs"),
         (CLEAN + "  - {table: events, interval: 1 month, retain: 1 day, database: none}", "already has a policy"),
     ],
 )
@@ -235,3 +238,13 @@ def test_a_reload_refuses_a_file_that_has_lost_its_last_line(tmp_path, defaults,
     assert not watcher.poll(asked=True)
     path.write_text(f"{cut}# That is meant.\n")
     assert watcher.poll(asked=True)
+
+
+def test_validate_refuses_a_connection_string_that_a_run_would(validate):
+    assert "connection string is not valid" in validate(CLEAN + "    database: postgresql://u:a@b@h/d", code=2)
+
+
+@pytest.mark.parametrize("written", ["dbname=d password=a&hunter2 user=u", "PGPASSWORD=hunter2 psql"])
+def test_no_part_of_a_password_is_left(written):
+    assert "hunter2" not in scrub(written)
+    assert scrub("postgresql://h/d?password=hunter2&sslmode=require").endswith("password=***&sslmode=require")
