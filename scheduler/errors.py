@@ -7,6 +7,10 @@ class LifecycleError(Exception):
     exit_code = 1
 
 
+def as_known(problem: Exception) -> LifecycleError:
+    return problem if isinstance(problem, LifecycleError) else LifecycleError(f"unexpected error: {problem!r}")
+
+
 class UsageError(LifecycleError):
     """Wrong usage or a bad policy file. Nothing was touched."""
 

@@ -35,7 +35,7 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "missing_partitions": ("Partitions that should exist by now.", lambda status: status.missing),
     "overdue_partitions": ("Partitions past their expiry.", lambda status: status.overdue),
     "held_partitions": ("Expired partitions that a hold keeps.", lambda status: status.held),
-    "default_rows": ("Rows in the default partition.", lambda status: status.default_rows or 0),
+    "default_rows": ("Rows in the default partition.", lambda status: status.default_rows if status.has_default else 0),
     "bytes": ("Size of the table with its indexes.", lambda status: status.bytes),
     "paused": ("1 while only creation runs.", lambda status: bool(status.pause)),
     "pending_approvals": ("1 while a step waits for approval.", _awaits_approval),

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 
 from scheduler import logs
 from scheduler.api import Control, Lifecycle
-from scheduler.errors import LifecycleError, Stopped
+from scheduler.errors import LifecycleError, Stopped, as_known
 from scheduler.model.finding import ONLY_IF_THOROUGH, Finding, FindingKind
 from scheduler.model.results import News, Result
 from scheduler.reports.status import StatusReport
@@ -50,7 +50,8 @@ class Reporter:
                 self._tell(lifecycle, status, results)
         except Stopped:
             return
-        except LifecycleError as error:
+        except Exception as problem:
+            error = as_known(problem)
             logs.error(f"the status could not be taken: {error}", database=self._label)
             self._doubt(error)
             return

@@ -8,7 +8,7 @@ from threading import Event, Thread
 
 from scheduler import logs
 from scheduler.api import Control, Lifecycle, Only
-from scheduler.errors import LifecycleError, Stopped
+from scheduler.errors import LifecycleError, Stopped, as_known
 from scheduler.model.finding import OF_STEPS
 from scheduler.model.results import Result
 from scheduler.model.step import Wait
@@ -101,8 +101,8 @@ class Worker:
         began = time.monotonic()
         try:
             result = self.lifecycle.run(*tables, only=only, control=control)
-        except LifecycleError as error:
-            result = Result(errors=(error,))
+        except Exception as problem:  # Whatever it is, the last verdicts no longer hold.
+            result = Result(errors=(as_known(problem),))
         if any(isinstance(error, Stopped) for error in result.errors):
             return result
         self._report(lane, result, time.monotonic() - began)

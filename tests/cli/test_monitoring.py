@@ -10,13 +10,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from scheduler import Lifecycle
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.reports.status import Status, StatusReport
 from scheduler.service.metrics import Metrics, Sighting
 from tests.cli.test_service import Service, inbox
 from tests.promises.support import verdicts
 from tests.promises.test_departures import tidy
-from tests.world import eventually, named
+from tests.world import eventually, month, named
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 RULES = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
@@ -198,3 +199,12 @@ def test_a_finding_whose_message_was_refused_is_told_later(one, monkeypatch):
         before = len(received)
         one.run("run-now", code=1)
         assert received[before:]
+
+
+def test_a_default_partition_that_cannot_be_read_is_not_shown_as_empty(one):
+    one.table(range(-1, 2), default=True)
+    one.insert(month(30))
+    one.policy()
+    report = Lifecycle.from_file(one.config, one.role("outsider")).status()
+    families = {family.name: family for family in Metrics(sightings=[Sighting("db", True, report)]).collect()}
+    assert (report.tables[0].has_default, families["lifecycle_default_rows"].samples) == (True, [])

@@ -193,3 +193,16 @@ def test_the_metrics_have_every_table_where_two_roles_reach_one_database(one):
     service = Service(one, dsn="")
     eventually(lambda: service.metric("runs_total") >= 2)
     eventually(lambda: service.metric("verdict", verdict="met") == 2, seconds=5)
+
+
+def test_no_verdict_is_met_after_a_run_that_failed_unexpectedly(one):
+    one.table(range(-1, 2))
+    one.policy()
+    service = Service(one)
+    eventually(lambda: service.metric("verdict", verdict="met"))
+    terms = one.value("SELECT approved_terms FROM lifecycle.tables")
+    one.sql("UPDATE lifecycle.tables SET approved_terms = 'damaged'")
+    service.process.send_signal(signal.SIGHUP)
+    eventually(lambda: service.metric("verdict", verdict="could not tell"), seconds=5)
+    eventually(lambda: service.get("/readyz")[0] == 503, seconds=5)
+    one.sql(f"UPDATE lifecycle.tables SET approved_terms = '{terms}'")
