@@ -7,7 +7,8 @@ GRANT SELECT ON ALL TABLES IN SCHEMA lifecycle TO lifecycle_auditor;
 
 -- The partition key and any time_column, of each table with a policy: enough to date the rows without seeing them.
 -- On its default partition too, since a query through the table would not find rows that are hidden there.
--- And on its detached tables. Run this again if the audit says that it cannot read a later one.
+-- And on its detached tables, and the tenants beside it that are plain tables.
+-- Run this again if the audit says that it cannot read a later one.
 DO $$
 DECLARE
     managed record;
@@ -18,11 +19,17 @@ BEGIN
         JOIN pg_partitioned_table p ON p.partrelid = t.relation
         JOIN pg_class c ON c.oid IN (p.partrelid, p.partdefid)
             OR c.oid IN (SELECT relation FROM lifecycle.partitions WHERE table_id = t.id AND state <> 'attached')
+            OR c.relkind = 'r' AND c.oid IN (
+                SELECT beside.inhrelid FROM pg_inherits own JOIN pg_inherits beside USING (inhparent)
+                WHERE own.inhrelid = p.partrelid
+            )
         JOIN pg_attribute a ON a.attrelid = p.partrelid
-            AND (a.attnum = p.partattrs[0] OR a.attname = (parse_ident(t.policy::json ->> 'time_column'))[1]
-                 -- A column of a key that is an expression depends on its own table.
-                 OR (a.attrelid, a.attnum) IN (SELECT objid, objsubid FROM pg_depend WHERE deptype = 'i'
-                                               AND classid = 'pg_class'::regclass AND refobjid = objid))
+            AND (a.attname = (parse_ident(t.policy::json ->> 'time_column'))[1] OR a.attnum IN (
+                -- A column of the key depends on its own table, also one that is inside an expression.
+                SELECT objsubid FROM pg_depend
+                WHERE classid = 'pg_class'::regclass AND objid = p.partrelid
+                    AND (refclassid, refobjid, deptype) = (classid, objid, 'i')
+            ))
         WHERE EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attname = a.attname)
     LOOP
         EXECUTE format('GRANT USAGE ON SCHEMA %s TO lifecycle_auditor', managed.schema);

@@ -16,7 +16,7 @@ spec:
           automountServiceAccountToken: false
           containers:
             - name: lifecycle
-              image: partition-lifecycle:0.2.0
+              image: partition-lifecycle:VERSION
               args: [run-now]
               envFrom:
                 - secretRef: {name: lifecycle}

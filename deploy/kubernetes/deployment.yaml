@@ -19,7 +19,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: lifecycle
-          image: partition-lifecycle:0.2.0
+          image: partition-lifecycle:VERSION
           args: [serve, --listen, "0.0.0.0:9187"]
           envFrom:
             - secretRef: {name: lifecycle}
