@@ -1,12 +1,15 @@
 """A removal that the last approved policy would not have made, or not so finally, waits for a person."""
 
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 from uuid import UUID
 
 import pytest
 
+from scheduler.cli import output
+from tests.actions import test_ids as ids
 from tests.promises.support import attention, dump, load, other_database
-from tests.world import month, named, names
+from tests.world import eventually, month, named, names
 
 OLD = named(-3)
 WEAKENINGS = [
@@ -203,3 +206,48 @@ def test_approving_empty_partitions_does_not_vouch_for_an_encoded_key(one):
     one.partition("newer", 1588343380377600000, 1599577404211200000)
     one.sql("INSERT INTO events VALUES (1588400000000000000)")
     assert_waits_for_approval(one, "newer")
+
+
+def test_a_shorter_min_retain_waits(one):
+    one.table(range(-2, 2), rows=2)
+    one.policy(retain="1 year", max_size="1 kB", min_retain="6 months")
+    one.run("run-now", code=1)  # It is over its size.
+    add_expired(one)
+    one.policy(retain="1 year", max_size="1 kB", min_retain="2 months")
+    assert "min_retain was changed" in one.run("run-now", code=1).out
+    assert one.count(OLD) == 2
+
+
+def test_another_time_column_waits(one):
+    ids.table(one, at=ids.NEW)
+    one.sql("ALTER TABLE events ADD born timestamptz", "UPDATE events SET born = at")
+    one.sql(f"UPDATE events SET born = {ids.OLD} WHERE id < 1000")
+    ids.policy(one, **ids.BY_TIME)
+    one.converge()
+    ids.policy(one, retain="30 days", time_column="born")
+    assert "time_column was changed" in one.run("run-now", code=1).out
+    assert one.count() == 5000
+
+
+def test_the_prompt_approves_no_partition_that_expired_while_it_was_open(one):
+    applied(one, retain="7 years")
+    add_expired(one)
+    one.policy()
+
+    def answer(question):
+        one.partition(named(-4), month(-4), month(-3))
+        one.insert(month(-4), 2)
+        return True
+
+    with patch.object(output, "ask", answer), one.unwatched():
+        one.run("run-now", code=1)
+    assert one.count(named(-4)) == 2
+
+
+def test_the_service_never_approves(one):
+    applied(one, retain="7 years")
+    add_expired(one)
+    one.policy()
+    service = one.spawn("serve")
+    eventually(lambda: "needs approval" in service.log.read_text() or not one.exists(OLD))
+    assert OLD in one.partitions()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.actions.copying import between_phases
 from tests.promises.support import (
     KEYED,
     PATIENT,
@@ -154,3 +155,40 @@ def test_a_repair_that_cannot_be_made_loses_nothing(one, obstacle):
     one.sql("DROP TABLE pins" if obstacle == "a referrer" else f"DELETE FROM {named(0)}")
     one.run("rescue", "events")
     assert one.count(THIS_MONTH) == 5
+
+
+def test_a_fence_replaces_one_that_was_left_after_the_plan_was_made(one):
+    large_default(one)
+    standing = []
+
+    def before(number, _):
+        if number == 0:
+            add_lying_check(one, "lifecycle_fence_0123456789ab")
+        standing.append(len(one.sql(FENCES)))
+
+    with between_phases(one, before):
+        one.run("run-now")
+    assert (max(standing), one.count(THIS_MONTH)) == (1, 5)
+
+
+@pytest.mark.parametrize("policy", [{}, {"expire": "detach"}], ids=str)
+def test_a_partition_that_no_scan_has_confirmed_does_not_expire_with_hidden_rows(one, policy):
+    one.table(range(-2, 2), rows=1)
+    function = "CREATE OR REPLACE FUNCTION is_open() RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS"
+    inside = f"event_time >= '{month(-3)}' AND event_time < '{month(-2)}'"
+    one.sql(
+        f"{function} 'BEGIN RETURN true; END'",
+        f"CREATE TABLE old ({COLUMNS}, CONSTRAINT lie CHECK ({inside} OR public.is_open()))",
+        "INSERT INTO old VALUES (77, now())",
+        f"{function} 'BEGIN RETURN false; END'",
+        f"ALTER TABLE events ATTACH PARTITION old FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')",
+        "ALTER TABLE old DROP CONSTRAINT lie",
+    )
+    one.policy(**policy, **PATIENT)
+    one.run("run-now", "--only", "create")
+    one.sql("UPDATE lifecycle.partitions SET unchecked = true WHERE name = 'old'")  # As after a conversion.
+    assert "outside its bounds" in one.run("run-now", code=1).out
+    assert "hidden" in attention(one)
+    one.run("rescue", "events")
+    one.converge()
+    assert ("old" in one.partitions(), one.count(f"{named(0)} WHERE device_id = 77")) == (False, 1)

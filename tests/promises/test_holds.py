@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from tests.promises.support import dump, finished, load, nested_table, other_database, waiting_run
+from tests.actions.copying import between_phases
+from tests.promises.support import dump, finished, interrupt_detach, load, nested_table, other_database, waiting_run
 from tests.world import COLUMNS, month, named, names
 
 OLD = named(-3)
@@ -126,6 +127,7 @@ def test_a_hold_follows_its_table_through_new_names_and_oids(one, order):
             rebuild(one, name)
         assert "case 4711" in one.converge("--yes").text
     assert one.count(OLD) == 2
+    assert [hold["table"] for hold in one.run("hold", "list", "--format", "json").json] == ["public.events"]
     one.run("hold", "release", 1)
     one.converge()
     assert not one.exists(OLD)
@@ -184,3 +186,27 @@ def test_runs_need_no_right_to_change_holds(one):
     one.run("hold", "add", "events", *HOLD)
     one.sql("REVOKE INSERT, UPDATE, DELETE ON lifecycle.holds FROM current_user")
     assert "case 4711" in one.converge().text
+
+
+@pytest.mark.parametrize("when", ["before", "after the plan"])
+def test_a_hold_on_the_default_partition_holds_the_table(one, when):
+    held_table(one)
+    one.sql("TRUNCATE legacy")
+    one.run("hold", "release", 1)
+    one.partition(OLD, month(-3), month(-2))
+    if when == "before":
+        one.run("hold", "add", "legacy", *HOLD)
+    one.sql("ALTER TABLE events ATTACH PARTITION legacy DEFAULT")
+    # `hold add` refuses a partition, so the hold that comes too late for the plan is the earlier one, put back.
+    with between_phases(one, lambda *_: one.sql("UPDATE lifecycle.holds SET released_at = NULL")):
+        assert "case 4711" in one.run("run-now").out
+    assert OLD in one.partitions()
+
+
+def test_a_pending_detach_is_finished_under_a_hold_and_its_table_is_kept(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy()
+    one.run("hold", "add", "events", *HOLD)
+    interrupt_detach(one, OLD)
+    assert "case 4711" in one.converge().out
+    assert (OLD in one.partitions(), one.count(OLD)) == (False, 2)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.actions import test_ids as ids
 from tests.promises.support import interrupt_detach, overlapping_readers
 from tests.world import COLUMNS, INSERT, eventually, month, named, names
 
@@ -69,6 +70,18 @@ def test_a_detach_that_could_not_be_watched_is_not_begun(one):
     with overlapping_readers(one):
         one.run("run-now", code=1)
     assert (one.count(named(-3)), one.history("detach")) == (3, [])
+
+
+@pytest.mark.parametrize("kind", ["usual", "with a default partition", "by ids"])
+def test_a_concurrent_detach_is_planned_only_where_it_is_allowed(world, kind):
+    if kind == "by ids":
+        ids.table(world)
+        ids.policy(world)
+    else:
+        world.table(range(-3, 2), default=kind != "usual")
+        world.policy()
+    (drop, *_) = (step for step in world.run("plan", "--format", "json").json if step["action"] == "drop")
+    assert ("CONCURRENTLY" in str(drop["fallbacks"])) == (kind == "usual" and not world.citus)
 
 
 @pytest.mark.parametrize(("offset", "survives"), [(-3, False), (-1, True)])

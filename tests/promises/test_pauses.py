@@ -12,6 +12,7 @@ from threading import Event, Thread
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from tests.actions.copying import between_phases
 from tests.promises.support import (
     KEYED,
     blocks_writers_of,
@@ -86,6 +87,21 @@ def test_the_server_ends_a_slow_step_and_yes_lets_it_through(one, prepare):
         one.run(*command, "--yes")
         assert probe.ended
     assert len(set(one.partitions()) ^ set(partitions)) == 1
+
+
+def test_the_server_ends_a_slow_swap(one):
+    """The phases before it block only writers, and are not slowed."""
+    one.table([0, 1])
+    one.partition("wide", month(-2), month(0))
+    one.insert(month(-1), 2)
+    one.policy(**BRIEFLY)
+    swapping = f"{blocks_writers_of('events')} AND to_regclass('public.wide') IS NULL"
+    with slowed(one, swapping, 0.4) as probe:
+        assert "max_pause" in one.run("split", "events", "--yes", code=1).text
+        assert probe.was_cut_short
+    one.policy(max_pause="10 seconds")
+    one.run("split", "events", "--yes")
+    assert (one.partitions(), one.count()) == (names(range(-2, 2)), 2)
 
 
 @pytest.mark.parametrize("policy", [{"max_pause": "2 seconds"}, {"lock_timeout": "1 second"}], ids=str)
@@ -277,3 +293,15 @@ def test_a_slow_analyze_ends_well_before_the_runway_does(one):
     one.run("run-now", code=None)
     assert one.value("SELECT pg_sequence_last_value('calls')") in (1, 2, 3)
     assert one.history("analyze") == []
+
+
+def test_statistics_that_are_a_fifth_out_are_renewed_only_in_a_run_s_spare_time(one):
+    for name in "abc":
+        one.table([0, 1], name, rows=100)
+        one.sql(f"ANALYZE {name}")
+        one.insert(month(), 100, name)
+        one.sql(f"ANALYZE {named(0, name)}")
+    one.policy(table="*", retain="1 day", start=f"{month():%F}")
+    with between_phases(one, lambda *_: time.sleep(0.25)):
+        one.run("run-now")
+    assert len(one.history("analyze")) == 1
