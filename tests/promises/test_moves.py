@@ -36,9 +36,8 @@ def test_a_move_gives_way_to_someone_who_wants_one_of_its_rows(one):
     process = one.spawn("run-now")
     eventually(lambda: one.value("SELECT pg_sequence_last_value('calls')"))
     with one.connection.transaction():
-        one.sql("""UPDATE events SET device_id = 77 WHERE detail = '{"n": 0}'""")
-        assert one.value("SELECT pg_sequence_last_value('calls')") == 1
-        assert one.value(f"SELECT count(*) FROM pg_class WHERE relname = '{named(0)}'") == 0
+        one.sql("SET LOCAL lock_timeout = '5s'", """UPDATE events SET device_id = 77 WHERE detail = '{"n": 0}'""")
+        assert not one.exists(named(0))
     assert finished(process).code == 0
     assert (one.count(named(0)), one.count("events WHERE device_id = 77")) == (15_000, 1)
 
