@@ -8,6 +8,7 @@ from scheduler.ddl.attach import is_small
 from scheduler.ddl.guards import expect_state
 from scheduler.ddl.locks import (
     WHOLE_TABLE,
+    implied,
     lock_with_subpartitions,
     on_referrers,
     on_targets,
@@ -29,7 +30,7 @@ ORDER = 40
 
 def needs(situation: Situation) -> Needs:
     partitions = tuple(one.partition for one in situation.leaving if not one.becomes)
-    return Needs(counted=partitions, tree=bool(partitions))
+    return Needs(counted=partitions, keyed=partitions, tree=bool(partitions))
 
 
 def plan(situation: Situation) -> Iterator[Step]:
@@ -100,6 +101,8 @@ def _at_once(situation: Situation, partition: Partition, record: Record) -> Tran
     if table.incoming:
         locks += [*on_targets(table, Mode.EXCLUSIVE), *on_referrers(table, Mode.EXCLUSIVE)]
         change.insert(0, removal.detach_statement(table, partition))
+    own_targets = situation.observed.own_targets.get(partition.oid, ())
+    locks += [implied(target, Mode.EXCLUSIVE) for target in own_targets]
     scan = removal.expect_no_hidden_rows(situation, partition)
     plain = partition.kind is Kind.PLAIN and citus.abilities(table).quick_ddl
     return transaction(
@@ -111,7 +114,7 @@ def _at_once(situation: Situation, partition: Partition, record: Record) -> Tran
         time_limit=WHOLE_TABLE if scan else None,
         expects=(situation.observed.place(partition),),
         notes=(_forgetting(situation, partition),),
-        shares=plain and not (checks or scan or table.incoming),
+        shares=plain and not (checks or scan or table.incoming or own_targets),
     )
 
 
@@ -144,10 +147,11 @@ def _once_detached(situation: Situation, partition: Partition, record: Record) -
     detached = Fingerprint(partition.oid, partition.name, 0, None)
     more = {"expects": (detached,), "notes": (_forgetting(situation, partition),)}
     # A tally is too slow for the locks on other tables, even where a plain scan is not.
-    if table.outgoing and is_small(situation, partition) and not situation.policy.before_expire:
-        return (transaction(situation, record, [*checks, drop], [alone, *on_targets(table, Mode.EXCLUSIVE)], **more),)
+    targets = removal.locking_targets(situation, partition)
+    if targets and is_small(situation, partition) and not situation.policy.before_expire:
+        return (transaction(situation, record, [*checks, drop], [alone, *targets], **more),)
     # With its foreign keys gone, nothing that the application does can reach the table, or wait for it.
     dropping = slow_transaction(situation, record, checks, change=[drop], early_locks=(alone,), **more)
-    if not table.outgoing:
+    if not targets:
         return (dropping,)
     return removal.drop_foreign_keys(situation, partition, [ours, removal.expect_droppable(partition)]), dropping

@@ -171,6 +171,14 @@ def incomplete(db: Database, partitions: Sequence[int]) -> set[int]:
     return {oid for (oid,) in rows}
 
 
+def own_targets(db: Database, partitions: Sequence[int]) -> dict[int, list[Relation]]:
+    found: dict[int, list[Relation]] = {}
+    rows = db.look_up(query(__package__, "own_targets", partitions=oids(partitions))) if partitions else []
+    for partition, oid, schema, name in rows:
+        found.setdefault(partition, []).append(Relation(oid, Name(schema, name)))
+    return found
+
+
 def last_replayed(db: Database) -> datetime | None:
     found: datetime | None = db.look_up("SELECT pg_last_xact_replay_timestamp()")[0][0]
     return found

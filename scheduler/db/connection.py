@@ -156,6 +156,8 @@ class Database:
                     "statement_timeout": milliseconds(seconds),
                     "lock_timeout": milliseconds(lock_wait or seconds),
                 }
+                if not self.citus:  # As in a transaction: see `settings.opening`.
+                    limits["synchronous_commit"] = "local"
                 if own._connect().info.server_version >= 170000:
                     limits["transaction_timeout"] = "0"
                 calls = (f"pg_catalog.set_config('{name}', '{value}', false)" for name, value in limits.items())

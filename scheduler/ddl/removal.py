@@ -90,12 +90,13 @@ def concurrently(situation: Situation, partition: Partition, reason: str, state:
     """The fallback for a parent that is never free. `then` drops the table.
 
     The statement waits for readers without holding anyone up, so its lock_timeout cannot be short. A function
-    on a second connection cancels it if it queues for a table, and records it once it has succeeded. That goes on
-    in the server if this process dies, so no intent needs to be stored.
+    on a second connection cancels it if it queues for a table or holds up writers for too long, and records it once
+    it has succeeded. That goes on in the server if this process dies, so no intent needs to be stored.
     """
     statement = f"/* lifecycle */ {detach_statement(situation.table, partition)} CONCURRENTLY"
     patience, most = situation.policy.lock_wait / 2, max(situation.policy.retry_for.seconds, 5)
-    watching = f"SELECT lifecycle.await_detach({partition.oid:d}, '{patience:.3f} s', '{most:.3f} s'"
+    limits = ", ".join(f"'{seconds:.3f} s'" for seconds in (patience, situation.policy.pause, most))
+    watching = f"SELECT lifecycle.await_detach({partition.oid:d}, {limits}"
     holding_on = f"LOCK TABLE ONLY {ident(partition.name)} IN ACCESS SHARE MODE"
     alone = Alone(
         record(situation, Action.DETACH, reason, partition, recount=False),
@@ -124,6 +125,11 @@ def expect_droppable(partition: Partition) -> str:
     return f"SELECT lifecycle.expect_droppable({partition.oid:d})"
 
 
+def locking_targets(situation: Situation, partition: Partition) -> list[Lock]:
+    """What dropping a detached table, or its foreign keys, takes on the tables that it refers to."""
+    return [implied(target, Mode.EXCLUSIVE) for target in situation.observed.targets_of(partition)]
+
+
 def drop_foreign_keys(situation: Situation, partition: Partition, checks: Sequence[str]) -> Transaction:
     """While a detached table has its foreign keys, slow work on it holds up the tables that it refers to."""
     table = situation.table
@@ -132,7 +138,7 @@ def drop_foreign_keys(situation: Situation, partition: Partition, checks: Sequen
         situation,
         situation.record(Action.PREPARE, "drops the foreign keys of the detached table", partition),
         [*checks, f"SELECT lifecycle.drop_foreign_keys({regclass(partition.name)})"],
-        [lock(partition.relation, Mode.EXCLUSIVE), *on_targets(table, Mode.EXCLUSIVE)],
+        [lock_with_subpartitions(partition), *locking_targets(situation, partition)],
         prepare=(*checks, *on_shards) if on_shards else (),
     )
 

@@ -43,6 +43,11 @@ class Server:
     open_bounds: bool = False
     """Some partition has MINVALUE or MAXVALUE. It is read only where Citus is installed."""
 
+    @property
+    def place(self) -> tuple[str, datetime]:
+        """Tells databases apart. Clones of one cluster share an identity, but not the moment they were started."""
+        return self.identity, self.started_at
+
 
 class Size(NamedTuple):
     bytes: int
@@ -102,6 +107,8 @@ class Needs(NamedTuple):
     """The nodes of the table, its ancestors and its default partition. Every step needs those."""
     nodes: tuple[int, ...] = ()
     """Further relations to read in full, with all that is below them."""
+    keyed: tuple[Partition, ...] = ()
+    """Partitions whose own foreign keys it needs."""
     blueprint: bool = False
     belongings: tuple[int, ...] = ()
     archives: bool = False
@@ -127,6 +134,8 @@ class Observation:
     stale_statistics: bool = False
     sizes: dict[int, Size] = field(default_factory=dict)
     nodes: dict[int, Node] = field(default_factory=dict)
+    own_targets: dict[int, list[Relation]] = field(default_factory=dict)
+    """What a partition refers to by foreign keys that do not come from the table."""
     blueprint: Blueprint | None = None
     belongings: dict[int, Belongings] = field(default_factory=dict)
     blueprint_problem: str | None = None
@@ -179,6 +188,11 @@ class Observation:
         oids = {tracked.oid for tracked in self.memory.tracked if tracked.unchecked}
         found = [partition for partition in self.partitions if partition.oid in oids] if oids else []
         return [*found, self.default] if self.memory.default_unchecked and self.default else found
+
+    def targets_of(self, partition: Partition) -> list[Relation]:
+        """The tables that its foreign keys may refer to."""
+        inherited = (key.target for key in self.table.outgoing)
+        return list(dict.fromkeys([*inherited, *self.own_targets.get(partition.oid, ())]))
 
     def family(self, oid: int) -> list[Node]:
         """A relation, then all that is below it."""

@@ -17,6 +17,7 @@ from tests.promises.support import (
     KEYED,
     blocks_writers_of,
     contents,
+    end_grace,
     finished,
     hook,
     leftovers,
@@ -305,3 +306,43 @@ def test_statistics_that_are_a_fifth_out_are_renewed_only_in_a_run_s_spare_time(
     with between_phases(one, lambda *_: time.sleep(0.25)):
         one.run("run-now")
     assert len(one.history("analyze")) == 1
+
+
+@pytest.mark.parametrize("rows", [2, 40_000], ids=["small", "large"])
+def test_max_pause_covers_the_drop_of_a_detached_table_with_a_foreign_key_of_its_own(one, rows):
+    one.table(range(-3, 2), rows=2)
+    one.sql(f"INSERT INTO {OLD} (device_id, event_time) SELECT 1, '{month(-3)}' FROM generate_series(1, {rows})")
+    one.sql(
+        "CREATE TABLE devices (device_id bigint PRIMARY KEY)",
+        "INSERT INTO devices VALUES (0), (1)",
+        f"ALTER TABLE {OLD} ADD FOREIGN KEY (device_id) REFERENCES devices",
+    )
+    one.policy(grace="1 day", **BRIEFLY)
+    one.run("run-now")
+    end_grace(one)
+    listed = "public.devices" in str([step["locks"] for step in one.run("plan", "--format", "json").json])
+    with slowed(one, blocks_writers_of("devices"), 0.3) as probe:
+        one.run("run-now", code=None)
+        assert (listed, probe.ended) == (True, 0)
+    one.run("run-now")
+    assert not one.exists(OLD)
+
+
+def test_max_pause_covers_a_concurrent_detach_s_lock_on_a_lookup_table(one):
+    one.table(range(-3, 2), rows=2)
+    lookup_table(one)
+    one.policy(expire="detach", retry_for="3 seconds")
+    with slowed(one, blocks_writers_of("devices"), 0.3) as probe, overlapping_readers(one):
+        one.run("run-now", code=None)
+        assert (probe.began > 0, probe.ended) == (True, 0)
+    one.converge()
+    assert OLD not in one.partitions() and one.count(OLD) == 2
+
+
+def test_a_concurrent_detach_waits_for_no_synchronous_standby(one):
+    one.table(range(-3, 2), rows=2)
+    one.policy(expire="detach")
+    waits = "current_query() ~ 'CONCURRENTLY$' AND current_setting('synchronous_commit') <> 'local'"
+    with hook(one, waits, "NULL") as probe, overlapping_readers(one):
+        one.run("run-now")
+        assert probe.began == 0

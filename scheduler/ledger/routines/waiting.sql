@@ -108,12 +108,14 @@ BEGIN
     END LOOP;
 END $$;
 
--- Watches our own concurrent detach from a second connection, and cancels it when it waits for a table's lock, or
--- for too long. It is called until the detach has 'begun', while the caller's lock on the partition keeps anyone
--- from finishing one, and then until it is 'done'. So someone else's detach is never taken for ours.
-CREATE OR REPLACE FUNCTION lifecycle.await_detach(subject oid, patience interval, most interval, goal text)
+-- Watches our own concurrent detach from a second connection. It cancels it when it waits for a table's lock for over
+-- `patience`, blocks writers of the tables that it refers to for over `pause`, or runs for over `most`.
+-- It is called until the detach has 'begun', while the caller's lock on the partition keeps anyone from finishing
+-- one, and then until it is 'done'. So someone else's detach is never taken for ours.
+CREATE OR REPLACE FUNCTION lifecycle.await_detach(subject oid, patience interval, pause interval, most interval, goal text)
 RETURNS void LANGUAGE plpgsql SET search_path = '' AS $$
 DECLARE
+    blocking_since timestamptz;
     began timestamptz := clock_timestamp();
     watched integer := current_setting('lifecycle.watched');
     running boolean;
@@ -131,10 +133,16 @@ BEGIN
         END IF;
         IF NOT running AND (seen OR clock_timestamp() > began + interval '3 seconds') THEN
             PERFORM pg_terminate_backend(watched) WHERE NOT seen;  -- Else the statement could yet arrive, unwatched.
-            RAISE lock_not_available USING MESSAGE = 'a concurrent detach waited too long for other transactions';
+            RAISE lock_not_available USING MESSAGE = CASE WHEN clock_timestamp() > blocking_since + pause
+                THEN 'a concurrent detach held up writers for over max_pause'
+                ELSE 'a concurrent detach waited too long for other transactions' END;
         END IF;
         seen := seen OR running;
-        IF clock_timestamp() > began + most OR EXISTS (
+        IF blocking_since IS NULL
+           AND EXISTS (SELECT FROM pg_locks WHERE pid = watched AND granted AND mode = 'ShareRowExclusiveLock') THEN
+            blocking_since := clock_timestamp();
+        END IF;
+        IF clock_timestamp() > least(began + most, blocking_since + pause) OR EXISTS (
             SELECT FROM pg_locks
             WHERE locktype = 'relation' AND NOT granted AND waitstart < clock_timestamp() - patience
               AND (pid = watched OR goal = 'begun' AND pg_backend_pid() = ANY (pg_blocking_pids(pid)))
