@@ -2,7 +2,7 @@ ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
 ARG EXTRAS=notify
-COPY pyproject.toml README.md policies.yaml /source/
+COPY pyproject.toml README.md /source/
 COPY scheduler /source/scheduler
 RUN python3 -m venv /opt/lifecycle \
     && /opt/lifecycle/bin/pip install --no-cache-dir "/source[${EXTRAS}]" \

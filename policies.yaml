@@ -5,4 +5,3 @@ policies:
     interval: 1 month
     ahead: 3 months
     retain: 12 months
-    before_expire: public.roll_up_events

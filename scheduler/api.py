@@ -168,7 +168,7 @@ class Lifecycle(Controls):
             return audit.read(db, examination, schedule)
 
         found, errors = targets.in_each(wanted, work)
-        report = audit.AuditReport(found, errors, since, until)
+        report = audit.AuditReport(audit.with_each_removal_once(found), errors, since, until)
         _require_match(chosen, report.tables, errors)
         return report
 

@@ -67,7 +67,7 @@ def plan(situation: Situation) -> Iterator[Step | Finding]:
         message = (
             f"{text.some(too_large)} cannot be created without holding up writers, because the default partition "
             f"has {text.plural(rows.count, 'row')} in {text.size(rows.bytes)}. "
-            f"Run: lifecycle rescue {observed.table.name}"
+            f"Run: {text.command('rescue', observed.table.name)}"
         )
         yield Finding(FindingKind.RESCUE, message)
 

@@ -64,7 +64,10 @@ def _remarks(
         yield f"The swap holds up readers and writers for about {text.seconds(pause)}, which is over max_pause."
     ends = (layout.decode_bound(observed.key, Bound.of(*values))[1] for values in bounds)
     if expired := sum(bool(cutoff and end <= cutoff) for end in ends):
-        yield f"{expired:,} of them have expired. The next run removes those, as far as holds and the brake allow."
+        yield (
+            f"{expired:,} of the new partitions will have expired. "
+            "The next run removes those, as far as holds and the brake allow."
+        )
     own = observed.belongings[old.oid].definition.indexes
     for index in own:
         if (index.constraint or "").startswith("EXCLUDE") or (

@@ -10,7 +10,7 @@ _FIELDS = (
     *("table", "partition", "from", "to", "format", "rows", "bytes", "state", "verified", "problem", "location"),
     *("written_at", "sha256", "recorded", "id_from", "id_to"),
 )
-_HEADINGS = ("table", "partition", "from", "to", "format", "size", "state", "manifest")
+_HEADINGS = ("Table", "Partition", "From", "To", "Format", "Size", "State", "Manifest")
 
 
 def show(report: ArchiveReport, form: str, verified: bool) -> None:
@@ -20,7 +20,7 @@ def show(report: ArchiveReport, form: str, verified: bool) -> None:
         output.records(form, _FIELDS, map(_record, report.archives))
         return
     if report.archives:
-        tables.show(_HEADINGS, map(_row, report.archives), lift=["table"])
+        tables.show(_HEADINGS, map(_row, report.archives), lift=["Table"])
     for one in report.archives:
         if one.problem:
             output.show(f"{one.table}: {text.sentence(one.problem)}", "bad" if one.attention else "notice")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 
 from scheduler import text
 from scheduler.cli import output, tables
@@ -214,6 +215,12 @@ def _comment(words: str) -> None:
     print(f"-- {text.printable(words)}")
 
 
+def _counted(done: str, count: int) -> str:
+    """Such as "dropped 2", or "removed 2 from the archive"."""
+    verb, *rest = done.split()
+    return " ".join([verb, f"{count:,}", *rest])
+
+
 def show_result(result: Result, form: str) -> None:
     if form != "table":
         taken = (
@@ -224,7 +231,7 @@ def show_result(result: Result, form: str) -> None:
         output.records(form, (*FIELDS, "outcome"), taken)
     for name, one in zip(_names(one.plan for one in result.tables), result.tables, strict=True):
         if form == "table" and one.done:
-            counts = ", ".join(f"{done} {count:,}" for done, count in Counter(s.past_tense for s in one.done).items())
+            counts = ", ".join(starmap(_counted, Counter(step.past_tense for step in one.done).items()))
             freed = f"; freed {text.size(one.bytes_freed)}" if one.bytes_freed else ""
             output.show(f"{name}: {counts}{freed}.", "good")
         findings(name, one.findings, form)

@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from scheduler.errors import UsageError
 
+_PLACE = {"host": "PGHOST", "hostaddr": "PGHOSTADDR", "port": "PGPORT", "dbname": "PGDATABASE"}
 _UNLESS_SET = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 
 
@@ -28,11 +29,8 @@ def parse_dsn(dsn: str) -> dict[str, Any]:
 
 def describe(dsn: str) -> str:
     parts = parse_dsn(dsn)
-    host, port, name = (
-        parts.get(key) or os.environ.get(variable, "")
-        for key, variable in (("host", "PGHOST"), ("port", "PGPORT"), ("dbname", "PGDATABASE"))
-    )
-    place = parts.get("service") or host or "localhost"
+    host, number, port, name = (parts.get(key) or os.environ.get(variable, "") for key, variable in _PLACE.items())
+    place = parts.get("service") or (f"{host}({number})" if host and number else host or number) or "localhost"
     return f"{place}{f':{port}' if port else ''}/{name}".rstrip("/")
 
 

@@ -1,1 +1,8 @@
-../../policies.yaml
+schedule: "17 * * * *"
+
+policies:
+  - table: public.events
+    interval: 1 month
+    ahead: 3 months
+    retain: 12 months
+    before_expire: public.roll_up_events

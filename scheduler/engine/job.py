@@ -14,7 +14,17 @@ from scheduler.engine import batching, setbacks, transaction
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.execute import execute
 from scheduler.engine.patience import Patience
-from scheduler.errors import Busy, LifecycleError, OldSnapshot, RowsInUse, Stale, Stopped, TooSlow, Unreachable
+from scheduler.errors import (
+    Busy,
+    LifecycleError,
+    OldSnapshot,
+    RowsInUse,
+    Stale,
+    Stopped,
+    TooSlow,
+    Unreachable,
+    as_known,
+)
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.phase import Lock, Mode, Outcome
 from scheduler.model.plan import TablePlan
@@ -82,7 +92,7 @@ class Job:
             self.outdated = True
             raise
         except Exception as problem:  # One table's trouble must not keep the others from their partitions.
-            known = problem if isinstance(problem, LifecycleError) else LifecycleError(f"unexpected error: {problem!r}")
+            known = as_known(problem)
             if batch:
                 self._refused(db, batch, known, patient)
             else:

@@ -149,7 +149,8 @@ def observe(
         tables = _tables_of_file(db, server, target, [*names, *exact], depth)
     among = dict.fromkeys(map(str, named), 0) | {str(name): t.oid for name, t in tables.items()} if named else None
     concerned = [table.oid for table in tables.values()] if depth.everything else _under(policies, tables)
-    found = Survey(server, memory.read(db, server, among, named or (), concerned, depth.everything), tables)
+    ledger = memory.read(db, server, among, named or (), concerned, every_table=depth.everything or bool(named))
+    found = Survey(server, ledger, tables)
     every_match = nesting.expand(db, list(match(policies, tables, found.ledger.parts)), tables)
     covered = {one.name for one in every_match}
     found.without_policy = [t for t in tables.values() if is_root(t, found.ledger.parts) and t.name not in covered]

@@ -73,10 +73,7 @@ class Target:
             return Claim.IN_DOUBT if parse_dsn(dsn).get("dbname") == server.database else Claim.OURS
         if other.identity != server.identity:
             self._different.add(dsn)
-        # Clones of one cluster share an identity, but not the moment at which they were started.
-        return (
-            Claim.THEIRS if (other.identity, other.started_at) == (server.identity, server.started_at) else Claim.OURS
-        )
+        return Claim.THEIRS if other.place == server.place else Claim.OURS
 
 
 def _wins(policy: Policy, found: Match) -> bool:

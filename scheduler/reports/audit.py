@@ -1,7 +1,7 @@
 """The retention audit: policy, catalog and history, compared. It only reads."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
@@ -112,6 +112,7 @@ class Audit:
     without_policy: list[str]
     notices: list[Finding]
     evidence: Evidence | None = field(repr=False, compare=False)
+    place: tuple[str, datetime] = field(repr=False)
 
     def removals(self) -> Iterator[Removal]:
         """Every one, read from the database as you iterate."""
@@ -158,8 +159,23 @@ def read(db: Database, examination: Examination, schedule: Schedule) -> Audit:
         if table.verdict or (table.chain and table.chain.length) or examined.memory.name_now:
             tables.append(table)
     tables.sort(key=lambda table: ([*Verdict, None].index(table.verdict), table.table))
-    loose = examination.without_policy
-    return Audit(db.label, examination.server.role, examination.now, tables, loose, examination.notices, evidence)
+    loose, server = examination.without_policy, examination.server
+    return Audit(db.label, server.role, examination.now, tables, loose, examination.notices, evidence, server.place)
+
+
+def with_each_removal_once(audits: Sequence[Audit]) -> list[Audit]:
+    """Where two connection strings lead to one database, the first that reads a table's removals lists them."""
+    listed: dict[tuple[str, datetime], set[int] | None] = {}
+    for audit in audits:
+        if evidence := audit.evidence:
+            if (known := listed.get(audit.place, set())) is None:
+                audit.evidence = None
+            elif evidence.ids is None:
+                listed[audit.place] = None
+            else:
+                audit.evidence = replace(evidence, ids=[own for own in evidence.ids if own not in known])
+                listed[audit.place] = known | set(evidence.ids)
+    return list(audits)
 
 
 def _table(database: str, examined: Examined, schedule: Schedule) -> TableAudit:

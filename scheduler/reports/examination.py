@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from scheduler import text
 from scheduler.db import catalog, cron_jobs, shards
@@ -79,11 +80,14 @@ class Examined:
         has_policy = known.policy not in (None, RETIRED) and known.policy_file not in (None, policy_file)
         return has_policy and bool(known.name_now) and not known.renamed_to
 
-    def is_reached_by(self, hold: Note) -> bool:
-        if hold.table_id == self.memory.id:
-            return True
+    @cached_property
+    def relations(self) -> tuple[int, ...]:
+        """A hold on any of these reaches it."""
         reached = reach(self.plan.observed.table) if self.plan and self.plan.observation else None
-        return bool(reached and hold.relation in reached.by_range + reached.whole)
+        return reached.by_range + reached.whole if reached else ()
+
+    def is_reached_by(self, hold: Note) -> bool:
+        return hold.table_id == self.memory.id or hold.relation in self.relations
 
     def has_part_held_by(self, hold: Note) -> bool:
         observed = self.plan.observation if self.plan else None
@@ -210,8 +214,8 @@ def _from_history(examination: Examination, extent: Extent, schedule: Schedule, 
                 by_id[table_id].findings.append(finding)
         _check_archives(examination, evidence, by_id, extent, schedule)
         for table in by_id.values():
-            others = [hold for hold in holds.values() if not table.is_reached_by(hold.placed)]
             gone = [one for one in table.archives if one.removed_at and extent.since <= one.removed_at < extent.until]
+            others = [hold for hold in holds.values() if not table.is_reached_by(hold.placed)] if gone else []
             table.findings += hold_replay.breaches_by_name(table.memory, gone, others, given_up)
     for table in examination.tables:
         table.findings = [f for f in table.findings if not f.event or (f.kind, f.event) not in settled]

@@ -27,6 +27,8 @@ class Source:
     since: datetime | None
     actions: Sequence[str]
     history: str = ""
+    place: tuple[str, datetime] | None = None
+    """The same for two connection strings that lead to one database."""
 
     @classmethod
     def find(cls, db: Database, chosen: Sequence[Pattern], since: datetime | None, actions: Sequence[str]) -> "Source":
@@ -34,7 +36,7 @@ class Source:
         if not (found := sources.find(db, server)):  # It raises if the ledger may not be read.
             return cls(db, [], since, actions)
         if not chosen:
-            return cls(db, None, since, actions, found.history)
+            return cls(db, None, since, actions, found.history, server.place)
         ledger = memory.read(db, server)
         # A table is found by the name it has now, and by the one it had at its last run.
         tables = catalog.tables(db, server, []).values()
@@ -45,7 +47,7 @@ class Source:
             for known in ledger.entries
             if known.oid in now or any(pattern.matches(name) for name in known.policy_names for pattern in chosen)
         ]
-        return cls(db, ids, since, actions, found.history)
+        return cls(db, ids, since, actions, found.history, server.place)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         if self.ids == []:
@@ -71,4 +73,5 @@ class History:
 
     def stored(self) -> Iterator[tuple[Any, ...]]:
         """The values of each, with `policy` and `detail` as text."""
-        return iter(heapq.merge(*self.sources, key=lambda values: datetime.fromisoformat(values[0])))
+        distinct = {source.place: source for source in self.sources}.values()
+        return iter(heapq.merge(*distinct, key=lambda values: datetime.fromisoformat(values[0])))

@@ -206,7 +206,8 @@ def _weakenings(observed: Observation, old: Terms, new: Terms) -> list[str]:
         how = "changed" if old.retain and type(old.retain) is not type(new.retain) else "shortened"
         found.append(f"retain was {how} from {old.retain or 'forever'} to {new.retain}")
     if new.max_size and (not old.max_size or new.max_size < old.max_size):
-        found.append(f"max_size was lowered from {old.max_size or 'none'} to {new.max_size}")
+        how = f"lowered from {old.max_size}" if old.max_size else "set"
+        found.append(f"max_size was {how} to {new.max_size}")
     if old.min_retain and is_shorter(new.min_retain, old.min_retain):
         found.append(f"min_retain was changed from {old.min_retain} to {new.min_retain}")
     if _time_column_changed(old, new):

@@ -42,7 +42,7 @@ def test_without_yes_it_shows_the_space_and_the_time_and_changes_nothing(one):
     wide(one, retain="2 months")
     said = one.run("split", "events").text
     assert "100 rows are copied once" in said and "spare disk" in said and "takes about" in said
-    assert "3 of them have expired" in said and "CREATE TABLE" not in said
+    assert "3 of the new partitions will have expired" in said and "CREATE TABLE" not in said
     assert "CREATE TABLE" in one.run("split", "events", "--sql").text
     assert one.partitions() == ["events_old"]
     assert [step.action for step in Lifecycle.from_file(one.config, one.dsn).plan_split("events").steps] == ["split"]

@@ -252,3 +252,16 @@ def test_an_auditor_can_date_the_rows_of_a_key_that_is_an_expression(one):
     one.sql(GRANTS.read_text())
     assert one.findings(dsn=dsn) == {}
     assert not one.value("SELECT has_column_privilege('lifecycle_auditor', 'events', 'detail', 'SELECT')")
+
+
+@pytest.mark.parametrize("altered", ["events", "logs"])
+def test_both_halves_of_a_long_history_are_verified(one, altered, monkeypatch):
+    monkeypatch.setattr("scheduler.ledger.evidence._LONG_HISTORY", 4)
+    for name in ("events", "logs"):
+        one.table(range(-4, 0), name, rows=1)
+    one.policy({}, {"table": "logs"})
+    one.converge()
+    assert one.findings() == {}
+    one.sql(f"UPDATE lifecycle.history SET row_count = 7 WHERE number = 2 AND table_name = 'public.{altered}'")
+    found = one.run("audit", "--format", "json", code=1).json["findings"]
+    assert [(finding["table"], finding["kind"]) for finding in found] == [(f"public.{altered}", "history-altered")]

@@ -19,7 +19,8 @@ from tests.promises.support import (
     waiting_run,
 )
 from tests.servers import OWNER, execute
-from tests.world import COLUMNS, lifecycle, month, named, names
+from scheduler.db.address import describe
+from tests.world import named, COLUMNS, lifecycle, month, named, names
 
 OLD = named(-3)
 NIGHT = ("--reason", "incident 88")
@@ -371,3 +372,35 @@ def test_a_command_in_a_message_names_the_same_table_when_it_is_pasted(one):
     for command in ("restore", "split"):
         advice = one.run(command, '"Events"', "typo", code=1).err.partition("See: ")[2]
         assert shlex.split(advice)[-1] == 'public."Events"'
+
+
+@pytest.mark.parametrize("tables", [(), ("events", "logs")])
+def test_each_record_is_listed_once_where_two_roles_reach_its_database(one, tables):
+    two_roles(one)
+    one.policy({"database": one.dsn}, {"database": one.admin_dsn, "table": "logs"})
+    one.run("run-now", "--yes", dsn="")
+    dropped = sorted(names((-4, -3)) + names((-4, -3), "logs"))
+    records = one.run("history", *tables, "--action", "drop", "--format", "json", dsn="").json
+    assert sorted(record["partition"] for record in records) == dropped
+    removals = one.run("audit", *tables, "--format", "json", dsn="", code=None).json["removals"]
+    assert sorted(removal["partition"] for removal in removals) == dropped
+
+
+def test_a_hold_tells_of_what_an_earlier_table_of_the_name_has_detached(one):
+    one.table(range(-3, 2), rows=1)
+    one.policy(grace="7 days")
+    one.run("run-now")
+    one.sql("DROP TABLE events")
+    one.table(range(0, 2))
+    one.run("run-now", code=None)
+    assert named(-3) in one.run("hold", "add", "events", "--reason", "case 4711").out
+
+
+@pytest.mark.parametrize(
+    ("dsn", "label"),
+    [("hostaddr=127.0.0.2 dbname=app", "127.0.0.2/app"), ("host=db hostaddr=127.0.0.2 dbname=app", "db(127.0.0.2)/app")],
+)
+def test_a_database_is_named_by_the_address_that_is_used(dsn, label, monkeypatch):
+    for variable in ("PGHOST", "PGPORT"):
+        monkeypatch.delenv(variable, raising=False)
+    assert describe(dsn) == label

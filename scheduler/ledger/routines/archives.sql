@@ -6,13 +6,14 @@ $$;
 
 -- Its partition's drop is still to come, or its restore has begun and not finished.
 CREATE OR REPLACE FUNCTION lifecycle.archive_in_use(subject text) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = '' SET enable_seqscan = off AS $$
-    SELECT EXISTS (
+LANGUAGE plpgsql STABLE SET search_path = '' SET enable_seqscan = off AS $$
+BEGIN
+    RETURN EXISTS (
         SELECT FROM lifecycle.archives a JOIN lifecycle.partitions p USING (table_id)
         WHERE a.location = subject AND CASE p.state
-            WHEN 'loading' THEN a.partition IN (p.name::text, format('%I.%I', p.schema, p.name))
-            ELSE p.relation = a.relation AND a.state = 'stored' END)
-$$;
+            WHEN 'loading' THEN a.partition = ANY (p.name::text || lifecycle.spellings(ARRAY[format('%I.%I', p.schema, p.name)]))
+            ELSE p.relation = a.relation AND a.state = 'stored' END);
+END $$;
 
 -- Until the transaction ends, none of them is removed. A table that it fills inherits the sum of their tallies.
 CREATE OR REPLACE FUNCTION lifecycle.read_archives(locations text[]) RETURNS void
