@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from scheduler.db import measure, partman, shards
@@ -19,6 +20,7 @@ KIND = """CASE c.relkind WHEN 'p' THEN 'partitioned' WHEN 'f' THEN 'foreign' WHE
     CASE WHEN c.relam = (SELECT oid FROM pg_am WHERE amname = 'columnar') THEN 'columnar' ELSE 'plain' END
     ELSE 'other' END"""
 """The `Kind` of the `pg_class` row `c`."""
+_MANY_TABLES = 200
 _KINDS = {kind.value: kind for kind in Kind}
 
 
@@ -147,6 +149,14 @@ def as_tables(rows: Rows) -> dict[int, Table]:
 
 def partitions(db: Database, parents: Iterable[int], statistics: bool = False) -> dict[int, Listing]:
     """Each parent's partitions, but for its default. With `statistics`, also whether the parent's are stale."""
+    wanted, read = list(parents), partial(_partitions, statistics=statistics)
+    if len(wanted) < _MANY_TABLES:
+        return read(db, wanted)
+    first, second = db.side_by_side(read, wanted[::2], wanted[1::2])
+    return first | second
+
+
+def _partitions(db: Database, parents: list[int], statistics: bool) -> dict[int, Listing]:
     found = dict.fromkeys(parents, Listing())
     statement = query(__package__, "partitions", parents=oids(found), statistics=literal(statistics))
     for parent, own, members, schemas, names, bounds, kinds, pending, stale in db.look_up(statement) if found else ():

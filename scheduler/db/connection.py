@@ -5,11 +5,12 @@ this process is paused. All settings are local, so nothing stays behind on a poo
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from itertools import islice
 from threading import Event
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import psycopg
 from psycopg.abc import Buffer
@@ -24,6 +25,8 @@ from scheduler.ddl.quoting import milliseconds
 from scheduler.errors import LifecycleError, Silent, Stopped, Unreachable
 from scheduler.model.bounds import BEGINNING, END
 
+A = TypeVar("A")
+R = TypeVar("R")
 Rows = list[Any]
 """Tuples, or dictionaries where they were asked for by name."""
 
@@ -67,6 +70,12 @@ class Database:
         twin = Database(self.dsn, self.stop if stoppable else None)
         twin.citus = self.citus
         return twin
+
+    def side_by_side(self, work: Callable[["Database", A], R], first: A, second: A) -> tuple[R, R]:
+        """For a long read that has independent halves. The second gets a connection of its own."""
+        with self.another() as other, ThreadPoolExecutor(1) as pool:
+            later = pool.submit(work, other, second)
+            return work(self, first), later.result()
 
     @property
     def pid(self) -> int:

@@ -1,7 +1,6 @@
 """What the audit asks of the history. The server does the work, so that any length of it fits in memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -185,9 +184,8 @@ class Evidence:
         )
         if not halfway:
             return verify(self.db, "true")
-        with self.db.another() as second, ThreadPoolExecutor(1) as pool:
-            later = pool.submit(verify, second, f"table_id > {halfway[0][0]:d}")
-            return verify(self.db, f"table_id <= {halfway[0][0]:d}") + later.result()
+        first, second = self.db.side_by_side(verify, *(f"table_id {side} {halfway[0][0]:d}" for side in ("<=", ">")))
+        return first + second
 
     def hashes(self, places: list[tuple[int, int]]) -> dict[tuple[int, int], str]:
         """The hash of each record that is asked for by its table's id and its number."""

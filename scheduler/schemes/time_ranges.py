@@ -1,8 +1,9 @@
 """Which periods lack a partition. This follows the clock, never the data."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from itertools import pairwise
 
 from scheduler.model.bounds import BEGINNING, END, Bound, Range
@@ -10,6 +11,7 @@ from scheduler.model.encodings import NUMBER_TYPES
 from scheduler.model.observation import Observation
 from scheduler.model.tree import Partition
 from scheduler.policy.checks import MOST_PARTITIONS
+from scheduler.policy.durations import Duration
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name
 from scheduler.policy.times import in_zone
@@ -22,9 +24,14 @@ MOST_UNASKED = 50
 
 
 def grid_for(policy: Policy, observed: Observation) -> Grid:
-    grid = Grid(policy.interval, policy.timezone, observed.key.holds_wall_time)
-    newest = next((p for p in reversed(observed.partitions) if p.upper != END), None)
-    return grid.following(newest.lower, newest.upper) if newest else grid
+    newest = next(((p.lower, p.upper) for p in reversed(observed.partitions) if p.upper != END), None)
+    return _grid(policy.interval, policy.timezone, observed.key.holds_wall_time, newest)
+
+
+@lru_cache(maxsize=1 << 10)
+def _grid(interval: Duration, zone: tzinfo, wall_keys: bool, newest: Range | None) -> Grid:
+    grid = Grid(interval, zone, wall_keys)
+    return grid.following(*newest) if newest else grid
 
 
 def gaps(partitions: Iterable[Partition]) -> Iterator[Range]:
