@@ -2,12 +2,13 @@
 
 import sys
 
-from benchmarks import archives, bulk, cluster, rows, shapes, splitting, stalls, tenants_and_ids
+from benchmarks import archives, bulk, cluster, commands, rows, shapes, splitting, stalls, tenants_and_ids
 
 GROUPS = {
     group.__name__: group
     for group in (
-        *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.commands),
+        *(stalls.stalls, bulk.idle, bulk.idle_large, bulk.create, bulk.drop, bulk.drop_half, bulk.one_long_table),
+        commands.commands,
         *(tenants_and_ids.idle_tenants, tenants_and_ids.idle_ids),
         *(rows.rescue, rows.convert, rows.audit, rows.drop_or_delete),
         *(archives.archive, archives.archive_wide, archives.archive_memory),

@@ -1,5 +1,6 @@
 """A benchmark's server and files, and the timing of whole processes."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -9,13 +10,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
 import psycopg
 import yaml
 
+from scheduler import Lifecycle
 from scheduler.demo.server import Server, find_programs, has_extension
 
 PROGRAMS = find_programs()
@@ -24,6 +26,9 @@ IN_MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None
 HAS_PARTMAN, HAS_CITUS = (has_extension(PROGRAMS, name) for name in ("pg_partman", "citus"))
 HAS_PARTSMITH = (SCRIPTS / "pg-partsmith").exists()
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 3))
+_LONG = 10
+"""Work that takes more seconds than this is timed once."""
+CATALOGS = ("fresh", "analyzed")
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,15 @@ def timed(*command: str | Path, codes: tuple[int, ...] = (0,)) -> Timing:
     return Timing(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
+def timed_call(call: Callable[[], object]) -> Timing:
+    began = time.perf_counter()
+    call()
+    return Timing(time.perf_counter() - began)
+
+
 def median(attempt: Callable[[], Timing], rounds: int = ROUNDS) -> Timing:
-    return median_of([attempt() for _ in range(rounds)])
+    first = attempt()
+    return first if first.seconds > _LONG else median_of([first, *(attempt() for _ in range(rounds - 1))])
 
 
 def median_of(timings: list[Timing]) -> Timing:
@@ -55,14 +67,29 @@ def median_of(timings: list[Timing]) -> Timing:
     return Timing(seconds, max(t.megabytes for t in timings), cpu)
 
 
+def shown(timing: Timing) -> str:
+    return f"{timing.seconds * 1000:,.0f} ms" if timing.seconds < 1 else f"{timing.seconds:.2f} s"
+
+
+def _ratio(ours: Timing, peers: dict[str, Timing]) -> float:
+    return min(timing.seconds for timing in peers.values()) / ours.seconds
+
+
+def report_worse(work: str, ours: dict[str, Timing], peers: dict[str, dict[str, Timing]], note: str = "") -> None:
+    """Both are by the state of the catalogs. The row is for the state in which lifecycle compares worse."""
+    if all(peers.get(state) for state in ours):
+        worse, better = sorted(ours, key=lambda state: _ratio(ours[state], peers[state]))
+        other = f"{_ratio(ours[better], peers[better]):.1f} when {better}"
+    else:
+        better, worse = sorted(ours, key=lambda state: ours[state].seconds)
+        other = f"{shown(ours[better])} when {better}"
+    report(work, ours[worse], peers.get(worse), "; ".join(filter(None, [note, other])))
+
+
 def report(work: str, ours: Timing, peers: dict[str, Timing] | None = None, note: str = "") -> None:
     """One row of a Markdown table."""
-
-    def shown(timing: Timing) -> str:
-        return f"{timing.seconds * 1000:,.0f} ms" if timing.seconds < 1 else f"{timing.seconds:.2f} s"
-
     others = "; ".join(f"{name} {shown(timing)}" for name, timing in (peers or {}).items())
-    ratio = f"{min(t.seconds for t in peers.values()) / ours.seconds:.1f}" if peers else ""
+    ratio = f"{_ratio(ours, peers):.1f}" if peers else ""
     memory = f", {ours.megabytes:.0f} MB" if ours.megabytes else ""
     print(f"| {work} | {shown(ours)}{memory} | {'; '.join(filter(None, [others, note]))} | {ratio} |", flush=True)
 
@@ -89,10 +116,31 @@ class Database:
             self.sql("SELECT count(*) FROM pg_class WHERE relispartition AND relkind = 'r' AND relname !~ 'default'")
         )
 
-    def policy(self, **settings: object) -> None:
-        (self.folder / "policies.yaml").write_text(
-            yaml.safe_dump({"policies": [{"table": "t*", "interval": "1 day", **settings}]})
-        )
+    def analyzing_catalogs(self) -> str:
+        catalogs = "SELECT string_agg(oid::regclass::text, ', ') FROM pg_class WHERE relkind = 'r' AND oid < 12000"
+        return f"ANALYZE {self.sql(catalogs)}"
+
+    def with_catalogs(self, state: str) -> None:
+        """Fresh ones have the statistics of an empty database, since autovacuum is off in memory."""
+        if state == "analyzed":
+            self.sql(self.analyzing_catalogs())
+
+    def policy(self, schedule: str = "1 hour", **settings: object) -> None:
+        policies = [{"table": "t*", "interval": "1 day", **settings}]
+        (self.folder / "policies.yaml").write_text(yaml.safe_dump({"schedule": schedule, "policies": policies}))
+
+    def api(self) -> Lifecycle:
+        return Lifecycle.from_file(self.folder / "policies.yaml", dsn=self.dsn)
+
+    def served(self, runs: int) -> list[Timing]:
+        """The first runs of one `serve` process, by its log."""
+        with subprocess.Popen(self.command("serve"), stderr=subprocess.PIPE, text=True) as process:
+            assert process.stderr
+            finished = (event for event in map(json.loads, process.stderr) if event["event"] == "run finished")
+            timings = [Timing(event["seconds"]) for event in islice(finished, runs)]
+            process.terminate()
+        assert len(timings) == runs
+        return timings
 
     def command(self, *arguments: str, dsn: str | None = None) -> list[str | Path]:
         return [SCRIPTS / "lifecycle", *arguments, "-c", self.folder / "policies.yaml", "--dsn", dsn or self.dsn]
@@ -151,6 +199,7 @@ def bench(in_memory: bool, **settings: str) -> Iterator[Bench]:
         "max_wal_size": "8GB",
         "timezone": "UTC",
         "fsync": "off" if in_memory else "on",
+        "autovacuum": "off" if in_memory else "on",
     }
     try:
         yield Bench(server.create(defaults | settings))
@@ -179,4 +228,4 @@ def make_tables(db: Database, tables: int, days: range = range(0), indexes: int 
             for first in days[::100]
         ]
         statements += [f"CREATE TABLE t{n}_default PARTITION OF t{n} DEFAULT"] * default
-    db.sql(*statements, "ANALYZE pg_class, pg_inherits, pg_index, pg_attribute")
+    db.sql(*statements)

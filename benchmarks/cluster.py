@@ -3,9 +3,10 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import HAS_CITUS, IN_MEMORY, PROGRAMS, Database, Timing, make_tables, median, report
+from benchmarks.bench import CATALOGS, HAS_CITUS, IN_MEMORY, PROGRAMS, Database, Timing, make_tables, median, report, report_worse
 from benchmarks.peers import Tool, citus_functions, lifecycle
 from benchmarks.rows import fill
 from benchmarks.stalls import behind_reader, worst_insert
@@ -16,7 +17,7 @@ _SEQUENTIAL = "SET citus.multi_shard_modify_mode = 'sequential'"
 
 @contextmanager
 def _cluster() -> Iterator[tuple[Database, str]]:
-    nodes = [citus_node(PROGRAMS, IN_MEMORY, timezone="UTC", shared_buffers="512MB") for _ in range(3)]
+    nodes = [citus_node(PROGRAMS, IN_MEMORY, timezone="UTC", shared_buffers="512MB", autovacuum="off") for _ in range(3)]
     try:
         join_cluster(nodes[0], nodes[1:], "postgres")
         with tempfile.TemporaryDirectory() as folder:
@@ -30,6 +31,11 @@ def _fresh(db: Database, tables: int, days: range, default: bool = False) -> Non
     db.sql(_SEQUENTIAL, "DROP SCHEMA IF EXISTS lifecycle CASCADE", *(f"DROP TABLE IF EXISTS t{n}" for n in range(100)))
     make_tables(db, tables, days, default=default)
     db.sql(_SEQUENTIAL, *(f"SELECT create_distributed_table('t{n}', 'device_id')" for n in range(tables)))
+
+
+def _analyze_catalogs(db: Database) -> None:
+    statement = db.analyzing_catalogs()
+    assert db.sql(statement, f"SELECT bool_and(success) FROM run_command_on_workers('{statement}')")
 
 
 def _split(db: Database) -> None:
@@ -51,17 +57,19 @@ def cluster() -> None:
     with _cluster() as (db, worker):
 
         def compare(work: str, tables: int, days: range, ahead: int, keep: int, expected: int) -> None:
-            def attempt(tool: Tool) -> Timing:
+            def attempt(tool: Tool, state: str) -> Timing:
+                _fresh(db, 0, days)
+                _analyze_catalogs(db)  # So that fresh ones know nothing of the tables.
                 _fresh(db, tables, days)
+                if state == "analyzed":
+                    _analyze_catalogs(db)
                 timing = tool(db, tables, ahead, keep)()
                 assert db.partitions() == tables * expected
                 return timing
 
-            report(
-                work,
-                median(lambda: attempt(lifecycle)),
-                {"Citus's functions": median(lambda: attempt(citus_functions))},
-            )
+            ours = {state: median(partial(attempt, lifecycle, state)) for state in CATALOGS}
+            theirs = {state: {"Citus's functions": median(partial(attempt, citus_functions, state))} for state in ours}
+            report_worse(work, ours, theirs)
 
         compare("distributed: create 100 partitions", 5, range(1), 20, 9, 21)
         compare("distributed: drop 100 partitions", 5, range(-21, 2), 1, 1, 3)

@@ -56,13 +56,13 @@ def citus_functions(db: Database, tables: int, ahead: int, keep: int) -> Run:
     return lambda: db.psql(*calls)
 
 
-def contenders(stack: ExitStack) -> Iterator[tuple[str, Tool, Bench]]:
+def contenders(stack: ExitStack, **settings: str) -> Iterator[tuple[str, Tool, Bench]]:
     """lifecycle first. Citus has a server of its own, so that loading it slows no one else."""
-    plain = stack.enter_context(bench(in_memory=True))
+    plain = stack.enter_context(bench(True, **settings))
     yield "lifecycle", lifecycle, plain
     if HAS_PARTMAN:
         yield "pg_partman", pg_partman, plain
     if HAS_PARTSMITH:
         yield "pg-partsmith", pg_partsmith, plain
     if HAS_CITUS:
-        yield "Citus's functions", citus_functions, stack.enter_context(bench(True, **CITUS_SETTINGS))
+        yield "Citus's functions", citus_functions, stack.enter_context(bench(True, **CITUS_SETTINGS, **settings))

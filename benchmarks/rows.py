@@ -151,4 +151,5 @@ def audit() -> None:
                 f"`audit --format {form}`, a million records",
                 median(lambda form=form: db.lifecycle("audit", "--format", form), 1),
             )
-        report("`history --format json`, a million records", db.lifecycle("history", "--format", "json"))
+        for form in ("json", "csv"):
+            report(f"`history --format {form}`, a million records", db.lifecycle("history", "--format", form))

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from benchmarks import peers
-from benchmarks.bench import HAS_PARTMAN, Bench, Database, Timing, bench, median, report
+from benchmarks.bench import CATALOGS, HAS_PARTMAN, Bench, Database, Timing, bench, median, report_worse
 
 TABLES = int(os.environ.get("BENCH_TABLES", 1000))
 PARTITIONS = 12
-# Autovacuum would analyze the fresh catalogs, and `run_maintenance()` locks every partition in one transaction.
-_SETTINGS = {"autovacuum": "off", "max_locks_per_transaction": "1024"}
+_SETTINGS = {"max_locks_per_transaction": "1024"}  # `run_maintenance()` locks every partition in one transaction.
 _PARTMAN_CALLS = {
     "pg_partman's function": "SELECT partman.run_maintenance(p_analyze => false, p_jobmon => false)",
     "its procedure": "CALL partman.run_maintenance_proc(p_analyze => false, p_jobmon => false)",
@@ -58,9 +57,9 @@ def _copy(host: Bench, template: Database) -> Iterator[Database]:
 
 
 def _each_state(db: Database) -> Iterator[str]:
-    yield "fresh"
-    db.sql("ANALYZE pg_class, pg_inherits, pg_index, pg_attribute, pg_depend, pg_constraint, pg_partitioned_table")
-    yield "analyzed"
+    for state in CATALOGS:
+        db.with_catalogs(state)
+        yield state
 
 
 def _time_partman(
@@ -88,8 +87,7 @@ def _time_ours(host: Bench, template: Database, **policy: str) -> dict[str, Timi
 
 
 def _report(work: str, ours: dict[str, Timing], theirs: dict[str, dict[str, Timing]], note: str = "") -> None:
-    for state, timing in ours.items():
-        report(f"idle run, {TABLES:,} {work}, {state} catalogs", timing, theirs.get(state), note if theirs else "")
+    report_worse(f"idle run, {TABLES:,} {work}", ours, theirs, note if theirs else "")
 
 
 def idle_tenants() -> None:
