@@ -17,7 +17,6 @@ from typing import Any
 import psycopg
 import yaml
 
-from scheduler import Lifecycle
 from scheduler.demo.server import Server, find_programs, has_extension
 
 PROGRAMS = find_programs()
@@ -49,12 +48,6 @@ def timed(*command: str | Path, codes: tuple[int, ...] = (0,)) -> Timing:
         errors.seek(0)
         assert process.returncode in codes, (command, process.returncode, errors.read()[-2000:].decode())
     return Timing(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
-
-
-def timed_call(call: Callable[[], object]) -> Timing:
-    began = time.perf_counter()
-    call()
-    return Timing(time.perf_counter() - began)
 
 
 def median(attempt: Callable[[], Timing], rounds: int = ROUNDS) -> Timing:
@@ -129,8 +122,15 @@ class Database:
         policies = [{"table": "t*", "interval": "1 day", **settings}]
         (self.folder / "policies.yaml").write_text(yaml.safe_dump({"schedule": schedule, "policies": policies}))
 
-    def api(self) -> Lifecycle:
-        return Lifecycle.from_file(self.folder / "policies.yaml", dsn=self.dsn)
+    def api(self, call: str, rounds: int = ROUNDS) -> Timing:
+        """`call` is Python, on `api`. It gets a process of its own, or its memory would count for later ones."""
+        program = (
+            "import json, sys, timeit; from scheduler import Lifecycle; "
+            "api = Lifecycle.from_file(sys.argv[1], dsn=sys.argv[2]); "
+            f"print(json.dumps(timeit.repeat({call!r}, 'gc.enable()', repeat={rounds}, number=1, globals=globals())))"
+        )
+        command = [sys.executable, "-c", f"import gc; {program}", self.folder / "policies.yaml", self.dsn]
+        return median_of([Timing(seconds) for seconds in json.loads(subprocess.check_output(command))])
 
     def served(self, runs: int) -> list[Timing]:
         """The first runs of one `serve` process, by its log."""

@@ -15,7 +15,6 @@ from benchmarks.bench import (
     median_of,
     report,
     report_worse,
-    timed_call,
 )
 from benchmarks.peers import Tool, contenders
 
@@ -74,7 +73,7 @@ def _idle(tables: int, without: str = "") -> None:
                 db.policy(f"{1 + tables // 150} seconds", ahead="4 days", retain="55 days")
                 ours["`run-now`"][state] = median(run, 5)
                 ours["`serve`"][state] = median_of(db.served(4)[1:])
-                ours["API"][state] = median(partial(timed_call, db.api().run), 5)
+                ours["API"][state] = db.api("assert api.run().ok", 5)
             _check(name, db, tables, 60)
     for interface, timings in ours.items():
         report_worse(f"idle run, {tables:,} tables of 60, {interface}", timings, peers)

@@ -6,7 +6,18 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import CATALOGS, HAS_CITUS, IN_MEMORY, PROGRAMS, Database, Timing, make_tables, median, report, report_worse
+from benchmarks.bench import (
+    CATALOGS,
+    HAS_CITUS,
+    IN_MEMORY,
+    PROGRAMS,
+    Database,
+    Timing,
+    make_tables,
+    median,
+    report,
+    report_worse,
+)
 from benchmarks.peers import Tool, citus_functions, lifecycle
 from benchmarks.rows import fill
 from benchmarks.stalls import behind_reader, worst_insert
@@ -17,7 +28,9 @@ _SEQUENTIAL = "SET citus.multi_shard_modify_mode = 'sequential'"
 
 @contextmanager
 def _cluster() -> Iterator[tuple[Database, str]]:
-    nodes = [citus_node(PROGRAMS, IN_MEMORY, timezone="UTC", shared_buffers="512MB", autovacuum="off") for _ in range(3)]
+    nodes = [
+        citus_node(PROGRAMS, IN_MEMORY, timezone="UTC", shared_buffers="512MB", autovacuum="off") for _ in range(3)
+    ]
     try:
         join_cluster(nodes[0], nodes[1:], "postgres")
         with tempfile.TemporaryDirectory() as folder:
@@ -27,8 +40,12 @@ def _cluster() -> Iterator[tuple[Database, str]]:
             node.remove()
 
 
-def _fresh(db: Database, tables: int, days: range, default: bool = False) -> None:
+def _empty(db: Database) -> None:
     db.sql(_SEQUENTIAL, "DROP SCHEMA IF EXISTS lifecycle CASCADE", *(f"DROP TABLE IF EXISTS t{n}" for n in range(100)))
+
+
+def _fresh(db: Database, tables: int, days: range, default: bool = False) -> None:
+    _empty(db)
     make_tables(db, tables, days, default=default)
     db.sql(_SEQUENTIAL, *(f"SELECT create_distributed_table('t{n}', 'device_id')" for n in range(tables)))
 
@@ -58,7 +75,7 @@ def cluster() -> None:
 
         def compare(work: str, tables: int, days: range, ahead: int, keep: int, expected: int) -> None:
             def attempt(tool: Tool, state: str) -> Timing:
-                _fresh(db, 0, days)
+                _empty(db)
                 _analyze_catalogs(db)  # So that fresh ones know nothing of the tables.
                 _fresh(db, tables, days)
                 if state == "analyzed":

@@ -1,24 +1,23 @@
 """The commands that have no peer, from the command line and through the API."""
 
-from collections.abc import Callable
 from functools import partial
 
-from benchmarks.bench import SCRIPTS, Database, bench, make_tables, median, report, shown, timed, timed_call
+from benchmarks.bench import SCRIPTS, Database, bench, make_tables, median, report, shown, timed
+
+_CALLS = {
+    "plan": ((), "api.plan()"),
+    "status": ((), "api.status()"),
+    "audit": ((), "api.audit()"),
+    "history": ((), "list(api.history())"),
+    "partitions": (("t0",), "api.partitions('t0')"),
+    "hold add": (("t0", "--reason", "x", "--dry-run"), "api.place_hold('t0', 'x', dry_run=True)"),
+}
 
 
 def _reading(db: Database, size: str) -> None:
-    api = db.api()
-    calls: dict[tuple[str, ...], Callable[[], object]] = {
-        ("plan",): api.plan,
-        ("status",): api.status,
-        ("audit",): api.audit,
-        ("history",): lambda: list(api.history()),
-        ("partitions", "t0"): lambda: api.partitions("t0"),
-        ("hold", "add", "t0", "--reason", "x", "--dry-run"): lambda: api.place_hold("t0", "x", dry_run=True),
-    }
-    for command, call in calls.items():
-        name, through_api = " ".join(command[: 1 + (command[0] == "hold")]), median(partial(timed_call, call))
-        report(f"`{name}`, {size}", median(partial(db.lifecycle, *command)), note=f"API {shown(through_api)}")
+    for name, (arguments, call) in _CALLS.items():
+        timing = median(partial(db.lifecycle, *name.split(), *arguments))
+        report(f"`{name}`, {size}", timing, note=f"API {shown(db.api(call))}")
 
 
 def _daily_run(db: Database, size: str, tables: int) -> None:
@@ -32,7 +31,7 @@ def _daily_run(db: Database, size: str, tables: int) -> None:
     a_day_later(1)
     command = db.lifecycle("run-now", "--yes")
     a_day_later(2)
-    api = timed_call(lambda: db.api().run(approve=True))
+    api = db.api("api.run(approve=True)", rounds=1)
     report(f"create one and drop one in each, {size}", command, note=f"API {shown(api)}")
     a_day_later(3)
     planning = db.lifecycle("plan", "--out", str(saved), codes=(0, 1))
@@ -45,7 +44,9 @@ def commands() -> None:
     for tables in (100, 1000):
         with bench(in_memory=True) as host, host.database() as db:
             make_tables(db, tables, range(-55, 4))
-            db.sql(*(f"INSERT INTO t{n} SELECT 1, current_date - d FROM generate_series(1, 55) d" for n in range(tables)))
+            db.sql(
+                *(f"INSERT INTO t{n} SELECT 1, current_date - d FROM generate_series(1, 55) d" for n in range(tables))
+            )
             db.policy(ahead="4 days", retain="55 days")
             db.lifecycle("run-now")
             _reading(db, f"{tables:,} tables of 60")

@@ -1,4 +1,4 @@
-# Build and push the image, and put its name below. Then:
+# Build and push the image, and put its name and tag in place of partition-lifecycle:VERSION. Then:
 #   kubectl create configmap lifecycle --from-file=policies.yaml
 #   kubectl create secret generic lifecycle --from-literal=LIFECYCLE_DSN=postgresql://...
 apiVersion: apps/v1
