@@ -46,12 +46,14 @@ def _empty(db: Database) -> None:
 
 def _fresh(db: Database, tables: int, days: range, default: bool = False) -> None:
     _empty(db)
+    _analyze_catalogs(db)  # So the catalogs are fresh: their statistics know nothing of the tables.
     make_tables(db, tables, days, default=default)
     db.sql(_SEQUENTIAL, *(f"SELECT create_distributed_table('t{n}', 'device_id')" for n in range(tables)))
 
 
 def _analyze_catalogs(db: Database) -> None:
-    statement = db.analyzing_catalogs()
+    """And vacuums them, since each round leaves dead rows for the next."""
+    statement = f"VACUUM {db.analyzing_catalogs()}"
     assert db.sql(statement, f"SELECT bool_and(success) FROM run_command_on_workers('{statement}')")
 
 
@@ -75,8 +77,6 @@ def cluster() -> None:
 
         def compare(work: str, tables: int, days: range, ahead: int, keep: int, expected: int) -> None:
             def attempt(tool: Tool, state: str) -> Timing:
-                _empty(db)
-                _analyze_catalogs(db)  # So that fresh ones know nothing of the tables.
                 _fresh(db, tables, days)
                 if state == "analyzed":
                     _analyze_catalogs(db)
