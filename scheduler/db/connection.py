@@ -72,10 +72,16 @@ class Database:
         return twin
 
     def side_by_side(self, work: Callable[["Database", A], R], first: A, second: A) -> tuple[R, R]:
-        """For a long read that has independent halves. The second gets a connection of its own."""
+        """For a long read that has independent halves. The second gets a connection of its own, if it can."""
         with self.another() as other, ThreadPoolExecutor(1) as pool:
             later = pool.submit(work, other, second)
-            return work(self, first), later.result()
+            try:
+                one, trouble = work(self, first), later.exception()
+            except BaseException:
+                other.cancel()
+                raise
+        is_refused = isinstance(trouble, Unreachable) and not isinstance(trouble, Silent)
+        return one, work(self, second) if is_refused else later.result()
 
     @property
     def pid(self) -> int:

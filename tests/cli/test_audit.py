@@ -3,11 +3,14 @@
 import csv
 import io
 import re
+import time
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from scheduler import Lifecycle, LifecycleError
+from scheduler.db.connection import Database
 from tests.actions import test_ids as ids
 from tests.actions.test_nesting import tenant, tenants
 from tests.promises.support import end_grace
@@ -265,3 +268,27 @@ def test_both_halves_of_a_long_history_are_verified(one, altered, monkeypatch):
     one.sql(f"UPDATE lifecycle.history SET row_count = 7 WHERE number = 2 AND table_name = 'public.{altered}'")
     found = one.run("audit", "--format", "json", code=1).json["findings"]
     assert [(finding["table"], finding["kind"]) for finding in found] == [(f"public.{altered}", "history-altered")]
+
+
+def test_one_connection_is_enough_for_many_tables_and_a_long_history(one, monkeypatch):
+    monkeypatch.setattr("scheduler.ledger.evidence._LONG_HISTORY", 4)
+    monkeypatch.setattr("scheduler.db.catalog._MANY_TABLES", 2)
+    for name in ("events", "logs"):
+        one.table(range(-4, 0), name, rows=1)
+    one.policy({}, {"table": "logs"})
+    one.converge()
+    one.sql("UPDATE lifecycle.history SET row_count = 7 WHERE number = 2")
+    dsn = one.role("one_at_a_time")
+    one.admin("GRANT pg_read_all_data TO one_at_a_time", "ALTER ROLE one_at_a_time CONNECTION LIMIT 1")
+    found = Lifecycle.from_file(one.config, dsn).audit().findings
+    assert sorted((finding.table, finding.kind) for finding in found) == [
+        ("public.events", "history-altered"),
+        ("public.logs", "history-altered"),
+    ]
+
+
+def test_a_failure_in_one_half_of_a_long_read_does_not_wait_for_the_other(one):
+    halves, began = ("SELECT 1 / (SELECT count(*) - 1 FROM pg_sleep(1))", "SELECT pg_sleep(15)"), time.monotonic()
+    with Database(one.dsn) as db, pytest.raises(LifecycleError, match="division by zero"):
+        db.side_by_side(Database.rows, *halves)
+    assert time.monotonic() - began < 10
