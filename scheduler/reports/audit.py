@@ -117,8 +117,8 @@ class Audit:
     def removals(self) -> Iterator[Removal]:
         """Every one, read from the database as you iterate."""
         if self.evidence:
-            with self.evidence.db:
-                yield from self.evidence.removals()
+            with self.evidence.db.another() as db:  # An earlier reading may be unfinished.
+                yield from replace(self.evidence, db=db).removals()
 
 
 @dataclass(frozen=True)

@@ -52,9 +52,9 @@ class Source:
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         if self.ids == []:
             return
-        with self.db:
-            label = (self.db.label,)
-            for values in history.read(self.db, self.ids, self.since, self.actions, source=self.history):
+        with self.db.another() as db:  # An earlier reading may be unfinished.
+            label = (db.label,)
+            for values in history.read(db, self.ids, self.since, self.actions, source=self.history):
                 yield values + label
 
 

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 from datetime import timedelta
+from threading import Thread
 
 import pytest
 from psycopg.conninfo import make_conninfo
@@ -199,3 +200,17 @@ def test_a_database_that_is_down_is_not_said_to_have_no_holds(twins):
     one, twin = twins
     execute(one.host.dsn, f"ALTER DATABASE {twin.connection.info.dbname} ALLOW_CONNECTIONS false")
     assert "No holds" not in one.run("hold", "list", dsn="", code=3).out
+
+
+@pytest.mark.parametrize("what", ["history", "removals"])
+def test_records_can_be_read_again_while_an_earlier_reading_is_unfinished(one, what, monkeypatch):
+    monkeypatch.setattr("scheduler.db.connection._ROWS_AT_ONCE", 1)
+    lifecycle = opened(one, range(-4, 1))
+    lifecycle.run()
+    read = lifecycle.history().__iter__ if what == "history" else lifecycle.audit().databases[0].removals
+    unfinished, again = read(), []
+    first = next(unfinished)
+    thread = Thread(target=lambda: again.extend(read()), daemon=True)
+    thread.start()
+    thread.join(10)
+    assert len(again) > 1 and again == [first, *unfinished]
