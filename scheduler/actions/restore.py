@@ -20,7 +20,7 @@ from scheduler.model.phase import Mode, Record, Snapshots, Track, Transaction
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Lane, Phase, Step, Way
 from scheduler.model.transfers import Import
-from scheduler.model.tree import Partition
+from scheduler.model.tree import Kind, Partition
 from scheduler.policy.names import Name
 from scheduler.schemes.likeness import Member
 from scheduler.situation import Situation
@@ -157,7 +157,7 @@ def from_table(
     rework = alignment.rework(table, name, wanted, own)
     keys = [key for key in wanted.foreign_keys if key.definition not in {k.definition for k in own.foreign_keys}]
     if own.foreign_keys and (rework or keys):
-        phases.append(removal.drop_foreign_keys(situation, old, [ours]))
+        phases.append(removal.drop_foreign_keys(situation, old, [ours], comes_back=True))
         keys = wanted.foreign_keys
     alone = [lock(old.relation, Mode.EXCLUSIVE)]
     proof = [
@@ -199,12 +199,18 @@ def _reworking(
     return [slow_transaction(situation, record, [ours, *statements], early_locks=alone, outlasts=outlasts)]
 
 
+def _takes_keys_ahead(situation: Situation, partition: Partition) -> bool:
+    """Before PostgreSQL 18, a partitioned table cannot have a foreign key that is NOT VALID."""
+    allowed = partition.kind is not Kind.PARTITIONED or situation.server.version >= 180000
+    return allowed and citus.abilities(situation.table).adding_constraints_later
+
+
 def _adding_keys(
     situation: Situation, partition: Partition, ours: str, keys: Sequence[Constraint]
 ) -> list[Transaction]:
     """Where they cannot be added ahead, ATTACH adds them and checks every row under its locks."""
     keys = [key for key in keys if not key.definition.endswith(" NOT ENFORCED")]
-    if not keys or not citus.abilities(situation.table).adding_constraints_later:
+    if not keys or not _takes_keys_ahead(situation, partition):
         return []
     locks = [lock(partition.relation, Mode.EXCLUSIVE), *on_targets(situation.table, Mode.SHARE_ROW)]
     adding, checking = (

@@ -20,7 +20,7 @@ from scheduler.ddl.ranges import key_column, outside
 from scheduler.model.phase import Alone, Forget, Lock, Mode, Record, Track, Transaction, Watch
 from scheduler.model.remembered import State
 from scheduler.model.step import Action, Setback, Way
-from scheduler.model.tree import Partition, Relation, Table
+from scheduler.model.tree import Kind, Partition, Relation, Table
 from scheduler.policy.names import Name
 from scheduler.situation import Situation
 
@@ -130,14 +130,22 @@ def locking_targets(situation: Situation, partition: Partition) -> list[Lock]:
     return [implied(target, Mode.EXCLUSIVE) for target in situation.observed.targets_of(partition)]
 
 
-def drop_foreign_keys(situation: Situation, partition: Partition, checks: Sequence[str]) -> Transaction:
-    """While a detached table has its foreign keys, slow work on it holds up the tables that it refers to."""
-    table = situation.table
+def drop_foreign_keys(
+    situation: Situation, partition: Partition, checks: Sequence[str], comes_back: bool = False
+) -> Transaction:
+    """While a detached table has its foreign keys, slow work on it holds up the tables that it refers to.
+
+    If it `comes_back`, its subpartitions keep their own, since nothing would add those again.
+    """
+    table, subject = situation.table, regclass(partition.name)
+    dropping = f"SELECT lifecycle.drop_foreign_keys({subject})"
+    if partition.kind is Kind.PARTITIONED and not comes_back:
+        dropping = f"SELECT lifecycle.drop_foreign_keys(relid) FROM pg_catalog.pg_partition_tree({subject})"
     on_shards = citus.drop_keys_of_shards(table, partition.name, situation.policy.lock_wait)
     return transaction(
         situation,
         situation.record(Action.PREPARE, "drops the foreign keys of the detached table", partition),
-        [*checks, f"SELECT lifecycle.drop_foreign_keys({regclass(partition.name)})"],
+        [*checks, dropping],
         [lock_with_subpartitions(partition), *locking_targets(situation, partition)],
         prepare=(*checks, *on_shards) if on_shards else (),
     )

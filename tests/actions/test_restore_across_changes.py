@@ -6,7 +6,7 @@ import pytest
 
 from scheduler import Lifecycle
 from scheduler.errors import UsageError
-from tests.promises.support import KEYED, PATIENT, contents, release
+from tests.promises.support import KEYED, PATIENT, blocks_writers_of, contents, end_grace, hook, lookup_table, release
 from tests.servers import OWNER
 from tests.world import COLUMNS, month, named, names
 
@@ -337,3 +337,39 @@ def test_an_empty_partition_of_the_same_name_is_not_said_to_be_whole(one):
     assert restore(one, code=1).err.endswith("is attached already. To read its archived rows, add --into TABLE.\n")
     restore(one, "--into", "old")
     assert one.count("old") == 4
+
+
+def with_a_subpartition_s_own_key(world):
+    """`old` has expired. Its subpartition refers to `sites`, and the whole table to `devices`."""
+    world.table([-1, 0, 1], rows=1)
+    world.sql(
+        f"""CREATE TABLE old PARTITION OF events FOR VALUES FROM ('{month(-5)}') TO ('{month(-4)}')
+            PARTITION BY HASH (device_id)""",
+        "CREATE TABLE leaf PARTITION OF old FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+        "CREATE TABLE sites (id bigint PRIMARY KEY)",
+        "INSERT INTO sites SELECT generate_series(0, 50)",
+        "ALTER TABLE leaf ADD CONSTRAINT own FOREIGN KEY (device_id) REFERENCES sites",
+    )
+    world.insert(month(-5), 3)
+    lookup_table(world)
+
+
+def test_a_subpartition_comes_back_with_its_own_foreign_key(plain):
+    with_a_subpartition_s_own_key(plain)
+    plain.policy(expire="detach")
+    plain.run("run-now")
+    plain.sql("ALTER TABLE events ADD extra int")
+    plain.run("restore", "events", "old", "--reason", "a case")
+    targets = "SELECT confrelid::regclass::text FROM pg_constraint WHERE conrelid = 'leaf'::regclass AND contype = 'f'"
+    assert sorted(plain.sql(targets)) == [("devices",), ("sites",)]
+
+
+def test_a_subpartition_loses_its_own_foreign_key_before_a_slow_drop(plain):
+    with_a_subpartition_s_own_key(plain)
+    plain.sql(f"INSERT INTO old SELECT 1, '{month(-5)}', to_jsonb(repeat('x', 1000)) FROM generate_series(1, 12000)")
+    plain.policy(grace="1 day", **PATIENT)
+    plain.run("run-now")
+    end_grace(plain)
+    with hook(plain, f"to_regclass('public.old') IS NULL AND {blocks_writers_of('sites')}", "NULL") as probe:
+        plain.run("run-now")
+        assert (plain.exists("old"), probe.began) == (False, 0)

@@ -47,16 +47,11 @@ END $$;
 CREATE OR REPLACE FUNCTION lifecycle.drop_foreign_keys(subject regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    own regclass;
     key text;
 BEGIN
-    FOR own, key IN
-        SELECT conrelid, conname
-        FROM (SELECT subject UNION SELECT relid FROM pg_catalog.pg_partition_tree(subject)) tree (member), LATERAL (
-            SELECT * FROM pg_catalog.pg_constraint
-            WHERE conrelid = member::oid AND contype = 'f' AND conparentid = 0 OFFSET 0) keys
-    LOOP
-        EXECUTE 'ALTER TABLE ' || own::text || ' DROP CONSTRAINT IF EXISTS ' || pg_catalog.quote_ident(key);
+    FOR key IN SELECT conname FROM pg_catalog.pg_constraint
+               WHERE conrelid = subject::oid AND contype = 'f' AND conparentid = 0 LOOP
+        EXECUTE 'ALTER TABLE ' || subject::text || ' DROP CONSTRAINT IF EXISTS ' || pg_catalog.quote_ident(key);
     END LOOP;
 END $$;
 
