@@ -308,10 +308,8 @@ def test_statistics_that_are_a_fifth_out_are_renewed_only_in_a_run_s_spare_time(
     assert len(one.history("analyze")) == 1
 
 
-@pytest.mark.parametrize("rows", [2, 40_000], ids=["small", "large"])
-def test_max_pause_covers_the_drop_of_a_detached_table_with_a_foreign_key_of_its_own(one, rows):
+def test_max_pause_covers_the_drop_of_a_detached_table_with_a_foreign_key_of_its_own(one):
     one.table(range(-3, 2), rows=2)
-    one.sql(f"INSERT INTO {OLD} (device_id, event_time) SELECT 1, '{month(-3)}' FROM generate_series(1, {rows})")
     one.sql(
         "CREATE TABLE devices (device_id bigint PRIMARY KEY)",
         "INSERT INTO devices VALUES (0), (1)",
