@@ -134,9 +134,14 @@ def _next_in_life(earlier: Archived | None, location: str, row: Mapping[str, Any
     return known
 
 
+def _between(start: str, end: str) -> str:
+    """IS TRUE hides it from the index on `at`, which would lead through every table's records."""
+    return f"({start} AND {end}) IS TRUE"
+
+
 def _covered_by(hold: Stretch) -> str:
     """A condition on a drop's record, where a partition has its schema only if that is not its table's."""
-    during = f"at > {literal(hold.began)} AND at < {literal(hold.ended)}"
+    during = _between(f"at > {literal(hold.began)}", f"at < {literal(hold.ended)}")
     if hold.table_id:
         overlaps = f"range_from < {literal(hold.upper)} AND {literal(hold.lower)} < range_to"
         if hold.ids:
@@ -167,7 +172,7 @@ class Evidence:
 
     def __post_init__(self) -> None:
         self.chosen = "true" if self.ids is None else f"table_id = ANY ({literal(self.ids)}::int[])"
-        self.period = f"at >= {literal(self.since)} AND at < {literal(self.until)}"
+        self.period = _between(f"at >= {literal(self.since)}", f"at < {literal(self.until)}")
 
     def chains(self) -> list[Chain]:
         """Hashing is most of an audit, so a long history is shared between two connections, by tables."""

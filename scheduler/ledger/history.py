@@ -109,8 +109,9 @@ def read(
     source: str,
 ) -> Iterator[tuple[Any, ...]]:
     """Streams records with the columns of `FIELDS`, oldest first. `source` is as `Sources.history`."""
+    if ids is not None:  # Apart, or the index on `at` might be walked through every table's records.
+        source = f"(SELECT * FROM {source} history WHERE table_id = ANY ({literal(ids)}::int[]) OFFSET 0)"
     conditions = [
-        "true" if ids is None else f"table_id = ANY ({literal(ids)}::int[])",
         f"at >= {literal(since)}" if since else "true",
         f"action = ANY ({literal(list(map(str, actions)))}::text[])" if actions else "true",
         f"outcome = '{outcome}'" if outcome else "true",

@@ -49,7 +49,8 @@ def test_a_new_or_lower_limit_waits_for_approval(one, before):
     one.policy(**before)
     one.converge()
     one.policy(**LIMITED | {"max_size": "12 MB"})
-    assert "max_size was lowered" in one.run("run-now", code=1).out and one.count() == 12000
+    change = "lowered from 1 GB" if "max_size" in before else "set"
+    assert f"max_size was {change} to 12 MB" in one.run("run-now", code=1).out and one.count() == 12000
     one.converge("--yes")
     insert_wide(one, month(), 2)
     one.converge()
