@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from scheduler.db.address import describe
 from tests.promises.support import (
     attention,
     closed_window,
@@ -19,8 +20,7 @@ from tests.promises.support import (
     waiting_run,
 )
 from tests.servers import OWNER, execute
-from scheduler.db.address import describe
-from tests.world import named, COLUMNS, lifecycle, month, named, names
+from tests.world import COLUMNS, lifecycle, month, named, names
 
 OLD = named(-3)
 NIGHT = ("--reason", "incident 88")
@@ -390,15 +390,18 @@ def test_a_hold_tells_of_what_an_earlier_table_of_the_name_has_detached(one):
     one.table(range(-3, 2), rows=1)
     one.policy(grace="7 days")
     one.run("run-now")
-    one.sql("DROP TABLE events")
-    one.table(range(0, 2))
-    one.run("run-now", code=None)
-    assert named(-3) in one.run("hold", "add", "events", "--reason", "case 4711").out
+    one.sql("CREATE SCHEMA old", "ALTER TABLE events SET SCHEMA old")
+    one.sql(f"CREATE TABLE events ({COLUMNS}) PARTITION BY RANGE (event_time)")
+    said = one.run("hold", "add", "events", "--reason", "case 4711").out
+    assert "keeps 1 partition" in said and named(-3) in said, said
 
 
 @pytest.mark.parametrize(
     ("dsn", "label"),
-    [("hostaddr=127.0.0.2 dbname=app", "127.0.0.2/app"), ("host=db hostaddr=127.0.0.2 dbname=app", "db(127.0.0.2)/app")],
+    [
+        ("hostaddr=127.0.0.2 dbname=app", "127.0.0.2/app"),
+        ("host=db hostaddr=127.0.0.2 dbname=app", "db(127.0.0.2)/app"),
+    ],
 )
 def test_a_database_is_named_by_the_address_that_is_used(dsn, label, monkeypatch):
     for variable in ("PGHOST", "PGPORT"):

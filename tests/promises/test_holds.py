@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import psycopg
 import pytest
 
 from tests.actions.copying import between_phases
@@ -210,3 +211,29 @@ def test_a_pending_detach_is_finished_under_a_hold_and_its_table_is_kept(one):
     interrupt_detach(one, OLD)
     assert "case 4711" in one.converge().out
     assert (OLD in one.partitions(), one.count(OLD)) == (False, 2)
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "relation = 'events'::regclass",
+        "table_name = 'public.events'",
+        "table_name = 'public.doomed'",
+        "names = ARRAY['public.\"events\"']",
+        "parts = ARRAY['doomed'::regclass::oid]",
+    ],
+)
+def test_the_check_under_the_lock_finds_a_hold_by_any_one_link(one, link):
+    """A hold that is placed after the plan was made meets only this check."""
+    one.table(range(2), "logs")
+    one.table()
+    one.partition("doomed", month(-3), month(-2))
+    one.policy(table="logs")
+    one.run("hold", "add", "logs", "--reason", "case 4711")
+    check = f"""SELECT lifecycle.expect_unheld(ARRAY['events'::regclass::oid], '{{}}', ARRAY['public.events'], 0,
+        json_build_array(json_build_object('oid', 'doomed'::regclass::oid, 'name', 'public.doomed',
+                                           'lower', '{month(-3)}', 'upper', '{month(-2)}')))"""
+    one.sql(check)
+    one.sql(f"UPDATE lifecycle.holds SET {link}")
+    with pytest.raises(psycopg.Error, match=r"public\.doomed is under a hold"):
+        one.sql(check)

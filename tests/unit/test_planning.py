@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scheduler.model.bounds import Bound
 from scheduler.model.definitions import Blueprint
 from scheduler.model.encodings import ENCODINGS_OF, Key
 from scheduler.model.observation import Observation, Server
