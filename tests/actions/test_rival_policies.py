@@ -95,7 +95,7 @@ def test_fresh_rows_of_a_plain_tenant_are_not_to_be_deleted(one):
     assert "Delete them" not in one.run("status", code=None).text
 
 
-def test_fresh_ids_of_a_plain_tenant_are_not_to_be_deleted(one):
+def plain_tenant_of_ids(one):
     one.sql(
         "CREATE TABLE events (id bigserial, device_id bigint) PARTITION BY LIST (device_id)",
         "CREATE TABLE t0 PARTITION OF events FOR VALUES IN (0) PARTITION BY RANGE (id)",
@@ -103,6 +103,10 @@ def test_fresh_ids_of_a_plain_tenant_are_not_to_be_deleted(one):
     flat(one)
     one.sql("INSERT INTO events (device_id) VALUES (2)")
     ids.policy(one)
+
+
+def test_fresh_ids_of_a_plain_tenant_are_not_to_be_deleted(one):
+    plain_tenant_of_ids(one)
     one.run("run-now", code=None)
     assert "Delete them" not in one.run("status", code=None).text
 
@@ -180,13 +184,7 @@ def test_a_renamed_plain_period_with_its_own_policy_is_kept(one, then):
 
 @pytest.mark.parametrize("by_ids", [False, True])
 def test_a_narrow_hold_does_not_excuse_a_plain_tenant_whose_rows_cannot_be_dated(one, by_ids):
-    one.sql(
-        "CREATE TABLE events (id bigserial, device_id bigint) PARTITION BY LIST (device_id)",
-        "CREATE TABLE t0 PARTITION OF events FOR VALUES IN (0) PARTITION BY RANGE (id)",
-    )
-    flat(one)
-    one.sql("INSERT INTO events (device_id) VALUES (2)")
-    ids.policy(one)
+    plain_tenant_of_ids(one)
     one.run("run-now")
     one.run("hold", "add", "events", *(("--from-id", 900) if by_ids else ("--to", "2001-01-01")), "--reason", "case")
     assert verdicts(one) == {"could not tell"}
