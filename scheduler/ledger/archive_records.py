@@ -198,7 +198,6 @@ class Recorded(NamedTuple):
 
 
 def every(db: Database, ledger: Sources, table_id: int | None = None) -> list[Recorded]:
-
     statement = f"""
         SELECT location, t.name, partition, range_from, range_to, to_json(id_from), to_json(id_to), format, bytes,
                row_count, sha256, state, written_at, starts_with(contents, '{_PENDING}') IS TRUE,

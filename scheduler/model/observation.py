@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from scheduler.model.archived import Archive
 from scheduler.model.bounds import BEGINNING, END, Bound, BoundKind, Range, Span
-from scheduler.model.copies import PREFIX
 from scheduler.model.definitions import Belongings, Blueprint
 from scheduler.model.encodings import Key
 from scheduler.model.ids import IdUse
@@ -180,7 +179,7 @@ class Observation:
     @cached_property
     def copies(self) -> list[Partition]:
         """The partitions that came from a split, and are yet to get their places and names."""
-        return [partition for partition in self.partitions if partition.name.name.startswith(PREFIX)]
+        return [partition for partition in self.partitions if partition.is_copy]
 
     @property
     def unchecked(self) -> list[Partition]:

@@ -4,6 +4,5 @@ SELECT t.id, t.relation, t.name, t.policy, t.approved_terms, t.key_confirmed, t.
        (SELECT ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname]
         FROM pg_class WHERE oid = t.relation AND relkind = 'p') AS name_now
 FROM {tables} t
-
 WHERE {chosen}
 ORDER BY t.id
