@@ -282,10 +282,10 @@ class World:
             connection.execute("ROLLBACK")
 
     @contextmanager
-    def traffic(self, *statements, pause=0.002, dsn=None, lock_timeout="750ms"):
+    def traffic(self, *statements, pause=0.002, dsn=None, lock_timeout="750ms", excused=()):
         """Repeats the statements on another connection. One that fails, or waits too long for a lock, fails the test.
 
-        The server times the wait, so a slow client does not count.
+        The server times the wait, so a slow client does not count. Nor does an error of an `excused` class.
         """
         stop, errors, results = Event(), [], []
 
@@ -298,6 +298,8 @@ class World:
                         for statement in statements:
                             cursor = connection.execute(statement)
                         results.append(cursor.fetchone()[0] if cursor.description else cursor.rowcount)
+                    except excused:
+                        continue
                     except psycopg.Error as error:
                         errors.append(error)
 
