@@ -1,7 +1,6 @@
 """Sizes and row counts. These touch the partitions, so they never wait for long and may come back unknown."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
@@ -13,7 +12,7 @@ from scheduler.db.connection import QUICK, Database
 from scheduler.db.settings import in_one_block
 from scheduler.ddl.quoting import ident, oids, query, set_local
 from scheduler.ddl.ranges import between, key_column
-from scheduler.errors import Busy, Rejected, Stale, TooSlow
+from scheduler.errors import Busy, Rejected, Silent, Stale, TooSlow, Unreachable
 from scheduler.model.observation import Observation, Size
 from scheduler.model.tree import Kind, Partition, Table
 
@@ -43,14 +42,17 @@ def storage(db: Database, wanted: Sequence[tuple[Table, int]]) -> dict[int, Stor
     if len(local) <= _AT_ONCE:
         return found | (_local_storage(db, list(local)) if local else {})
 
-    def share(relations: list[int]) -> dict[int, Storage]:
-        with db.another() as connection:  # A new one each time, or the server's caches would grow without end.
-            return _local_storage(connection, relations)
-
     shares = 2 * ceil(len(local) / 2 / 5000)
-    with ThreadPoolExecutor(2) as pool:
-        for part in pool.map(share, [list(local[start::shares]) for start in range(shares)]):
-            found |= part
+    for start in range(0, shares, 2):
+        halves = list(local[start::shares]), list(local[start + 1 :: shares])
+        try:
+            with db.another() as fresh:  # A new one each time, or the server's caches would grow without end.
+                first, second = fresh.side_by_side(_local_storage, *halves)
+        except Silent:
+            raise
+        except Unreachable:  # The role may be allowed no other connection.
+            first, second = (_local_storage(db, half) for half in halves)
+        found |= first | second
     return found
 
 

@@ -273,6 +273,7 @@ def test_both_halves_of_a_long_history_are_verified(one, altered, monkeypatch):
 def test_one_connection_is_enough_for_many_tables_and_a_long_history(one, monkeypatch):
     monkeypatch.setattr("scheduler.ledger.evidence._LONG_HISTORY", 4)
     monkeypatch.setattr("scheduler.db.catalog._MANY_TABLES", 2)
+    monkeypatch.setattr("scheduler.db.measure._AT_ONCE", 1)
     for name in ("events", "logs"):
         one.table(range(-4, 0), name, rows=1)
     one.policy({}, {"table": "logs"})
@@ -285,6 +286,7 @@ def test_one_connection_is_enough_for_many_tables_and_a_long_history(one, monkey
         ("public.events", "history-altered"),
         ("public.logs", "history-altered"),
     ]
+    assert one.run("status", dsn=dsn, code=None).text.count(" kB") >= 2
 
 
 def test_a_failure_in_one_half_of_a_long_read_does_not_wait_for_the_other(one):
