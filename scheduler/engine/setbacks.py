@@ -79,7 +79,8 @@ def report(
     name = step.label or "the table"
     subject = f"{name} and {others:,} more were" if others else f"{name} was"
     message = f"{subject} not {step.past_tense}: {cause}. {advice}"
-    if cause.startswith(f"{step.action} failed") and not others:  # It was passed to the function, in vain.
+    is_call = step.action in (Action.BEFORE_EXPIRE, Action.AFTER_CREATE)
+    if is_call and _sqlstate(problem) == Refusal.HOOK_FAILED and not others:  # It was passed to the function, in vain.
         message = f"{name}: {cause}. {advice}"
     kind = FindingKind.POSTPONED if outcome is Outcome.POSTPONED else FindingKind.FAILED
     in_hand = isinstance(problem, AnotherRun) and _runs_take_it(plan, step)

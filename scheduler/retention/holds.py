@@ -1,9 +1,10 @@
 """Which holds and pauses keep a partition. `lifecycle.expect_unheld` asks the same again, under the step's locks."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 
-from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, Range, overlap
+from scheduler.model.bounds import BEGINNING, END, HIGHEST_ID, LOWEST_ID, Range, may_share_rows
 from scheduler.model.observation import Observation
 from scheduler.model.remembered import Hold, HoldReach, Pause
 from scheduler.model.tree import Partition, Strategy, Table
@@ -41,9 +42,7 @@ def holds_on(observed: Observation, partition: Partition, now: datetime, *furthe
     reached = reach(observed.table).joined(further)
     for hold in _near(observed, reached, partition.oid, str(partition.name)):
         on_partition = partition.oid in (hold.relation, *hold.inside) or hold.table == str(partition.name)
-        overlaps = hold.lower < partition.upper and partition.lower < hold.upper
-        if hold.ids and partition.ids and reached.compares_ids:
-            overlaps = overlaps and overlap(hold.ids, partition.ids)
+        overlaps = may_share_rows(hold if reached.compares_ids else replace(hold, ids=None), partition)
         reaches = partition.oid in hold.parts or _is_on_table(hold, reached)
         on_its_rows = hold.relation in reached.whole or (overlaps and reaches)
         if hold.in_force(now) and (on_partition or on_its_rows):
