@@ -30,7 +30,7 @@ ORDER = 40
 
 def needs(situation: Situation) -> Needs:
     partitions = tuple(one.partition for one in situation.leaving if not one.becomes)
-    return Needs(counted=partitions, keyed=partitions, tree=bool(partitions))
+    return Needs(counted=partitions, keyed=tuple(p.oid for p in partitions), tree=bool(partitions))
 
 
 def plan(situation: Situation) -> Iterator[Step]:
@@ -147,7 +147,7 @@ def _once_detached(situation: Situation, partition: Partition, record: Record) -
     detached = Fingerprint(partition.oid, partition.name, 0, None)
     more = {"expects": (detached,), "notes": (_forgetting(situation, partition),)}
     # A tally is too slow for the locks on other tables, even where a plain scan is not.
-    targets = removal.locking_targets(situation, partition)
+    targets = removal.locking_targets(situation, partition.oid)
     if targets and is_small(situation, partition) and not situation.policy.before_expire:
         return (transaction(situation, record, [*checks, drop], [alone, *targets], **more),)
     # With its foreign keys gone, nothing that the application does can reach the table, or wait for it.

@@ -26,7 +26,7 @@ def needs(situation: Situation) -> Needs:
     copies = situation.observed.memory.copies
     sources = tuple(source.oid for copy in copies if (source := copy_removal.source_of(situation, copy)))
     due = bool(situation.observed.leftovers or _half_built(situation) or copies)
-    return Needs(tree=due, nodes=sources, blueprint=bool(copies))
+    return Needs(tree=due, nodes=sources, keyed=tuple(copy.source for copy in copies), blueprint=bool(copies))
 
 
 def plan(situation: Situation, every_copy: bool = False) -> Iterator[Step]:

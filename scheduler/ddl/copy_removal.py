@@ -7,8 +7,9 @@ from scheduler.ddl import citus
 from scheduler.ddl.copy_log import stop_watching
 from scheduler.ddl.copy_tables import FAN_OUT, tree
 from scheduler.ddl.guards import Refusal, expect_none
-from scheduler.ddl.locks import giving_way, implied, lock, on_targets, slow_transaction, transaction
+from scheduler.ddl.locks import giving_way, implied, lock, slow_transaction, transaction
 from scheduler.ddl.quoting import ident, in_batches, literal, only_if, regclass
+from scheduler.ddl.removal import locking_targets
 from scheduler.model.copies import GIVEN_UP, KEPT_IDLE, SWAPPED, Copy, Purpose
 from scheduler.model.phase import Mode, Record, Snapshots, Transaction
 from scheduler.model.step import Action
@@ -78,7 +79,7 @@ def give_up(situation: Situation, copy: Copy, done: int) -> list[Transaction]:
             )
             for name in names
         ]
-        locks = [implied(Relation(0, copy.root), Mode.EXCLUSIVE), *on_targets(situation.table, Mode.EXCLUSIVE)]
+        locks = [implied(Relation(0, copy.root), Mode.EXCLUSIVE), *locking_targets(situation, copy.source)]
         record = _record(copy, "drops the foreign keys of a copy that was given up")
         phases.append(transaction(situation, record, [advance(copy, done, done), *dropping], locks))
     if at_once:

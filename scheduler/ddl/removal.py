@@ -125,9 +125,9 @@ def expect_droppable(partition: Partition) -> str:
     return f"SELECT lifecycle.expect_droppable({partition.oid:d})"
 
 
-def locking_targets(situation: Situation, partition: Partition) -> list[Lock]:
-    """What dropping a detached table, or its foreign keys, takes on the tables that it refers to."""
-    return [implied(target, Mode.EXCLUSIVE) for target in situation.observed.targets_of(partition)]
+def locking_targets(situation: Situation, oid: int) -> list[Lock]:
+    """What dropping a detached table, or its or its copy's foreign keys, takes on the tables that it refers to."""
+    return [implied(target, Mode.EXCLUSIVE) for target in situation.observed.targets_of(oid)]
 
 
 def drop_foreign_keys(
@@ -146,7 +146,7 @@ def drop_foreign_keys(
         situation,
         situation.record(Action.PREPARE, "drops the foreign keys of the detached table", partition),
         [*checks, dropping],
-        [lock_with_subpartitions(partition), *locking_targets(situation, partition)],
+        [lock_with_subpartitions(partition), *locking_targets(situation, partition.oid)],
         prepare=(*checks, *on_shards) if on_shards else (),
     )
 
@@ -170,7 +170,8 @@ def discard_slowly(situation: Situation, old: Partition) -> list[Transaction]:
     dropping = slow_transaction(
         situation, record, [ours, f"DROP TABLE {ident(old.name)}"], notes=(Forget(old.relation),)
     )
-    return [drop_foreign_keys(situation, old, [ours]), dropping] if situation.table.outgoing else [dropping]
+    has_keys = situation.observed.targets_of(old.oid)
+    return [drop_foreign_keys(situation, old, [ours]), dropping] if has_keys else [dropping]
 
 
 def take_fence_down(situation: Situation, fence: Fence) -> Transaction:

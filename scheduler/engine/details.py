@@ -31,7 +31,8 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
     changed = _read_trees(db, wanted)
     wanted = [(situation, needs) for situation, needs in wanted if situation.table.name not in changed]
     _read_sizes(db, wanted)
-    targets = catalog.own_targets(db, [p.oid for _, needs in wanted for one in needs for p in one.keyed])
+    keyed = [oid for _, needs in wanted for one in needs for oid in (*one.keyed, *one.belongings)]
+    targets = catalog.own_targets(db, keyed)
     for situation, needs in wanted:
         situation.observed.own_targets = targets
         for oid in dict.fromkeys(oid for one in needs for oid in one.belongings):

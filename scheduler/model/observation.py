@@ -106,8 +106,8 @@ class Needs(NamedTuple):
     """The nodes of the table, its ancestors and its default partition. Every step needs those."""
     nodes: tuple[int, ...] = ()
     """Further relations to read in full, with all that is below them."""
-    keyed: tuple[Partition, ...] = ()
-    """Partitions whose own foreign keys it needs."""
+    keyed: tuple[int, ...] = ()
+    """Relations whose own foreign keys it needs. Those of `belongings` are read too."""
     blueprint: bool = False
     belongings: tuple[int, ...] = ()
     archives: bool = False
@@ -188,10 +188,10 @@ class Observation:
         found = [partition for partition in self.partitions if partition.oid in oids] if oids else []
         return [*found, self.default] if self.memory.default_unchecked and self.default else found
 
-    def targets_of(self, partition: Partition) -> list[Relation]:
-        """The tables that its foreign keys may refer to."""
+    def targets_of(self, oid: int) -> list[Relation]:
+        """The tables that a partition's foreign keys may refer to."""
         inherited = (key.target for key in self.table.outgoing)
-        return list(dict.fromkeys([*inherited, *self.own_targets.get(partition.oid, ())]))
+        return list(dict.fromkeys([*inherited, *self.own_targets.get(oid, ())]))
 
     def family(self, oid: int) -> list[Node]:
         """A relation, then all that is below it."""
