@@ -1,0 +1,161 @@
+"""The workers commit a step one by one. `LOCK TABLE` reaches their copies of a table, but not its shards."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from tests.actions.copying import between_phases
+from tests.actions.test_convert_on_citus import simple_table
+from tests.promises.support import CONVERT, PATIENT
+from tests.servers import OWNER, execute
+from tests.world import eventually, month, named
+
+COUNT = "SELECT count(*) FROM events"
+SYNCHRONOUS = "pg_stat_activity WHERE wait_event = 'SyncRep' AND application_name = 'lifecycle'"
+
+
+@pytest.fixture
+def workers(citus):
+    if not citus.host.workers:
+        pytest.skip("needs workers")
+    return [worker.dsn(user=OWNER) for worker in citus.host.workers]
+
+
+def answer(world, dsn, statement):
+    """The value, the number of rows, or the error."""
+    with world.connect(dsn) as connection:
+        try:
+            cursor = connection.execute(statement)
+        except psycopg.Error as error:
+            return str(error).splitlines()[0]
+        return cursor.fetchone()[0] if cursor.description else cursor.rowcount
+
+
+def commit_the_first(world):
+    with world.connect(world.host.workers[0].dsn()) as first:
+        for (name,) in first.execute("SELECT gid FROM pg_prepared_xacts").fetchall():
+            first.execute(f"COMMIT PREPARED '{name}'")
+
+
+def lose_the_second(world):
+    """The coordinator commits, and its connection to one worker has gone. Citus's recovery commits there later."""
+    with world.connect(world.host.workers[1].dsn()) as second:
+        prepared = "query LIKE 'PREPARE TRANSACTION%' AND datname = current_database()"
+        second.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {prepared}")
+    world.admin("ALTER SYSTEM RESET synchronous_standby_names", "SELECT pg_reload_conf()")
+
+
+@contextmanager
+def as_it_commits(world, words, dsn, *statements, how=commit_the_first):
+    """Sends the statements when only the first worker has committed the phase with `words`. Yields their answers."""
+    sending, answers = [], []
+
+    def meanwhile():
+        try:
+            eventually(lambda: world.admin(f"SELECT 1 FROM {SYNCHRONOUS}"))
+            how(world)
+            sent = [pool.submit(answer, world, dsn, statement) for statement in statements]
+            wait(sent, timeout=2)
+            return sent
+        finally:
+            world.admin("ALTER SYSTEM RESET synchronous_standby_names", "SELECT pg_reload_conf()")
+            if how is lose_the_second:
+                world.admin("SELECT recover_prepared_transactions()")
+
+    def act(_, phase):
+        if not sending and words in " ".join(getattr(phase, "change", ())):
+            world.admin("ALTER SYSTEM SET synchronous_standby_names = 'absent'", "SELECT pg_reload_conf()")
+            eventually(lambda: world.value("SHOW synchronous_standby_names"))
+            sending.append(pool.submit(meanwhile))
+
+    with ThreadPoolExecutor(1 + len(statements)) as pool, between_phases(world, act):
+        yield answers
+        answers += [one.result() for one in sending[0].result()]
+
+
+def rows_in_the_default(world):
+    world.table([1], default=True)
+    world.insert(month(), 100)
+    world.policy(**PATIENT)
+
+
+@pytest.mark.parametrize("statement", [COUNT, "UPDATE events SET detail = '0'", "DELETE FROM events"])
+@pytest.mark.parametrize("command", [("run-now",), ("rescue", "events", "--yes")], ids=["run", "rescue"])
+def test_a_statement_through_a_worker_finds_every_row_that_moves(citus, workers, command, statement):
+    rows_in_the_default(citus)
+    with as_it_commits(citus, "ATTACH PARTITION", workers[0], statement) as answers:
+        citus.run(*command)
+    assert answers == [100]
+
+
+def test_a_statement_through_a_worker_finds_the_late_rows_that_a_restore_moves(citus, workers):
+    citus.table(range(-3, 2), default=True)
+    citus.policy(expire="detach", **PATIENT)
+    citus.run("run-now")
+    citus.insert(month(-3), 100)
+    with as_it_commits(citus, "ATTACH PARTITION", workers[0], COUNT) as answers:
+        citus.run("restore", "events", named(-3), "--yes")
+    assert answers == [100]
+
+
+@pytest.mark.parametrize(("how", "words"), [("attach", "ATTACH PARTITION"), ("auto", "create_time_partitions")])
+def test_an_insert_through_a_worker_has_a_partition_as_one_is_created_beside_the_default(citus, workers, how, words):
+    citus.table([1], default=True)
+    citus.policy(create_with=how, start=f"{month():%F}", **PATIENT)
+    rows = ", ".join(f"({device}, '{month()}')" for device in range(50))
+    with as_it_commits(citus, words, workers[0], f"INSERT INTO events VALUES {rows}") as answers:
+        citus.run("run-now")
+    assert answers == [50]
+
+
+def test_a_partition_that_moves_takes_reads_by_name_through_a_worker(citus, workers):
+    for node in (citus.host.dsn, *(worker.dsn() for worker in citus.host.workers)):
+        making = f"CREATE TABLESPACE colder OWNER {OWNER} LOCATION ''"
+        execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
+    citus.table(range(-2, 2), rows=50)
+    citus.policy(retain="forever", move_after="1 month", move_to="colder", **PATIENT)
+    with as_it_commits(citus, "ATTACH PARTITION", workers[0], f"SELECT count(*) FROM {named(-2)}") as answers:
+        citus.run("run-now", "--yes")
+    assert answers == [50]
+
+
+def delegated_count(world):
+    """Calls that the coordinator passes to a worker whole, without locking `events` itself."""
+    world.sql(
+        "CREATE TABLE devices (device_id bigint)",
+        "SELECT create_distributed_table('devices', 'device_id', colocate_with => 'none')",
+        """CREATE FUNCTION seen(device bigint) RETURNS bigint LANGUAGE plpgsql
+           AS 'BEGIN RETURN (SELECT count(*) FROM public.events); END'""",
+        "SELECT create_distributed_function('seen(bigint)', 'device', colocate_with => 'devices')",
+    )
+    return [f"SELECT seen('{device}'::bigint)" for device in range(1, 7)]
+
+
+def test_a_client_of_the_coordinator_only_waits_for_convert_in_a_distributed_function(citus, workers):
+    simple_table(citus, **PATIENT)
+    with as_it_commits(citus, "RENAME TO", citus.dsn, *delegated_count(citus)) as answers:
+        citus.run(*CONVERT)
+    assert set(answers) == {100}
+
+
+def test_a_distributed_function_called_on_the_coordinator_finds_every_row_that_moves(citus, workers):
+    rows_in_the_default(citus)
+    with as_it_commits(citus, "ATTACH PARTITION", citus.dsn, *delegated_count(citus)) as answers:
+        citus.run("run-now")
+    assert set(answers) == {100}
+
+
+def test_a_client_of_the_coordinator_only_waits_for_convert_when_a_worker_commits_late(citus, workers):
+    simple_table(citus, **PATIENT)
+    with as_it_commits(citus, "RENAME TO", citus.dsn, COUNT, how=lose_the_second) as answers:
+        citus.run(*CONVERT, code=None)
+    assert answers == [100]
+
+
+def test_a_client_of_the_coordinator_finds_every_row_that_moves_when_a_worker_commits_late(citus, workers):
+    rows_in_the_default(citus)
+    with as_it_commits(citus, "ATTACH PARTITION", citus.dsn, COUNT, how=lose_the_second) as answers:
+        citus.run("run-now")
+    assert answers == [100]
