@@ -1,0 +1,46 @@
+"""Steps that lock a table which only a partition, or only its copy, refers to."""
+
+import pytest
+
+from tests.actions.copying import stopped_before, wide
+from tests.promises.support import PATIENT, blocks_writers_of, slowed
+from tests.promises.test_pauses import OLD, assert_locks_on_sites_are_planned, with_a_key_of_its_own
+from tests.world import COLUMNS, month
+
+
+def test_max_pause_covers_a_restore_that_retypes_a_column_in_a_subpartition_s_own_key(one):
+    one.table(range(-2, 2), columns=COLUMNS.replace("bigint", "int"))
+    bound = f"FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')"
+    one.sql(
+        f"CREATE TABLE {OLD} PARTITION OF events {bound} PARTITION BY HASH (event_time)",
+        f"CREATE TABLE leaf PARTITION OF {OLD} FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+    )
+    one.insert(month(-3), 5)
+    with_a_key_of_its_own(one, "leaf")
+    one.policy(expire="detach", retry_for="300 ms")
+    one.run("run-now")
+    one.sql("ALTER TABLE events ALTER device_id TYPE bigint")
+    with slowed(one, blocks_writers_of("sites"), 2) as probe:
+        one.run("restore", "events", OLD, code=None)
+        assert probe.ended == 0
+
+
+@pytest.mark.parametrize("change", ["ALTER TABLE events_old DROP CONSTRAINT own", "DROP TABLE events_old"])
+def test_giving_up_a_copy_lists_its_lock_on_what_the_partition_no_longer_refers_to(one, change):
+    wide(one)
+    with_a_key_of_its_own(one, "events_old")
+    stopped_before(one, "checks its foreign keys")
+    one.sql(change)
+    assert_locks_on_sites_are_planned(one, "split", "events", "--abort", "--yes")
+
+
+def test_a_replaced_partition_whose_tidying_was_postponed_lists_its_lock_on_what_it_refers_to(citus, monkeypatch):
+    monkeypatch.setattr("scheduler.ddl.citus.SLOW_TO_UNLINK", 1)
+    wide(citus, months=2, lower=month(-1))
+    with_a_key_of_its_own(citus, "events_old")
+    stopped_before(citus, "drops the foreign keys")
+    citus.policy(retain="forever", retry_for="300 ms", max_pause="2 seconds")
+    with citus.holding("SELECT FROM sites"):
+        assert "was not tidied" in citus.run("run-now", code=None).text
+    citus.policy(retain="forever", **PATIENT)
+    assert_locks_on_sites_are_planned(citus, "run-now")
