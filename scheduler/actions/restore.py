@@ -154,10 +154,11 @@ def from_table(
         copying = Swap(situation, old, Purpose.RESTORE, record, build=empty).way()
         phases, cleanup = [*copying.phases], [*copying.cleanup]
         ours, own = expect_state(table, name, State.KEPT), replace(wanted, indexes=[], foreign_keys=[])
-    rework = alignment.rework(table, name, wanted, own)
+    free = alignment.expect_no_keys_to_rebuild(name, wanted, own)
+    rework = [*free, *alignment.rework(table, name, wanted, own)]
     keys = [key for key in wanted.foreign_keys if key.definition not in {k.definition for k in own.foreign_keys}]
     if own.foreign_keys and (rework or keys):
-        phases.append(removal.drop_foreign_keys(situation, old, [ours], comes_back=True))
+        phases.append(removal.drop_foreign_keys(situation, old, [ours, *free], comes_back=True))
         keys = wanted.foreign_keys
     alone = [lock(old.relation, Mode.EXCLUSIVE)]
     proof = [

@@ -6,7 +6,7 @@ from scheduler.ddl import copy_removal, fence, removal
 from scheduler.ddl.locks import lock, transaction
 from scheduler.ddl.quoting import ident
 from scheduler.model.bounds import BEGINNING, END, Bound
-from scheduler.model.copies import SWAPPED
+from scheduler.model.copies import SET_ASIDE, SWAPPED
 from scheduler.model.observation import Needs
 from scheduler.model.phase import Mode, Record, Transaction
 from scheduler.model.remembered import Place, State, Tracked
@@ -26,14 +26,15 @@ def needs(situation: Situation) -> Needs:
     copies = situation.observed.memory.copies
     sources = tuple(source.oid for copy in copies if (source := copy_removal.source_of(situation, copy)))
     due = bool(situation.observed.leftovers or _half_built(situation) or copies)
-    return Needs(tree=due, nodes=sources, keyed=tuple(copy.source for copy in copies), blueprint=bool(copies))
+    keyed = tuple(table.oid for table in _half_built(situation))
+    return Needs(tree=due, nodes=sources, keyed=keyed, blueprint=bool(copies))
 
 
 def plan(situation: Situation, every_copy: bool = False) -> Iterator[Step]:
     """A copy that can be carried on is left, unless `every_copy` is set."""
     for table in _half_built(situation):
         dropping = [removal.discard(situation, table.name, State.BUILDING)]
-        if any(copy.source == table.oid for copy in situation.observed.memory.copies):
+        if table.name.name.startswith(SET_ASIDE):
             dropping = removal.discard_slowly(situation, Partition(table.oid, table.name, table.bound, BEGINNING, END))
         yield _step(situation, Relation(table.oid, table.name), *dropping)
     for copy in situation.observed.memory.copies:

@@ -181,10 +181,22 @@ def incomplete(db: Database, partitions: Sequence[int]) -> set[int]:
     return {oid for (oid,) in rows}
 
 
-def own_targets(db: Database, partitions: Sequence[int]) -> dict[int, list[Relation]]:
+def own_targets(
+    db: Database, partitions: Sequence[int], copies: Sequence[tuple[int, Name]]
+) -> dict[int, list[Relation]]:
+    """Those of each of `copies` count for the partition that it is given with."""
     found: dict[int, list[Relation]] = {}
-    rows = db.look_up(query(__package__, "own_targets", partitions=oids(partitions))) if partitions else []
-    for partition, oid, schema, name in rows:
+    if not partitions and not copies:
+        return found
+    statement = query(
+        __package__,
+        "own_targets",
+        partitions=oids(partitions),
+        sources=oids(source for source, _ in copies),
+        schemas=literal([name.schema for _, name in copies]),
+        names=literal([name.name for _, name in copies]),
+    )
+    for partition, oid, schema, name in db.look_up(statement):
         found.setdefault(partition, []).append(Relation(oid, Name(schema, name)))
     return found
 

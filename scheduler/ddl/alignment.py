@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from scheduler.ddl.extras import add_index
-from scheduler.ddl.quoting import ident
+from scheduler.ddl.guards import Refusal, expect_none
+from scheduler.ddl.quoting import ident, literal, regclass
 from scheduler.model.definitions import ColumnDefinition, Constraint, Definition
 from scheduler.model.tree import Column, Table
 from scheduler.policy.names import Name, quoted
@@ -82,6 +83,27 @@ def may_rewrite(wanted: Definition, own: Definition) -> bool:
     """A table that was rewritten looks empty to every older snapshot."""
     types = {column.name: column.type for column in own.columns}
     return any(types.get(column.name) != column.type for column in wanted.columns)
+
+
+def expect_no_keys_to_rebuild(name: Name, wanted: Definition, own: Definition) -> list[str]:
+    """A change of type adds a column's foreign keys anew, and holds the other tables until the rewrite has ended.
+
+    The table's own keys do not count, since they are dropped first.
+    """
+    types, subject = {column.name: column.type for column in wanted.columns}, regclass(name)
+    retyped = [column.name for column in own.columns if types.get(column.name, column.type) != column.type]
+    keys = (
+        f"(SELECT {subject} UNION SELECT relid FROM pg_partition_tree({subject})) family (member), pg_attribute, "
+        "pg_depend, pg_constraint k "
+        f"WHERE attrelid = member AND attname = ANY ({literal(retyped)}::name[]) AND refclassid = 'pg_class'::regclass "
+        "AND refobjid = member AND refobjsubid = attnum AND classid = 'pg_constraint'::regclass AND k.oid = objid "
+        f"AND contype = 'f' AND conparentid = 0 AND conrelid <> {subject}"
+    )
+    why = (
+        f"{', '.join(map(quoted, retyped))} must get the table's type, and a foreign key to {name} or of one of its "
+        "subpartitions would hold up another table all that time. Drop that key, and add it again afterwards"
+    )
+    return [expect_none(keys, why, Refusal.REFUSED)] if retyped else []
 
 
 def rework(table: Table, name: Name, wanted: Definition, own: Definition) -> list[str]:

@@ -28,7 +28,7 @@ from scheduler.ddl.locks import WHOLE_TABLE, giving_way, implied, lock, outright
 from scheduler.ddl.move_rows import CHECK_NOW
 from scheduler.ddl.quoting import ident, in_batches, literal, set_local
 from scheduler.ddl.ranges import bound_clause
-from scheduler.model.copies import SWAPPED, Copy, Purpose
+from scheduler.model.copies import SET_ASIDE, SWAPPED, Copy, Purpose
 from scheduler.model.definitions import OWN_NAME, ExtraKind
 from scheduler.model.phase import Forget, Gauge, Mode, Note, Record, Snapshots, Succession, Track, Transaction
 from scheduler.model.remembered import State
@@ -257,7 +257,7 @@ class Swap:
         yield self._slow("catches up", [*claiming, applying])
         if self._tables.columnar and self._keys_come_first:  # A queued snapshot would miss rows that came this late.
             applying = log.run("check")
-        size, aside = situation.observed.sizes.get(old.oid), self.copy.named("old")
+        size, aside = situation.observed.sizes.get(old.oid), Name(self.copy.schema, f"{SET_ASIDE}{old.oid}")
         slow = self._is_attached and citus.is_slow_to_drop(table, size)
         leaving = [f"DROP TABLE {ident(old.name)}"]
         notes: list[Note] = [Forget(old.relation)]

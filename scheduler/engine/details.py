@@ -32,7 +32,8 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
     wanted = [(situation, needs) for situation, needs in wanted if situation.table.name not in changed]
     _read_sizes(db, wanted)
     keyed = [oid for _, needs in wanted for one in needs for oid in (*one.keyed, *one.belongings)]
-    targets = catalog.own_targets(db, keyed)
+    copies = [copy for situation, _ in wanted for copy in situation.observed.memory.copies if copy.has_keys]
+    targets = catalog.own_targets(db, keyed, [(copy.source, leaf) for copy in copies for leaf in copy.leaves])
     for situation, needs in wanted:
         situation.observed.own_targets = targets
         for oid in dict.fromkeys(oid for one in needs for oid in one.belongings):

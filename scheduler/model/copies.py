@@ -10,6 +10,8 @@ from scheduler.policy.names import Name
 
 PREFIX = "lifecycle_copy_"
 """Of every table of a copy, until it gets the name that it will keep."""
+SET_ASIDE = "lifecycle_old_"
+"""Of a partition that a copy has replaced, until it is dropped."""
 KEPT_IDLE = timedelta(days=1)
 """A copy that no one has worked on for this long is given up."""
 GIVEN_UP, SWAPPED = -1, -2

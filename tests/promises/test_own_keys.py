@@ -8,7 +8,8 @@ from tests.promises.test_pauses import OLD, assert_locks_on_sites_are_planned, w
 from tests.world import COLUMNS, month
 
 
-def test_max_pause_covers_a_restore_that_retypes_a_column_in_a_subpartition_s_own_key(one):
+@pytest.mark.parametrize("inwards", [False, True])
+def test_a_restore_retypes_no_column_of_a_foreign_key_that_stays(one, inwards):
     one.table(range(-2, 2), columns=COLUMNS.replace("bigint", "int"))
     bound = f"FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')"
     one.sql(
@@ -16,13 +17,20 @@ def test_max_pause_covers_a_restore_that_retypes_a_column_in_a_subpartition_s_ow
         f"CREATE TABLE leaf PARTITION OF {OLD} FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
     )
     one.insert(month(-3), 5)
-    with_a_key_of_its_own(one, "leaf")
     one.policy(expire="detach", retry_for="300 ms")
     one.run("run-now")
+    if inwards:
+        one.sql("ALTER TABLE leaf ADD UNIQUE (device_id)")
+        one.sql("CREATE TABLE sites (id int CONSTRAINT own REFERENCES leaf (device_id))")
+    else:
+        with_a_key_of_its_own(one, "leaf")
     one.sql("ALTER TABLE events ALTER device_id TYPE bigint")
     with slowed(one, blocks_writers_of("sites"), 2) as probe:
-        one.run("restore", "events", OLD, code=None)
-        assert probe.ended == 0
+        assert "Drop that key" in one.run("restore", "events", OLD, code=1).text
+        assert probe.began == 0
+    one.sql(f"ALTER TABLE {'sites' if inwards else 'leaf'} DROP CONSTRAINT own")
+    one.run("restore", "events", OLD)
+    assert one.count() == 5
 
 
 @pytest.mark.parametrize("change", ["ALTER TABLE events_old DROP CONSTRAINT own", "DROP TABLE events_old"])
