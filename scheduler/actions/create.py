@@ -6,7 +6,7 @@ from datetime import timedelta
 from scheduler import text
 from scheduler.ddl import citus, extras, new_partition
 from scheduler.ddl.attach import Attachment, has_large_default
-from scheduler.ddl.locks import lock, on_referrers, on_targets, transaction
+from scheduler.ddl.locks import lock, lock_with_shards, on_referrers, on_targets, transaction
 from scheduler.model.bounds import Span
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.model.observation import Needs
@@ -146,7 +146,7 @@ def _with_citus(situation: Situation, attachment: Attachment) -> Way:
             *extras.identities(blueprint, members),
         ],
         [
-            lock(table.relation, Mode.EXCLUSIVE),
+            *(lock_with_shards(table) if table.default else [lock(table.relation, Mode.EXCLUSIVE)]),
             *on_targets(table, Mode.SHARE_ROW),
             *on_referrers(table, Mode.SHARE_ROW),
             *extras.locks(members),

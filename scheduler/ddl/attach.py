@@ -7,7 +7,16 @@ from functools import cached_property
 from scheduler.ddl import citus, extras, new_partition, removal
 from scheduler.ddl.fence import Fence, take_down
 from scheduler.ddl.guards import Refusal, expect, expect_none, expect_state
-from scheduler.ddl.locks import WHOLE_TABLE, implied, lock, on_referrers, on_targets, outlast_snapshots, transaction
+from scheduler.ddl.locks import (
+    WHOLE_TABLE,
+    implied,
+    lock,
+    lock_with_shards,
+    on_referrers,
+    on_targets,
+    outlast_snapshots,
+    transaction,
+)
 from scheduler.ddl.move_rows import Move, seconds_to_move, seconds_to_scan
 from scheduler.ddl.quoting import ident, oids
 from scheduler.ddl.ranges import between, bound_clause, key_column
@@ -226,7 +235,9 @@ class Attachment:
             locks = self._move.locks
         elif table.default:
             # An insert that was routed to the default partition before the ATTACH would fail after it.
-            locks = [lock(table.relation, Mode.SHARE_ROW), lock(table.default.relation, Mode.EXCLUSIVE)]
+            at_once = citus.abilities(table).committing_at_once
+            locks = [lock(table.relation, Mode.SHARE_ROW)] if at_once else lock_with_shards(table)
+            locks.append(lock(table.default.relation, Mode.EXCLUSIVE))
         else:
             locks = [lock(table.relation, Mode.SHARE_UPDATE)]
         if self.loaded or self._is_built_ahead:  # ATTACH replaces the table's own foreign keys.

@@ -6,9 +6,10 @@ from itertools import count
 from typing import NamedTuple
 
 from scheduler.ddl.guards import Refusal, expect, expect_none
-from scheduler.ddl.quoting import block, literal, milliseconds, oids, only_if, regclass, set_local
+from scheduler.ddl.quoting import block, do, ident, literal, milliseconds, oids, only_if, regclass, set_local
 from scheduler.model.bounds import BEGINNING, END
 from scheduler.model.observation import Observation, Server, Size
+from scheduler.model.phase import Lock, Mode
 from scheduler.model.tree import Partition, Publication, Table
 from scheduler.policy.fields import Policy
 from scheduler.policy.names import Name, quoted
@@ -53,6 +54,8 @@ class Abilities(NamedTuple):
     """A constraint or an index can be added without a name."""
     sharing_a_snapshot: bool = True
     """A transaction's snapshot covers the rows. Each worker takes its own, when it is first asked."""
+    committing_at_once: bool = True
+    """Others see all of a transaction or none of it. The workers commit one by one."""
 
 
 _LOCAL = Abilities()
@@ -86,6 +89,20 @@ def distribute(table: Table, name: Name, by: str | None = None) -> list[str]:
         set_local("lock_timeout", "2s"),
         f"SELECT create_distributed_table({regclass(name)}, {column}, colocate_with => {like})",
     ]
+
+
+def lock_shards(table: Table) -> list[Lock]:
+    """For a step that changes where rows belong. It comes after an exclusive lock on the table itself.
+
+    The workers commit one by one, and the clients of the first can then reach the shards of the others. There they
+    must wait before they choose among the partitions. LOCK TABLE does not reach the shards, and ATTACH locks them
+    too weakly, so the table is given the owner that it has.
+    """
+    if not table.distribution:
+        return []
+    owner = f"(SELECT relowner::regrole::text FROM pg_class WHERE oid = {regclass(table.name)})"
+    statement = do(f"EXECUTE {literal(f'ALTER TABLE {ident(table.name)} OWNER TO ')} || {owner}")
+    return [Lock(table.relation, Mode.EXCLUSIVE, statement)]
 
 
 def allow_triggers(table: Table) -> list[str]:

@@ -99,11 +99,10 @@ def changes(conversion: Conversion, plain: PlainTable) -> list[str]:
         changes.append(
             f"The storage options ({plain.options}) stay with the first partition, and new ones get them too."
         )
-    if table.distribution:
+    if not citus.abilities(table).committing_at_once:
         changes.append(
-            "The workers commit the swap one by one. In that instant, a client that is connected straight to a worker "
-            'can get "relation does not exist". Its statement changes nothing, and works when it is sent again. '
-            "Clients of the coordinator only wait."
+            "The workers commit the swap one by one. Until all have, a statement that runs on a worker "
+            'can get "relation does not exist". It changes nothing, and works when it is sent again.'
         )
     return changes
 

@@ -29,6 +29,10 @@ def lock(relation: Relation, mode: Mode) -> Lock:
     return Lock(relation, mode, f"LOCK TABLE ONLY {ident(relation.name)} IN {mode} MODE")
 
 
+def lock_with_shards(table: Table) -> list[Lock]:
+    return [lock(table.relation, Mode.EXCLUSIVE), *citus.lock_shards(table)]
+
+
 def lock_with_subpartitions(partition: Partition) -> Lock:
     """Keeps everyone from its rows. A writer who names a subpartition need not lock anything above it."""
     if partition.kind is not Kind.PARTITIONED:

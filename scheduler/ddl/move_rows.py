@@ -6,7 +6,7 @@ from functools import cached_property
 
 from scheduler.ddl import arrival, citus, subscribers
 from scheduler.ddl.guards import Refusal
-from scheduler.ddl.locks import lock
+from scheduler.ddl.locks import lock, lock_with_shards
 from scheduler.ddl.quoting import block, ident, idents, literal, regclass
 from scheduler.model.observation import Observation
 from scheduler.model.phase import Lock, Mode, Snapshots
@@ -82,8 +82,8 @@ class Move:
     @property
     def locks(self) -> list[Lock]:
         """Readers wait at the parent too, or they would look for the rows in their old place."""
-        relations = [self.observed.table.relation, *(node.relation for node in (*self._sources, *self._targets))]
-        return [lock(relation, Mode.EXCLUSIVE) for relation in dict.fromkeys(relations)]
+        relations = dict.fromkeys(node.relation for node in (*self._sources, *self._targets))
+        return [*lock_with_shards(self.observed.table), *(lock(relation, Mode.EXCLUSIVE) for relation in relations)]
 
     @property
     def outlasts(self) -> Snapshots:

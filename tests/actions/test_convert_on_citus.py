@@ -1,7 +1,6 @@
 """`convert` on a distributed table."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from threading import Timer
 from unittest.mock import patch
 
@@ -103,9 +102,10 @@ def test_the_model_table_is_converted_under_writes(citus, workers, key, megabyte
     files = on_shards(citus, "events", "SELECT pg_relation_filenode('%s')")
     backdated = "INSERT INTO events (device_id, event_time) VALUES (2, '1800-01-01')"
     patient = {"lock_timeout": "5s", "pause": 0.02}
+    # A worker's client can fail as the swap commits. promises/test_commit_on_citus.py holds that instant open.
     with (
         citus.traffic(INSERT, backdated, **patient) as inserted,
-        citus.traffic(INSERT, dsn=workers[0], excused=UndefinedTable, **patient) as through_worker,  # See the next.
+        citus.traffic(INSERT, dsn=workers[0], excused=UndefinedTable, **patient) as through_worker,
         citus.traffic("UPDATE events SET touched = touched + 1 WHERE device_id = 7", **patient) as updated,
         citus.traffic("SELECT count(*) FROM recent", dsn=reader, **patient) as seen,
     ):
@@ -132,33 +132,6 @@ def test_the_model_table_is_converted_under_writes(citus, workers, key, megabyte
         execute(dsn, f"INSERT INTO events (device_id, event_time) VALUES (1, '{month(1)}')", "TABLE recent")
     assert citus.value(f"SELECT count(DISTINCT id) FROM {named(1)}") == 3
 
-
-def test_a_statement_through_a_worker_that_commits_the_swap_first_fails_whole(citus, workers):
-    """The coordinator is kept from telling the workers to commit, and one of them is told by hand."""
-    simple_table(citus)
-    assert "connected straight to a worker" in citus.run("convert", "events", "--by", "event_time").text
-    (swap,) = Lifecycle.from_file(citus.config, citus.dsn).plan_convert("events", "event_time").steps[0].ways[0].phases
-    citus.run("hold", "add", "events", "--reason", "this creates the ledger")
-    on_every_shard = "INSERT INTO events (device_id, event_time) SELECT generate_series(1, 50), now()"
-    with ThreadPoolExecutor() as pool, citus.unwatched():
-        citus.admin("ALTER SYSTEM SET synchronous_standby_names = 'absent'", "SELECT pg_reload_conf()")
-        try:
-            eventually(lambda: citus.value("SHOW synchronous_standby_names"))
-            swapping = pool.submit(execute, citus.dsn, "BEGIN", *swap.statements, "COMMIT")
-            eventually(lambda: citus.count("pg_stat_activity WHERE wait_event = 'SyncRep' AND query = 'COMMIT'"))
-            through_coordinator = pool.submit(execute, citus.dsn, on_every_shard)
-            eventually(lambda: citus.count("pg_locks WHERE NOT granted"))
-            with citus.connect(citus.host.workers[0].dsn()) as first:
-                for (name,) in first.execute("SELECT gid FROM pg_prepared_xacts").fetchall():
-                    first.execute(f"COMMIT PREPARED '{name}'")
-            with pytest.raises(UndefinedTable, match=r'relation "public.events_\d+" does not exist'):
-                execute(workers[0], on_every_shard)
-        finally:
-            citus.admin("ALTER SYSTEM RESET synchronous_standby_names", "SELECT pg_reload_conf()")
-    swapping.result(), through_coordinator.result()
-    assert citus.count() == 150
-    execute(workers[0], on_every_shard)
-    assert citus.count() == 200
 
 
 def rows_scanned(world, table):

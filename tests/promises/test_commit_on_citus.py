@@ -1,5 +1,6 @@
 """The workers commit a step one by one. `LOCK TABLE` reaches their copies of a table, but not its shards."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
@@ -10,7 +11,7 @@ from tests.actions.copying import between_phases
 from tests.actions.test_convert_on_citus import simple_table
 from tests.promises.support import CONVERT, PATIENT
 from tests.servers import OWNER, execute
-from tests.world import eventually, month, named
+from tests.world import INSERT, eventually, month, named
 
 COUNT = "SELECT count(*) FROM events"
 SYNCHRONOUS = "pg_stat_activity WHERE wait_event = 'SyncRep' AND application_name = 'lifecycle'"
@@ -110,15 +111,35 @@ def test_an_insert_through_a_worker_has_a_partition_as_one_is_created_beside_the
     assert answers == [50]
 
 
-def test_a_partition_that_moves_takes_reads_by_name_through_a_worker(citus, workers):
+def is_missing(answer):
+    return bool(re.fullmatch(r'relation "public.events_\w+" does not exist', str(answer)))
+
+
+def test_an_insert_through_a_worker_fails_whole_as_convert_commits(citus, workers):
+    simple_table(citus, **PATIENT)
+    on_every_shard = "INSERT INTO events (device_id, event_time) SELECT generate_series(1, 50), now()"
+    with as_it_commits(citus, "RENAME TO", workers[0], on_every_shard) as answers:
+        assert "relation does not exist" in citus.run(*CONVERT).text
+    assert (is_missing(*answers), citus.count()) == (True, 100)
+    assert (answer(citus, workers[0], on_every_shard), citus.count()) == (50, 150)
+
+
+def test_an_insert_through_the_coordinator_waits_as_convert_commits(citus, workers):
+    simple_table(citus, **PATIENT)
+    with as_it_commits(citus, "RENAME TO", citus.dsn, INSERT) as answers:
+        citus.run(*CONVERT)
+    assert (answers, citus.count()) == ([1], 101)
+
+
+def test_as_a_partition_moves_a_worker_s_client_fails_only_if_it_names_the_partition(citus, workers):
     for node in (citus.host.dsn, *(worker.dsn() for worker in citus.host.workers)):
         making = f"CREATE TABLESPACE colder OWNER {OWNER} LOCATION ''"
         execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
     citus.table(range(-2, 2), rows=50)
     citus.policy(retain="forever", move_after="1 month", move_to="colder", **PATIENT)
-    with as_it_commits(citus, "ATTACH PARTITION", workers[0], f"SELECT count(*) FROM {named(-2)}") as answers:
+    with as_it_commits(citus, "ATTACH PARTITION", workers[0], f"SELECT count(*) FROM {named(-2)}", COUNT) as answers:
         citus.run("run-now", "--yes")
-    assert answers == [50]
+    assert (is_missing(answers[0]), answers[1]) == (True, 200)
 
 
 def delegated_count(world):
@@ -133,11 +154,11 @@ def delegated_count(world):
     return [f"SELECT seen('{device}'::bigint)" for device in range(1, 7)]
 
 
-def test_a_client_of_the_coordinator_only_waits_for_convert_in_a_distributed_function(citus, workers):
+def test_a_distributed_function_is_right_or_fails_as_convert_commits(citus, workers):
     simple_table(citus, **PATIENT)
     with as_it_commits(citus, "RENAME TO", citus.dsn, *delegated_count(citus)) as answers:
         citus.run(*CONVERT)
-    assert set(answers) == {100}
+    assert {one for one in answers if not is_missing(one)} == {100}
 
 
 def test_a_distributed_function_called_on_the_coordinator_finds_every_row_that_moves(citus, workers):
@@ -147,11 +168,11 @@ def test_a_distributed_function_called_on_the_coordinator_finds_every_row_that_m
     assert set(answers) == {100}
 
 
-def test_a_client_of_the_coordinator_only_waits_for_convert_when_a_worker_commits_late(citus, workers):
+def test_a_client_of_the_coordinator_fails_until_a_lost_worker_has_committed_the_conversion(citus, workers):
     simple_table(citus, **PATIENT)
     with as_it_commits(citus, "RENAME TO", citus.dsn, COUNT, how=lose_the_second) as answers:
         citus.run(*CONVERT, code=None)
-    assert answers == [100]
+    assert (is_missing(*answers), citus.count()) == (True, 100)
 
 
 def test_a_client_of_the_coordinator_finds_every_row_that_moves_when_a_worker_commits_late(citus, workers):
