@@ -133,7 +133,6 @@ def test_the_model_table_is_converted_under_writes(citus, workers, key, megabyte
     assert citus.value(f"SELECT count(DISTINCT id) FROM {named(1)}") == 3
 
 
-
 def rows_scanned(world, table):
     """Workers report what a connection has read at the latest when it ends."""
     world.connection.close()
