@@ -66,6 +66,13 @@ one = _world_fixture([name for name in servers.PLAIN if name != "installed"][:1]
 
 
 @pytest.fixture
+def workers(citus):
+    if not citus.host.workers:
+        pytest.skip("needs workers")
+    return [worker.dsn(user=servers.OWNER) for worker in citus.host.workers]
+
+
+@pytest.fixture
 def with_extension(world_on, tmp_path):
     with ExitStack() as stack:
 

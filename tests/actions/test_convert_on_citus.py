@@ -19,13 +19,6 @@ LONG_NAME = "a_check_whose_name_is_so_long_that_citus_must_cut_it_on_a_shard"
 SWAPS = "tg_tag = 'ALTER INDEX'"
 
 
-@pytest.fixture
-def workers(citus):
-    if not citus.host.workers:
-        pytest.skip("needs workers")
-    return [worker.dsn(user=OWNER) for worker in citus.host.workers]
-
-
 def model_table(world, key="device_id, id", megabytes=5, **policy):
     """Over 4 MB it gets a fence."""
     world.sql(

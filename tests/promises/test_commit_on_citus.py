@@ -17,13 +17,6 @@ COUNT = "SELECT count(*) FROM events"
 SYNCHRONOUS = "pg_stat_activity WHERE wait_event = 'SyncRep' AND application_name = 'lifecycle'"
 
 
-@pytest.fixture
-def workers(citus):
-    if not citus.host.workers:
-        pytest.skip("needs workers")
-    return [worker.dsn(user=OWNER) for worker in citus.host.workers]
-
-
 def answer(world, dsn, statement):
     """The value, the number of rows, or the error."""
     with world.connect(dsn) as connection:

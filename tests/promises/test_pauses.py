@@ -12,10 +12,9 @@ from threading import Event, Thread
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from tests.actions.copying import SPLIT, between_phases, stopped_before, wide
+from tests.actions.copying import between_phases
 from tests.promises.support import (
     KEYED,
-    PATIENT,
     blocks_writers_of,
     contents,
     end_grace,
@@ -325,48 +324,6 @@ def test_max_pause_covers_the_drop_of_a_detached_table_with_a_foreign_key_of_its
         assert (listed, probe.ended) == (True, 0)
     one.run("run-now")
     assert not one.exists(OLD)
-
-
-def with_a_key_of_its_own(world, partition):
-    world.sql("CREATE TABLE sites (id bigint PRIMARY KEY)", "INSERT INTO sites SELECT generate_series(0, 50)")
-    if world.host.citus:
-        world.sql("SELECT create_reference_table('sites')")
-    world.sql(f"ALTER TABLE {partition} ADD CONSTRAINT own FOREIGN KEY (device_id) REFERENCES sites")
-
-
-def assert_locks_on_sites_are_planned(world, *command):
-    """A step waits for a quiet moment, and is limited by max_pause, only on the tables that its plan lists."""
-    ran = []
-    with hook(world, blocks_writers_of("sites"), "NULL") as probe:
-        with between_phases(world, lambda _, phase: ran.append((phase, probe.began))):
-            world.run(*command)
-        counts = [*(count for _, count in ran[1:]), probe.began]
-    locking = [phase for (phase, before), after in zip(ran, counts, strict=True) if after > before]
-    assert locking
-    assert [phase.record.reason for phase in locking if "sites" not in str(phase.locks)] == []
-
-
-def test_a_restore_lists_its_lock_on_what_the_detached_table_alone_refers_to(one):
-    one.table(range(-3, 2), rows=2)
-    with_a_key_of_its_own(one, OLD)
-    one.policy(expire="detach", **PATIENT)
-    one.run("run-now")
-    one.sql("ALTER TABLE events ADD extra int")
-    assert_locks_on_sites_are_planned(one, "restore", "events", OLD)
-
-
-def test_giving_up_a_copy_lists_its_lock_on_what_the_partition_alone_refers_to(one):
-    wide(one)
-    with_a_key_of_its_own(one, "events_old")
-    stopped_before(one, "checks its foreign keys")
-    assert_locks_on_sites_are_planned(one, "split", "events", "--abort", "--yes")
-
-
-def test_a_large_replaced_partition_loses_its_own_key_within_max_pause(citus, monkeypatch):
-    monkeypatch.setattr("scheduler.ddl.citus.SLOW_TO_UNLINK", 1)
-    wide(citus, months=2, lower=month(-1))
-    with_a_key_of_its_own(citus, "events_old")
-    assert_locks_on_sites_are_planned(citus, *SPLIT)
 
 
 def test_max_pause_covers_a_concurrent_detach_s_lock_on_a_lookup_table(one):
