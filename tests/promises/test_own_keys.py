@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.actions.copying import stopped_before, wide
+from tests.actions.copying import SPLIT, Killed, in_turn, kill, stopped_before, wide
 from tests.promises.support import PATIENT, blocks_writers_of, slowed
 from tests.promises.test_pauses import OLD, assert_locks_on_sites_are_planned, with_a_key_of_its_own
 from tests.world import COLUMNS, month
@@ -52,3 +52,28 @@ def test_a_replaced_partition_whose_tidying_was_postponed_lists_its_lock_on_what
         assert "was not tidied" in citus.run("run-now", code=None).text
     citus.policy(retain="forever", **PATIENT)
     assert_locks_on_sites_are_planned(citus, "run-now")
+
+
+def test_giving_up_a_split_lists_its_lock_on_what_the_table_no_longer_refers_to(plain):
+    wide(plain)
+    with_a_key_of_its_own(plain, "events")
+    with pytest.raises(Killed), in_turn(plain, ("joins the foreign keys", lambda: None), ("catches up", kill)):
+        plain.run(*SPLIT)
+    plain.sql("ALTER TABLE events DROP CONSTRAINT own")
+    assert_locks_on_sites_are_planned(plain, "split", "events", "--abort", "--yes")
+
+
+def test_a_restore_retypes_a_column_of_a_key_that_involves_no_other_table(plain):
+    plain.table(range(-2, 2), columns=f"{COLUMNS}, id int, up int")
+    bound = f"FOR VALUES FROM ('{month(-3)}') TO ('{month(-2)}')"
+    plain.sql(
+        f"CREATE TABLE {OLD} PARTITION OF events {bound} PARTITION BY HASH (event_time)",
+        f"CREATE TABLE leaf PARTITION OF {OLD} FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
+        "ALTER TABLE leaf ADD UNIQUE (id), ADD FOREIGN KEY (up) REFERENCES leaf (id)",
+    )
+    plain.insert(month(-3), 5)
+    plain.policy(expire="detach", **PATIENT)
+    plain.run("run-now")
+    plain.sql("ALTER TABLE events ALTER id TYPE bigint")
+    plain.run("restore", "events", OLD)
+    assert plain.count() == 5
