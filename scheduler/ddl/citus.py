@@ -54,6 +54,8 @@ class Abilities(NamedTuple):
     """A constraint or an index can be added without a name."""
     sharing_a_snapshot: bool = True
     """A transaction's snapshot covers the rows. Each worker takes its own, when it is first asked."""
+    showing_its_locks: bool = True
+    """Whoever holds a lock on the table's rows shows in `pg_locks`. A shard's locks are on its worker."""
     committing_at_once: bool = True
     """Others see all of a transaction or none of it. The workers commit one by one."""
 

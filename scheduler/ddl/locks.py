@@ -83,6 +83,8 @@ def transaction(
     policy = situation.policy
     budget = policy.pause if hold_others_up(locks) else None
     settings = citus.settings(situation.table)
+    if not citus.abilities(situation.table).showing_its_locks:  # Who holds a shard may be waiting for our first lock.
+        more["longest_further_wait"] = _BEFORE_A_DEADLOCK
     return Transaction(record, tuple(change), tuple(locks), budget, policy.lock_wait, settings=settings, **more)
 
 

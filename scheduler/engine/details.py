@@ -33,7 +33,8 @@ def read(db: Database, wanted: Wanted, tables: Mapping[Name, Table]) -> set[Name
     _read_sizes(db, wanted)
     keyed = [oid for _, needs in wanted for one in needs for oid in (*one.keyed, *one.belongings)]
     copies = [copy for situation, _ in wanted for copy in situation.observed.memory.copies if copy.has_keys]
-    targets = catalog.own_targets(db, keyed, [(copy.source, leaf) for copy in copies for leaf in copy.leaves])
+    copied = [(copy.source, name) for copy in copies for name in (copy.root, *copy.leaves)]
+    targets = catalog.own_targets(db, keyed, copied)
     for situation, needs in wanted:
         situation.observed.own_targets = targets
         for oid in dict.fromkeys(oid for one in needs for oid in one.belongings):

@@ -157,7 +157,7 @@ def _await_quiet(whole: Transaction, rounds: int) -> list[str]:
 def _acquiring(whole: Transaction) -> list[str]:
     """Once others queue behind the first lock, each further one gets half the time."""
     statements = [lock.statement for lock in whole.locks if lock.statement]
-    later = whole.lock_wait / 2 if hold_others_up(whole.locks[:1]) else whole.lock_wait
+    later = min(whole.lock_wait / 2, whole.longest_further_wait) if hold_others_up(whole.locks[:1]) else whole.lock_wait
     first_wait, later_wait = (set_local("lock_timeout", milliseconds(wait)) for wait in (whole.lock_wait, later))
     return [first_wait, *statements[:1], later_wait, *statements[1:]]
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
+from math import inf
 from typing import Any, NamedTuple
 
 from scheduler.model.bounds import IdRange
@@ -142,6 +143,8 @@ class Transaction(NamedTuple):
     shares: bool = False
     """It is so quick that it may share a transaction with its like."""
     gauge: Gauge | None = None
+    longest_further_wait: float = inf
+    """Seconds for each lock after the first, whatever `lock_wait` is."""
 
     @property
     def statements(self) -> list[str]:

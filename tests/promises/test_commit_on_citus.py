@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from tests.actions.copying import between_phases
+from tests.actions.copying import SPLIT, between_phases, wide
 from tests.actions.test_convert_on_citus import simple_table
 from tests.promises.support import CONVERT, PATIENT
 from tests.servers import OWNER, execute
@@ -173,3 +173,32 @@ def test_a_client_of_the_coordinator_finds_every_row_that_moves_when_a_worker_co
     with as_it_commits(citus, "ATTACH PARTITION", citus.dsn, COUNT, how=lose_the_second) as answers:
         citus.run("run-now")
     assert answers == [100]
+
+
+def test_a_query_can_see_part_of_a_restore_as_it_commits(citus, workers):
+    citus.table(range(-3, 2))
+    citus.insert(month(-3), 100)
+    citus.policy(expire="detach", **PATIENT)
+    citus.run("run-now", "--yes")
+    with as_it_commits(citus, "ATTACH PARTITION", citus.dsn, COUNT) as answers:
+        citus.run("restore", "events", named(-3), "--yes")
+    assert 0 < answers[0] < citus.count() == 100
+
+
+def test_as_a_split_names_its_pieces_a_worker_s_client_fails_only_if_it_names_one(citus, workers):
+    wide(citus, months=2, lower=month(-1))
+    with as_it_commits(citus, "settle_copy", workers[0], f"SELECT count(*) FROM {named(-1)}", COUNT) as answers:
+        citus.run(*SPLIT)
+    assert (is_missing(answers[0]), answers[1]) == (True, 40)
+
+
+@pytest.mark.parametrize("step", ["attach", "auto", "drop"])
+def test_a_step_soon_gives_way_to_a_lock_that_only_a_shard_has(citus, workers, step):
+    """Who writes to a partition by name locks the parent's shard, and on the coordinator not the parent."""
+    citus.table(range(-3, 2) if step == "drop" else [-1, 0], default=True)
+    citus.policy(create_with="auto" if step == "drop" else step, lock_timeout="6 seconds", retry_for="1 ms")
+    citus.run("hold", "add", "events", "--from", month(9), "--reason", "this creates the ledger")
+    with citus.holding(f"INSERT INTO {named(0)} VALUES (1, now())"), citus.traffic(INSERT, lock_timeout="2500ms"):
+        citus.run("run-now", code=1)
+    citus.converge()
+    assert (citus.exists(named(-3)), citus.exists(named(1))) == (False, True)
