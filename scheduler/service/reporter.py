@@ -1,5 +1,6 @@
 """After runs on one database, takes its status for the metrics and the notifications. No run waits for that."""
 
+import gc
 import time
 from dataclasses import replace
 from queue import SimpleQueue
@@ -42,6 +43,7 @@ class Reporter:
         if first and wanted and not errors:
             self._thorough_at = 0
             self._look(lifecycle, control, results, thorough=True)
+        gc.collect()  # The process seldom does so by itself, to keep runs quick. Their garbage would pile up.
 
     def _look(self, lifecycle: Lifecycle, control: Control, results: list[Result], thorough: bool) -> None:
         try:

@@ -1,9 +1,11 @@
 """Metrics and notifications, and the alert rules and the dashboard that ship with them."""
 
+import gc
 import json
 import re
 import shutil
 import subprocess
+import weakref
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,9 +13,12 @@ import pytest
 import yaml
 
 from scheduler import Lifecycle
+from scheduler.api import Control
 from scheduler.model.finding import Finding, FindingKind
 from scheduler.reports.status import Status, StatusReport
 from scheduler.service.metrics import Metrics, Sighting
+from scheduler.service.notify import Notifier
+from scheduler.service.reporter import Reporter
 from tests.cli.test_service import Service, inbox
 from tests.promises.support import verdicts
 from tests.promises.test_departures import tidy
@@ -208,3 +213,22 @@ def test_a_default_partition_that_cannot_be_read_is_not_shown_as_empty(one):
     report = Lifecycle.from_file(one.config, one.role("outsider")).status()
     families = {family.name: family for family in Metrics(sightings=[Sighting("db", True, report)]).collect()}
     assert (report.tables[0].has_default, families["lifecycle_default_rows"].samples) == (True, [])
+
+
+def test_the_service_frees_its_garbage_after_each_run(one):
+    """The command line all but switches off Python's own collection."""
+    one.table(range(-1, 2))
+    one.policy()
+    lifecycle, reporter = Lifecycle.from_file(one.config, one.dsn), Reporter("db", Metrics(), Notifier(), False)
+    garbage = Exception("refers to itself")
+    garbage.__context__, garbage.marker = garbage, set()
+    left = weakref.ref(garbage.marker)
+    gc.disable()
+    try:
+        del garbage
+        reporter.results.put(lifecycle.run())
+        assert left() is not None
+        reporter.report(lifecycle, Control())
+        assert left() is None
+    finally:
+        gc.enable()
