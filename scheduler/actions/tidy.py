@@ -25,9 +25,9 @@ def _half_built(situation: Situation) -> list[Tracked]:
 def needs(situation: Situation) -> Needs:
     copies = situation.observed.memory.copies
     sources = tuple(source.oid for copy in copies if (source := copy_removal.source_of(situation, copy)))
-    due = bool(situation.observed.leftovers or _half_built(situation) or copies)
-    keyed = tuple(table.oid for table in _half_built(situation))
-    return Needs(tree=due, nodes=sources, keyed=keyed, blueprint=bool(copies))
+    half_built = tuple(table.oid for table in _half_built(situation))
+    due = bool(situation.observed.leftovers or half_built or copies)
+    return Needs(tree=due, nodes=sources, keyed=half_built, blueprint=bool(copies))
 
 
 def plan(situation: Situation, every_copy: bool = False) -> Iterator[Step]:
