@@ -1,27 +1,17 @@
 """`move_after` and `move_to`."""
 
-from itertools import count
-
 import pytest
 
 from tests.actions.copying import KEYED, assert_mirrored, under_writes
-from tests.promises.support import PATIENT, attention, lookup_table, server_of, verdicts
-from tests.servers import OWNER, execute
+from tests.promises.support import PATIENT, attention, lookup_table, new_tablespace, verdicts
 from tests.world import month, named
 
-_numbers = count()
 FILES = "SELECT relname FROM pg_class JOIN pg_tablespace t ON t.oid = reltablespace WHERE spcname = '{}' AND {}"
 
 
 @pytest.fixture
 def cold(world):
-    """A tablespace on every node. It outlasts the test, since the test's tables are checked afterwards."""
-    server_of(world)
-    name = f"cold_{next(_numbers)}"
-    for node in (world.host.dsn, *(worker.dsn() for worker in world.host.workers)):
-        making = f"CREATE TABLESPACE {name} OWNER {OWNER} LOCATION ''"
-        execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
-    return name
+    return new_tablespace(world)
 
 
 def stored_in(world, tablespace):

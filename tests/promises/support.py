@@ -285,6 +285,16 @@ def server_of(world):
     return world.host.server
 
 
+def new_tablespace(world):
+    """On every node. It outlasts the test, since the test's tables are checked afterwards."""
+    server_of(world)
+    name = f"cold_{next(_numbers)}"
+    for node in (world.host.dsn, *(worker.dsn() for worker in world.host.workers)):
+        making = f"CREATE TABLESPACE {name} OWNER {OWNER} LOCATION ''"
+        execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
+    return name
+
+
 @contextmanager
 def other_database(world, options=""):
     """A second database on the same server or cluster, with the same policy file."""

@@ -9,8 +9,7 @@ import pytest
 
 from tests.actions.copying import SPLIT, between_phases, wide
 from tests.actions.test_convert_on_citus import simple_table
-from tests.promises.support import CONVERT, PATIENT
-from tests.servers import OWNER, execute
+from tests.promises.support import CONVERT, PATIENT, new_tablespace
 from tests.world import INSERT, eventually, month, named
 
 COUNT = "SELECT count(*) FROM events"
@@ -125,11 +124,8 @@ def test_an_insert_through_the_coordinator_waits_as_convert_commits(citus, worke
 
 
 def test_as_a_partition_moves_a_worker_s_client_fails_only_if_it_names_the_partition(citus, workers):
-    for node in (citus.host.dsn, *(worker.dsn() for worker in citus.host.workers)):
-        making = f"CREATE TABLESPACE colder OWNER {OWNER} LOCATION ''"
-        execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
     citus.table(range(-2, 2), rows=50)
-    citus.policy(retain="forever", move_after="1 month", move_to="colder", **PATIENT)
+    citus.policy(retain="forever", move_after="1 month", move_to=new_tablespace(citus), **PATIENT)
     with as_it_commits(citus, "ATTACH PARTITION", workers[0], f"SELECT count(*) FROM {named(-2)}", COUNT) as answers:
         citus.run("run-now", "--yes")
     assert (is_missing(answers[0]), answers[1]) == (True, 200)
