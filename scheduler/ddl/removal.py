@@ -170,7 +170,7 @@ def discard_slowly(situation: Situation, old: Partition) -> list[Transaction]:
     dropping = slow_transaction(
         situation, record, [ours, f"DROP TABLE {ident(old.name)}"], notes=(Forget(old.relation),)
     )
-    has_keys = situation.observed.targets_of(old.oid)
+    has_keys = bool(situation.observed.targets_of(old.oid))
     return [drop_foreign_keys(situation, old, [ours]), dropping] if has_keys else [dropping]
 
 

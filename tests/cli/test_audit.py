@@ -13,7 +13,7 @@ from scheduler import Lifecycle, LifecycleError
 from scheduler.db.connection import Database
 from tests.actions import test_ids as ids
 from tests.actions.test_nesting import tenant, tenants
-from tests.promises.support import end_grace
+from tests.promises.support import end_grace, new_tablespace
 from tests.world import month, named, names
 
 GRANTS = Path(__file__).parents[2] / "deploy" / "auditor.sql"
@@ -294,3 +294,18 @@ def test_a_failure_in_one_half_of_a_long_read_does_not_wait_for_the_other(one):
     with Database(one.dsn) as db, pytest.raises(LifecycleError, match="division by zero"):
         db.side_by_side(Database.rows, *halves)
     assert time.monotonic() - began < 10
+
+
+def test_an_auditor_is_not_asked_for_privileges_that_only_a_run_needs(one):
+    one.table(range(-3, 1), rows=1)
+    one.policy(retain="forever")
+    one.converge()
+    one.sql("CREATE TABLE devices (id bigint PRIMARY KEY)", "INSERT INTO devices SELECT generate_series(0, 1000)")
+    for name in one.partitions():
+        one.sql(f"ALTER TABLE {name} ADD FOREIGN KEY (device_id) REFERENCES devices")
+    dsn = one.role("lifecycle_auditor")
+    one.sql(GRANTS.read_text())
+    one.policy(ahead="3 months", retain="forever", move_after="1 month", move_to=new_tablespace(one))
+    assert "move" in one.run("plan").out
+    for command in ("plan", "status"):
+        assert "this role" not in one.run(command, dsn=dsn, code=None).text
