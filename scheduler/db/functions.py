@@ -14,6 +14,7 @@ def check(db: Database, situations: Sequence[Situation]) -> None:
     if not (names := list(dict.fromkeys(name for one in situations for name in one.policy.hooks.values()))):
         return
     lists = {"schemas": literal([name.schema for name in names]), "names": literal([name.name for name in names])}
+    lists["roles"] = literal(sorted({one.table.maintainer for one in situations}))
     found: dict[Name, list[dict[str, Any]]] = {}
     for row in db.look_up(query(__package__, "functions", **lists), named=True):
         found.setdefault(Name(row["schema"], row["name"]), []).append(row)
@@ -30,6 +31,6 @@ def _problem(situation: Situation, name: Name, namesakes: list[dict[str, Any]]) 
         return f"{name} takes ({namesakes[0]['arguments']}). Make it take one regclass"
     if not fitting["is_function"]:
         return f"{name}(regclass) is a procedure, an aggregate or a trigger function. Make it a plain function"
-    if situation.table.owned and not fitting["allowed"]:  # An auditor need not be able to call it.
-        return f"{quoted(situation.server.role)} may not call {name}. Grant it EXECUTE, and USAGE on the schema"
+    if (role := situation.table.maintainer) not in fitting["allowed"]:
+        return f"{quoted(role)} may not call {name}. Grant it EXECUTE, and USAGE on the schema"
     return None

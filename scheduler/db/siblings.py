@@ -8,7 +8,7 @@ from typing import Any
 
 from scheduler.db import measure
 from scheduler.db.connection import Database
-from scheduler.ddl.quoting import oids, query
+from scheduler.ddl.quoting import literal, oids, query
 from scheduler.errors import Busy, Rejected
 from scheduler.model.definitions import OWN_NAME, Extra, ExtraKind, Locked, Sibling
 from scheduler.model.observation import Observation
@@ -39,10 +39,9 @@ def read(db: Database, observations: Sequence[Observation]) -> None:
     trees: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for row in db.look_up(statement, named=True) if wanted else ():
         trees[row["sibling"]].append(row)
+    tables = {partition.oid: observed.table for observed, partition in wanted}
     questions = {
-        oid: query(
-            __package__, "sibling_extras", table=f"{rows[0]['subject']:d}::oid", relations=oids(r["oid"] for r in rows)
-        )
+        oid: _extras_query(tables[oid], [row["oid"] for row in rows])
         for oid, rows in trees.items()
         if any(row["has_own"] for row in rows)
     }
@@ -63,10 +62,13 @@ def read(db: Database, observations: Sequence[Observation]) -> None:
         observed.blueprint = replace(observed.blueprint, siblings=siblings, locked=locked)
 
 
+def _extras_query(table: Table, relations: Sequence[int]) -> str:
+    role = f"{literal(table.maintainer)}::name"
+    return query(__package__, "sibling_extras", table=f"{table.oid:d}::oid", relations=oids(relations), role=role)
+
+
 def extras_of(db: Database, table: Table, partition: int, name: str) -> tuple[Extra, ...]:
-    ((facts,),) = db.look_up(
-        query(__package__, "sibling_extras", table=f"{table.oid:d}::oid", relations=oids([partition]))
-    )
+    ((facts,),) = db.look_up(_extras_query(table, [partition]))
     return tuple(_extra(name, *found) for found in facts[str(partition)]["extras"] or ())
 
 

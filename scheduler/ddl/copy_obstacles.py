@@ -42,7 +42,7 @@ def obstacle(situation: Situation, old: Partition, purpose: Purpose) -> str | No
         if first.definition != second.definition and deferred(first.definition) == deferred(second.definition):
             return f"the foreign keys {quoted(first.name)} and {quoted(second.name)} differ only in timing. Drop one"
     if forbidden := [extra.definition for extra in observed.belongings[old.oid].extras if extra.forbidden]:
-        return f"this role may not use all that {text.some(forbidden)} needs. Grant it that"
+        return f"{quoted(table.maintainer)} may not use all that {text.some(forbidden)} needs. Grant it that"
     if why := subscribers.why_no_copy(
         observed.line, observed.nodes[old.oid], situation.server.version
     ) or citus_copies.why_no_copy(table, observed.line):

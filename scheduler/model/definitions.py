@@ -74,7 +74,7 @@ class Extra(NamedTuple):
     target: Relation | None = None
     refers_to_partition: bool = False
     forbidden: bool = False
-    """It uses a schema, a function or a table that this role may not."""
+    """It uses a schema, a function or a table that the table's maintainer may not."""
 
     @property
     def essence(self) -> tuple[str, str]:

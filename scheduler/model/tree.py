@@ -212,6 +212,8 @@ class Table:
     declared_type: str | None
     owner: str
     owned: bool
+    maintainer: str
+    """Whose privileges a step needs: this role. To one that only reads, the ledger's owner, or else the table's."""
     default: Default | None = None
     has_heirs: bool = False
     """Tables inherit from it in the old way."""

@@ -110,8 +110,9 @@ class Likeness:
             return
         shared = {e.essence: e for path in self._by_path for e in self._shared(path)}.values()
         if forbidden := [_described(extra) for extra in shared if extra.forbidden]:
+            role = quoted(self.observed.table.maintainer)
             message = (
-                f"new partitions do not get {text.some(forbidden)}, because this role lacks USAGE on a schema, EXECUTE "
+                f"new partitions do not get {text.some(forbidden)}, because {role} lacks USAGE on a schema, EXECUTE "
                 "on a function or REFERENCES on a table. Grant that, and add the same to the partitions that lack it."
             )
             yield Finding(FindingKind.SIBLINGS, message)

@@ -137,7 +137,7 @@ def test_what_the_role_may_not_use_is_left_out_and_needs_attention(one, granted)
             f"ALTER TABLE {name} ADD FOREIGN KEY (device_id) REFERENCES audit.people",
         )
     one.policy()
-    assert "this role lacks" in one.run("run-now", code=1).out
+    assert f"{OWNER} lacks" in one.run("run-now", code=1).out
     rejects_a_duplicate(one, 1, 1)
 
 

@@ -14,6 +14,7 @@ from scheduler.db.connection import Database
 from tests.actions import test_ids as ids
 from tests.actions.test_nesting import tenant, tenants
 from tests.promises.support import end_grace, new_tablespace
+from tests.servers import OWNER
 from tests.world import month, named, names
 
 GRANTS = Path(__file__).parents[2] / "deploy" / "auditor.sql"
@@ -308,4 +309,30 @@ def test_an_auditor_is_not_asked_for_privileges_that_only_a_run_needs(one):
     one.policy(ahead="3 months", retain="forever", move_after="1 month", move_to=new_tablespace(one))
     assert "move" in one.run("plan").out
     for command in ("plan", "status"):
-        assert "this role" not in one.run(command, dsn=dsn, code=None).text
+        assert not re.search("lacks|may not use", one.run(command, dsn=dsn, code=None).text)
+
+
+@pytest.mark.parametrize("granted", [False, True])
+@pytest.mark.parametrize("runs_as_member", [False, True])
+@pytest.mark.parametrize("need", ["REFERENCES ON devices", "EXECUTE ON FUNCTION greet"])
+def test_an_auditor_is_told_what_the_role_that_runs_lacks(one, need, runs_as_member, granted):
+    role = "lifecycle_member" if runs_as_member else OWNER
+    runner = one.role(role) if runs_as_member else one.dsn
+    if runs_as_member:
+        one.admin(f"GRANT {OWNER} TO {role}")
+    one.table(range(-3, 2))
+    one.policy(retain="forever")
+    one.run("run-now", dsn=runner)
+    auditor = one.role("lifecycle_auditor")
+    one.admin(GRANTS.read_text())
+    if need.startswith("REFERENCES"):
+        keys = (f"ALTER TABLE {name} ADD FOREIGN KEY (device_id) REFERENCES devices" for name in one.partitions())
+        one.admin("CREATE TABLE devices (id bigint PRIMARY KEY)", *keys)
+        one.policy(retain="forever", move_after="1 month", move_to=new_tablespace(one))
+    else:
+        one.admin("CREATE FUNCTION greet(regclass) RETURNS int RETURN 1", "REVOKE ALL ON FUNCTION greet FROM PUBLIC")
+        one.policy(retain="forever", after_create="greet")
+    if granted:
+        one.admin(f"GRANT {need} TO {role}")
+    for dsn in (runner, auditor):
+        assert (f"{role} may not" in one.run("status", dsn=dsn, code=int(not granted)).out) is not granted

@@ -74,7 +74,7 @@ def test_every_instant_of_a_period_gives_the_same_period(place, wall_keys, fract
 
 def observation_of(key, bounds):
     table = Table(
-        1, Name("public", "e" * 55), Kind.PARTITIONED, Strategy.RANGE, 1, "at", key.type, key.type, "me", True
+        1, Name("public", "e" * 55), Kind.PARTITIONED, Strategy.RANGE, 1, "at", key.type, key.type, "me", True, "me"
     )
     names, texts = [name for name, _ in bounds], [bound for _, bound in bounds]
     found = layout.Listing(range(2, 2 + len(bounds)), names, texts, [Kind.PLAIN] * len(bounds))

@@ -30,6 +30,11 @@ SELECT c.oid, (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace) AS s
         SELECT name FROM base WHERE oid = 0) AS column_type,
        format_type(a.atttypid, a.atttypmod) AS declared_type,
        pg_get_userbyid(c.relowner) AS owner, pg_has_role(c.relowner, 'USAGE') AS owned,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN current_user ELSE pg_get_userbyid(coalesce((
+           SELECT ledger.relowner FROM pg_class ledger
+           WHERE ledger.relname = 'migrations' AND pg_has_role(ledger.relowner, c.relowner, 'USAGE')
+             AND ledger.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'lifecycle')
+       ), c.relowner)) END AS maintainer,
        c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid OFFSET 0) AS has_heirs,
        indexes.count AS indexes, indexes.cost AS index_cost,
        CASE WHEN p.partdefid <> 0 THEN (
