@@ -198,3 +198,26 @@ def test_a_step_soon_gives_way_to_a_lock_that_only_a_shard_has(citus, workers, s
         citus.run("run-now", code=1)
     citus.converge()
     assert (citus.exists(named(-3)), citus.exists(named(1))) == (False, True)
+
+
+def test_only_a_connection_s_first_write_to_a_partition_locks_the_parent_s_shard(citus, workers):
+    citus.table(range(-3, 2))
+    citus.policy(retry_for="1 ms", **PATIENT)
+    by_name = f"INSERT INTO {named(0)} VALUES (1, now())"
+    with citus.connect() as writer:
+        with writer.transaction():
+            writer.execute(by_name)
+            assert "was not dropped" in citus.run("run-now", code=1).out
+        with writer.transaction():
+            writer.execute(by_name)
+            assert "dropped 1" in citus.run("run-now").out
+
+
+def test_writers_queue_for_all_of_lock_timeout_behind_a_step_that_waits_for_a_worker_s_client(citus, workers):
+    """The first lock is asked for on each node, and `pg_locks` shows only the coordinator's."""
+    citus.table(range(-3, 2))
+    citus.policy(lock_timeout="3 seconds", retry_for="1 ms")
+    reader = citus.holding(COUNT, dsn=workers[0])
+    writer = citus.traffic(INSERT, dsn=workers[0], lock_timeout="2s")
+    with pytest.raises(AssertionError, match=r"application failed.*lock timeout"), reader, writer:
+        citus.run("run-now", code=1)
