@@ -60,6 +60,13 @@ def add_role(dsn, name):
         execute(dsn, f"CREATE ROLE {name} LOGIN PASSWORD '{PASSWORD}'")
 
 
+def add_tablespace(host, name):
+    """On every node."""
+    making = f"CREATE TABLESPACE {name} OWNER {OWNER} LOCATION ''"
+    for node in (host.dsn, *(worker.dsn() for worker in host.workers)):
+        execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
+
+
 class Postgres:
     """Each test gets a database of its own, owned by a role that is no superuser."""
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from dateutil.relativedelta import relativedelta
 
 from tests.model.mirror import INTERVALS, expect, time_of
-from tests.servers import OWNER, execute
+from tests.servers import add_tablespace
 from tests.world import month
 
 COLD = "model_cold"
@@ -26,11 +26,8 @@ _NOT_MOVED = f"""
 
 def tablespace(story):
     """It is on every node, and outlasts the story."""
-    host = story.world.host
     if not story.all(f"SELECT FROM pg_tablespace WHERE spcname = '{COLD}'"):
-        for node in (host.dsn, *(worker.dsn() for worker in host.workers)):
-            making = f"CREATE TABLESPACE {COLD} OWNER {OWNER} LOCATION ''"
-            execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
+        add_tablespace(story.world.host, COLD)
     return COLD
 
 

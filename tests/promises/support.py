@@ -13,7 +13,7 @@ from psycopg.conninfo import make_conninfo
 from scheduler import Lifecycle
 from scheduler.db.connection import Database
 from scheduler.demo.server import join_cluster
-from tests.servers import OWNER, execute
+from tests.servers import OWNER, add_tablespace, execute
 from tests.world import COLUMNS, Outcome, World, eventually, month, named
 
 KEYED = f"{COLUMNS}, PRIMARY KEY (device_id, event_time)"
@@ -289,9 +289,7 @@ def new_tablespace(world):
     """On every node. It outlasts the test, since the test's tables are checked afterwards."""
     server_of(world)
     name = f"cold_{next(_numbers)}"
-    for node in (world.host.dsn, *(worker.dsn() for worker in world.host.workers)):
-        making = f"CREATE TABLESPACE {name} OWNER {OWNER} LOCATION ''"
-        execute(node, "SET allow_in_place_tablespaces = on", "SET citus.enable_ddl_propagation = off", making)
+    add_tablespace(world.host, name)
     return name
 
 
